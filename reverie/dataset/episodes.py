@@ -1,0 +1,187 @@
+"""Whole episodes, held as contiguous columns."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from reverie.dataset.columns import CHUNK_ROWS, Column, in_chunks
+from reverie.dataset.spec import Spec
+from reverie.dataset.split import Part
+
+PER_EPISODE = ("ids", "lengths", "terminated", "final_known", "part", "policy_id")
+PER_POSITION = ("observation", "action", "reward", "propensity", "legal", "candidates", "gap")
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes:
+    """Episodes laid end to end. One of T steps takes T + 1 positions.
+
+    The last position closes the episode: it holds the final observation, legal mask and candidates
+    where those are known, and zeros for the rest. What follows position p is thus always at p + 1.
+    """
+
+    spec: Spec
+
+    # [episodes]
+    ids: np.ndarray
+    """int64, or objects that are strings."""
+    lengths: np.ndarray
+    terminated: np.ndarray
+    """Whether it truly ended. Every other episode was cut short: it is truncated."""
+    final_known: np.ndarray
+
+    # [positions, ...]
+    observation: np.ndarray
+    """float32 [positions, features]; in an embedded table, the state."""
+    action: np.ndarray
+    """int64 [positions], or float32 [positions, size] when continuous."""
+    reward: np.ndarray
+    """float64."""
+    propensity: np.ndarray | None = None
+    """float32: the logged action's probability or density, NaN where it is unknown."""
+    legal: np.ndarray | None = None
+    """bool [positions, actions]."""
+    candidates: np.ndarray | None = None
+    """float32 [positions, actions, action features], for parametric actions."""
+    gap: np.ndarray | None = None
+    """float32: the time from this position to the next, when it is not always 1."""
+    outcomes: dict[str, np.ndarray] = field(default_factory=dict)
+    """float64: other results of a step, such as its cost. They are never features."""
+
+    # [episodes]
+    part: np.ndarray | None = None
+    """int8: each episode's `Part`, once they are split."""
+    policy_id: np.ndarray | None = None
+    """Objects that are strings: which policy logged the episode."""
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def transitions(self) -> int:
+        return int(self.lengths.sum())
+
+    @cached_property
+    def ends(self) -> np.ndarray:
+        """Each episode's closing position."""
+        return np.cumsum(self.lengths + 1) - 1
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return self.ends - self.lengths
+
+    def spread(self, per_episode: np.ndarray) -> np.ndarray:
+        """Repeat each episode's value over its positions."""
+        return np.repeat(per_episode, self.lengths + 1, axis=0)
+
+    def step_numbers(self) -> np.ndarray:
+        """Each position's distance from the start of its episode."""
+        return np.arange(len(self.reward)) - self.spread(self.starts)
+
+    def members(self, part: Part) -> np.ndarray:
+        """The indices of the episodes in one part of the split."""
+        return np.flatnonzero(self.part == part)
+
+    def steps(self, part: Part | None = None) -> np.ndarray:
+        """The positions at which an action was taken."""
+        keep = self.spread(np.full(len(self), True) if part is None else self.part == part)
+        keep[self.ends] = False
+        return np.flatnonzero(keep)
+
+    def complete_steps(self, part: Part | None = None) -> np.ndarray:
+        """The steps that a value can be backed up through: what followed them is known."""
+        lost = np.zeros(len(self.reward), bool)
+        lost[self.ends - 1] = ~(self.final_known | self.terminated)
+        steps = self.steps(part)
+        return steps[~lost[steps]]
+
+    def terminals(self) -> np.ndarray:
+        """Whether the step at each position truly ended its episode."""
+        terminal = np.zeros(len(self.reward), bool)
+        terminal[self.ends - 1] = self.terminated
+        return terminal
+
+    def discounts(self, gamma: float, by_gap: bool = False) -> np.ndarray:
+        """What the value after each step is worth: nothing after a terminal, γ after a time-out."""
+        worth = gamma**self.gap if by_gap and self.gap is not None else gamma
+        return np.where(self.terminals(), 0, worth).astype(np.float32)
+
+    def returns(self, gamma: float = 1.0, reward: np.ndarray | None = None) -> np.ndarray:
+        """Each episode's discounted sum of rewards, or of another column."""
+        reward = self.reward if reward is None else reward
+        weighted = reward if gamma == 1 else reward * gamma ** self.step_numbers()
+        return np.add.reduceat(weighted, self.starts)
+
+    def take(self, episodes: np.ndarray) -> Self:
+        """A copy that holds these episodes, in this order."""
+        sizes = self.lengths[episodes] + 1
+        shift = self.starts[episodes] - (np.cumsum(sizes) - sizes)
+        positions = np.arange(sizes.sum()) + np.repeat(shift, sizes)
+        return self._map(
+            lambda column: column[episodes],
+            lambda column: in_chunks(lambda rows: column[positions[rows]], len(positions)),
+        )
+
+    def sample(self, part: Part, steps: int, rng: np.random.Generator) -> Self:
+        """A part's episodes; if it has more than `steps` steps, about that many drawn from it."""
+        drawn = rng.permutation(self.members(part))
+        enough = np.searchsorted(np.cumsum(self.lengths[drawn]), steps) + 1
+        return self.take(np.sort(drawn[:enough]))
+
+    def chunks(self, positions: int = CHUNK_ROWS) -> Iterator[Self]:
+        """Views of consecutive whole episodes, about `positions` long."""
+        firsts = np.flatnonzero(np.diff(self.starts // positions, prepend=-1))
+        for first, stop in zip(firsts, [*firsts[1:], len(self)], strict=True):
+            yield self._view(first, stop)
+
+    def observing(self, indices: Sequence[int] | None) -> Self:
+        """These episodes as an agent that may see only some features knows them."""
+        if indices is None:
+            return self
+        spec = self.spec.observing(indices)
+        kept = in_chunks(lambda rows: self.observation[rows, list(indices)], len(self.reward))
+        return replace(self, spec=spec, observation=kept)
+
+    def _view(self, first: int, stop: int) -> Self:
+        positions = slice(self.starts[first], self.ends[stop - 1] + 1)
+        return self._map(lambda column: column[first:stop], lambda column: column[positions])
+
+    def _map(
+        self,
+        per_episode: Callable[[np.ndarray], np.ndarray],
+        per_position: Callable[[np.ndarray], np.ndarray],
+    ) -> Self:
+        changes: dict[str, Any] = {
+            name: function(column)
+            for names, function in ((PER_EPISODE, per_episode), (PER_POSITION, per_position))
+            for name, column in self._present(names).items()
+        }
+        outcomes = {name: per_position(column) for name, column in self.outcomes.items()}
+        return replace(self, **changes, outcomes=outcomes)
+
+    def _present(self, names: Iterable[str]) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+
+def concatenate(chunks: Iterable[Episodes]) -> Episodes:
+    """Join chunks of one spec, holding one at a time: large columns go to disk."""
+    per_episode: dict[str, list[np.ndarray]] = defaultdict(list)
+    per_position: dict[str, Column] = defaultdict(Column)
+    outcomes: dict[str, Column] = defaultdict(Column)
+    for chunk in chunks:
+        for name, piece in chunk._present(PER_EPISODE).items():
+            per_episode[name].append(piece)
+        for name, piece in chunk._present(PER_POSITION).items():
+            per_position[name].append(piece)
+        for name, piece in chunk.outcomes.items():
+            outcomes[name].append(piece)
+    return Episodes(
+        spec=chunk.spec,
+        **{name: np.concatenate(pieces) for name, pieces in per_episode.items()},
+        **{name: column.finish() for name, column in per_position.items()},
+        outcomes={name: column.finish() for name, column in outcomes.items()},
+    )

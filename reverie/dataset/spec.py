@@ -1,0 +1,123 @@
+"""What the numbers in a table mean. One spec travels with the dataset and the policy."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from reverie.runtime.errors import ReverieError
+
+Label = bool | int | float | str
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Feature(Frozen):
+    """One column of the observation matrix.
+
+    A boolean is stored as 0 or 1. A category is stored as its position in `levels`, and any other
+    level, rare or unseen, as `len(levels)`. A missing value is NaN.
+    """
+
+    name: str
+    path: tuple[int | str, ...]
+    """The keys and indices that lead to it in a logged row or an environment's own value."""
+    kind: Literal["numeric", "boolean", "categorical"] = "numeric"
+    levels: tuple[Label, ...] = ()
+    optional: bool = False
+    """Whether the logs ever lacked it."""
+
+
+class DiscreteActions(Frozen):
+    """A fixed set. An action is held as its position in `labels`."""
+
+    kind: Literal["discrete"] = "discrete"
+    labels: tuple[Label, ...]
+    grid: tuple[int, ...] | None = None
+    """The sizes of a MultiDiscrete space, whose cells the labels number in row-major order."""
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    def label(self, action: int) -> Any:
+        if self.grid:
+            return np.array(np.unravel_index(action, self.grid))
+        return self.labels[action]
+
+    def index(self, label: Any) -> int:
+        if self.grid and np.ndim(label):
+            return int(np.ravel_multi_index(tuple(np.ravel(label)), self.grid))
+        for index, known in enumerate(self.labels):
+            if known == label or str(known) == str(label):
+                return index
+        raise ReverieError(f"{label!r} is not one of the actions {list(self.labels)}.")
+
+
+class ParametricActions(Frozen):
+    """A list of candidates that changes at each step. An action is a position in that list."""
+
+    kind: Literal["parametric"] = "parametric"
+    features: tuple[str, ...]
+    size: int
+    """The longest list in the data. Shorter ones are padded with illegal zeros."""
+
+    def label(self, action: int) -> int:
+        return int(action)
+
+    def index(self, label: Any) -> int:
+        return int(label)
+
+
+class ContinuousActions(Frozen):
+    """A vector within bounds. Tables hold the user's units, and learners see [-1, 1]."""
+
+    kind: Literal["continuous"] = "continuous"
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.low)
+
+    def to_unit(self, action: np.ndarray) -> np.ndarray:
+        span = np.subtract(self.high, self.low)
+        unit = 2 * (action - np.array(self.low)) / np.where(span > 0, span, 1) - 1
+        return unit.clip(-1, 1).astype(np.float32)
+
+    def from_unit(self, unit: np.ndarray) -> np.ndarray:
+        action = np.array(self.low) + (unit + 1) / 2 * np.subtract(self.high, self.low)
+        return action.clip(self.low, self.high).astype(np.float32)
+
+
+Actions = DiscreteActions | ParametricActions | ContinuousActions
+
+
+class Spec(Frozen):
+    features: tuple[Feature, ...]
+    actions: Annotated[Actions, Field(discriminator="kind")]
+    horizon: int | None = None
+    """The time limit in steps, when there is one."""
+    observed: tuple[int, ...] | None = None
+    """Where `features` stood in the full observation, when `observe` hid some."""
+    full_width: int | None = None
+    """How many features the full observation had, when `observe` hid some."""
+
+    def observing(self, indices: Sequence[int] | None) -> Self:
+        """The spec of an agent that may see only these features."""
+        if indices is None:
+            return self
+        width = len(self.features)
+        if len(set(indices)) < len(indices) or any(index >= width for index in indices):
+            names = ", ".join(f"{i}: {feature.name}" for i, feature in enumerate(self.features))
+            raise ReverieError(
+                f"observe is {list(indices)}, but it must list distinct indices of the "
+                f"{width} features ({names})."
+            )
+        kept = tuple(self.features[index] for index in indices)
+        return self.model_copy(
+            update={"features": kept, "observed": tuple(indices), "full_width": width}
+        )

@@ -1,0 +1,1 @@
+"""What every layer stands on: errors, settings, seeds, progress and stored files."""

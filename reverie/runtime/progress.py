@@ -1,0 +1,33 @@
+"""Progress: a bar on a terminal, a few plain lines anywhere else."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+log = logging.getLogger(__name__)
+
+PLAIN_LINES = 4
+
+
+@contextmanager
+def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function to call with each amount of work done. Silent above level INFO."""
+    if log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task(label, total=total)
+            yield lambda amount: bar.advance(task, amount)
+        return
+
+    done = 0
+
+    def advance(amount: int) -> None:
+        nonlocal done
+        before, done = done, min(done + amount, total)
+        if done * PLAIN_LINES // total > before * PLAIN_LINES // total:
+            log.info("%s: %s of %s", label, f"{done:,}", f"{total:,}")
+
+    yield advance
