@@ -1,0 +1,103 @@
+"""Where the logs are, and whatever about them the files cannot say for themselves."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from reverie.runtime.settings import Count, Real, Settings
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+# YAML reads a column called 3 as a number, and one name is easier to type than a list of one.
+Name = Annotated[str, BeforeValidator(_text)]
+Names = Annotated[list[Name], BeforeValidator(_listed)]
+Bounds = Annotated[list[Real], BeforeValidator(_listed)]
+
+
+class ColumnsParams(Settings):
+    """Null recognises a column by its usual names. An empty name says that there is none."""
+
+    episode: Name | None = None
+    """the episode's id; here and below, null recognises it and '' is none"""
+    step: Name | None = None
+    """the step's number, which orders an episode's rows"""
+    time: Name | None = None
+    """a timestamp, which orders rows that have no step, and episodes"""
+    observation: Names | None = None
+    """feature columns, as names or patterns such as obs_*; [] is none"""
+    action: Names | None = None
+    """the action taken; several columns make a continuous vector"""
+    reward: Name | None = None
+    """the reward that followed the action"""
+    terminated: Name | None = None
+    """true where the episode truly ended"""
+    truncated: Name | None = None
+    """true where the episode was cut short"""
+    done: Name | None = None
+    """true where the episode ended, for either reason"""
+    start: Name | None = None
+    """true on an episode's first row"""
+    next_observation: Names | None = None
+    """the features after the action, in the order of observation"""
+    propensity: Name | None = None
+    """the logged action's probability, or a list over all actions"""
+    legal: Name | None = None
+    """the allowed actions, as a mask or a list of labels"""
+    next_legal: Name | None = None
+    """the actions allowed at the next step; none of them marks an end"""
+    candidates: Name | None = None
+    """a list of action feature vectors; the action is an index into it"""
+    policy_id: Name | None = None
+    """which policy logged the episode"""
+
+
+class LogsParams(Settings):
+    path: str = "data/logs"
+    """a file or folder of logs, read when collect.source is logs"""
+    columns: ColumnsParams = ColumnsParams()
+    """which column is which; `reverie inspect FILE` shows what is recognised"""
+    max_steps: Count | None = None
+    """the time limit; null takes the simulator's, if there is one"""
+    ends: Literal["terminal", "timeout"] | None = None
+    """what an end is when the logs do not say: terminal or timeout"""
+    ignore: Names = []
+    """columns that are never features, as names or patterns"""
+    outcomes: Names = []
+    """other results of a step, such as cost: estimated, never features"""
+    categorical: Names = []
+    """features that are categories though they look like numbers"""
+    numeric: Names = []
+    """features that must be numbers; any other value is an error"""
+    min_level_count: Count = 5
+    """a category's levels seen in fewer rows are pooled as one"""
+    max_levels: Count = 100
+    """a category keeps at most this many levels, the commonest"""
+    actions: Literal["discrete", "continuous"] | None = None
+    """discrete or continuous; null goes by the simulator, else the values"""
+    action_low: Bounds | None = None
+    """lower bounds of continuous actions; null is the least logged"""
+    action_high: Bounds | None = None
+    """upper bounds of continuous actions; null is the greatest logged"""
+    late_rewards: bool = False
+    """true if each reward was logged one row after its action"""
+    time_unit: Literal["second", "minute", "hour", "day", "week"] | None = None
+    """measure gaps between steps by timestamp, in second ... week"""
+    decimal: Literal[".", ","] | None = None
+    """the decimal mark in text files; null recognises it"""
+    date_format: str | None = None
+    """such as %d/%m/%Y, for dates that could be read in two ways"""
+    encoding: str | None = None
+    """of text files; null is UTF-8 or UTF-16, else Windows-1252"""
+
+    @model_validator(mode="after")
+    def _has_both_bounds(self) -> Self:
+        if (self.action_low is None) != (self.action_high is None):
+            raise ValueError("action_low and action_high must be set together")
+        return self
