@@ -105,6 +105,8 @@ class Spec(Frozen):
     """Where `features` stood in the full observation, when `observe` hid some."""
     full_width: int | None = None
     """How many features the full observation had, when `observe` hid some."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark of the logs, which settles how a served "1,234" is read."""
 
     def observing(self, indices: Sequence[int] | None) -> Self:
         """The spec of an agent that may see only these features."""

@@ -17,8 +17,8 @@ def _text(value: Any) -> Any:
 
 # YAML reads a column called 3 as a number, and one name is easier to type than a list of one.
 Name = Annotated[str, BeforeValidator(_text)]
-Names = Annotated[list[Name], BeforeValidator(_listed)]
-Bounds = Annotated[list[Real], BeforeValidator(_listed)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
+Bounds = Annotated[tuple[Real, ...], BeforeValidator(_listed)]
 
 
 class ColumnsParams(Settings):
@@ -67,13 +67,13 @@ class LogsParams(Settings):
     """the time limit; null takes the simulator's, if there is one"""
     ends: Literal["terminal", "timeout"] | None = None
     """what an end is when the logs do not say: terminal or timeout"""
-    ignore: Names = []
+    ignore: Names = ()
     """columns that are never features, as names or patterns"""
-    outcomes: Names = []
+    outcomes: Names = ()
     """other results of a step, such as cost: estimated, never features"""
-    categorical: Names = []
+    categorical: Names = ()
     """features that are categories though they look like numbers"""
-    numeric: Names = []
+    numeric: Names = ()
     """features that must be numbers; any other value is an error"""
     min_level_count: Count = 5
     """a category's levels seen in fewer rows are pooled as one"""

@@ -1,0 +1,140 @@
+"""How people spell names, numbers, flags and lists.
+
+The importer and `RowReader` both read text through these functions, so a raw value means the same
+when it is served as it did in training.
+"""
+
+import ast
+import json
+import math
+import re
+import unicodedata
+from typing import Any
+
+from reverie.dataset.spec import Label
+
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n"})
+# Among names these are names: "none" is a common action.
+NO_NUMBER = MISSING | {"none", "-", "–", "—", "?", "."}
+FLAGS = {
+    **dict.fromkeys(("true", "yes", "y", "t", "on", "wahr", "vrai", "verdadero"), True),
+    **dict.fromkeys(("false", "no", "n", "f", "off", "falsch", "faux", "falso"), False),
+}
+
+TWO_WAYS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+"""1.234 and 1,234 are each a fraction in some countries and a thousand in others."""
+_WRITTEN_WITH = {
+    mark: re.compile(
+        rf"[-+]?(\d*|[1-9]\d{{0,2}}([{other} '’]\d{{3}})+)([{mark}]\d*)?(?<=[\d{mark}])(e[-+]?\d+)?"
+    )
+    for mark, other in (".,", ",.")
+}
+_WHOLE = re.compile(r"-?(0|[1-9]\d*)")
+_NUMERAL = re.compile(r"-?(0|[1-9]\d*)([.,]\d+)?([eE][-+]\d+)?")
+_NUMPY_CALL = re.compile(r"\b(?:np\.\w+|array|tensor)(?=\()|,\s*dtype=[\w.]+")
+
+
+def name_key(name: str) -> str:
+    """What is left of a column's name once letter case and spacing no longer count."""
+    return re.sub(r"[\s_-]+", "_", _folded(name))
+
+
+def decimal_marks(text: str) -> list[str]:
+    """The decimal marks under which this text is a number."""
+    return [mark for mark, pattern in _WRITTEN_WITH.items() if pattern.fullmatch(text)]
+
+
+def to_number(value: Any, decimal: str | None = None) -> float:
+    """A raw value as a number: NaN if it is missing, 0 or 1 for a flag. Else a ValueError.
+
+    `decimal` only settles what could be read in two ways.
+    """
+    if not isinstance(value, str):
+        try:
+            return math.nan if value is None else float(value)
+        except (TypeError, OverflowError):
+            raise ValueError("is not a number") from None
+    text = _folded(value).replace("−", "-")
+    if text in NO_NUMBER:
+        return math.nan
+    if text in FLAGS:
+        return float(FLAGS[text])
+    if text.lstrip("+-") in ("inf", "infinity"):
+        return float(text)
+    text = re.sub(r" ?[$€£¥] ?", "", text)
+    if negative := re.fullmatch(r"\((.+)\)|(.+)-", text):
+        text = "-" + (negative[1] or negative[2])
+    if text.endswith("%"):
+        return _plain_number(text[:-1].rstrip(), decimal) / 100
+    return _plain_number(text, decimal)
+
+
+def to_label(value: Any, decimal: str | None = None) -> Label | None:
+    """A raw value as an action or a level, None if it is missing. 3, "3" and 3.0 are one label.
+
+    Text that only resembles a number, such as 007 or 10%, stays text.
+    """
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, float):
+        return None if math.isnan(value) else int(value) if value.is_integer() else value
+    text = unicodedata.normalize("NFC", str(value)).strip().strip("\0")
+    if text.lower() in MISSING:
+        return None
+    if text.lower() in ("true", "false"):
+        return FLAGS[text.lower()]
+    if _WHOLE.fullmatch(text):
+        return int(text)
+    if _NUMERAL.fullmatch(text):
+        return to_label(_plain_number(text.lower(), decimal))
+    return text
+
+
+def unpack(text: str) -> Any:
+    """The list or map in a string, as JSON, Python or NumPy prints one. Nothing is executed."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        text = _NUMPY_CALL.sub("", text.strip())
+    if "..." in text:
+        raise ValueError("was shortened with ... when it was printed, so values are lost")
+    if not re.search("['\"]", text):
+        if ";" in text:
+            text = text.replace(",", ".").replace(";", ",")
+        text = re.sub(r"(?<=[\w.\]])\s+(?=[-+\w.\[])", ",", text)
+    try:
+        return _literal(ast.parse(text, mode="eval").body)
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        raise ValueError("is not a list or a map") from None
+
+
+def _literal(node: ast.expr | None) -> Any:
+    """Like `ast.literal_eval`, but a bare word such as nan or left stands for itself."""
+    match node:
+        case ast.List(items) | ast.Tuple(items) | ast.Set(items):
+            return [_literal(item) for item in items]
+        case ast.Dict(keys, items):
+            return {str(_literal(k)): _literal(item) for k, item in zip(keys, items, strict=True)}
+        case ast.Name(word) | ast.Constant(str(word)):
+            return word
+        case ast.Constant(None | int() | float() as number):
+            return number
+        case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
+            number = _literal(operand)
+            number = float(number) if isinstance(number, str) else number
+            return -number if isinstance(sign, ast.USub) else number
+    raise ValueError("not a literal")
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().strip("\0\ufeff").casefold()
+
+
+def _plain_number(text: str, decimal: str | None) -> float:
+    marks = decimal_marks(text)
+    if not marks or not any(map(str.isdigit, text.partition("e")[0])):
+        raise ValueError("is not a number")
+    if decimal is None and len(marks) > 1 and "," in text:
+        raise ValueError("could be a fraction or thousands, so logs.decimal must give the mark")
+    mark = decimal if decimal in marks else marks[0]
+    return float(re.sub(rf"[^-+\de{mark}]", "", text).replace(",", "."))

@@ -1,0 +1,113 @@
+"""Any log file as batches. A file's first bytes say what it is, whatever it is called."""
+
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from reverie.dataset.parquet import METADATA_KEY
+from reverie.logs import tools
+from reverie.logs.arrays import read_hdf5, read_npz
+from reverie.logs.batch import Batch, Origin
+from reverie.logs.delimited import read_delimited
+from reverie.logs.files import Source
+from reverie.logs.json_lines import read_json_lines
+from reverie.logs.params import LogsParams
+from reverie.logs.text import wide_encoding
+from reverie.runtime.errors import ReverieError
+
+PARQUET, ARROW, HDF5, ZIP = b"PAR1", b"ARROW1", b"\x89HDF", b"PK\x03\x04"
+PARQUET_ROWS = 2**15
+PICKLE = re.compile(rb"\x80[\x02-\x05]")
+JSON = re.compile(r"(\s|(//|#|```).*)*(\{|\[\s*[\[{\]])")
+DAMAGE = (
+    OSError,
+    EOFError,
+    KeyError,
+    ValueError,
+    RecursionError,
+    pa.ArrowException,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+)
+
+
+def read_batches(sources: list[Source], params: LogsParams) -> Iterator[Batch]:
+    """Every batch that has rows, a step to a row."""
+    dataset = None
+    for source in sources:
+        # Each dataset of Minari or d3rlpy numbers its episodes from 0, so later ones get a prefix.
+        here = re.sub(r"/\d+/[^/]+$", "", source.name.replace("\\", "/"))
+        dataset = dataset or here
+        prefix = "" if here == dataset else here.removeprefix(params.path).lstrip("/") + ":"
+        with _naming_damage(source):
+            for batch in filter(len, _read(source, params, prefix)):
+                if len(batch := tools.a_step_a_row(batch, params)):
+                    yield tools.with_presence_applied(batch)
+
+
+def is_own_dataset(source: Source) -> bool:
+    """Whether Reverie wrote this file."""
+    with _naming_damage(source):
+        if not source.head().startswith(PARQUET):
+            return False
+        with source.on_disk() as path:
+            return METADATA_KEY in (pq.read_schema(path).metadata or {})
+
+
+@contextmanager
+def _naming_damage(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except ReverieError:
+        raise
+    except PermissionError:
+        raise ReverieError(f"{source.name} cannot be opened: permission denied.") from None
+    except DAMAGE as error:
+        raise ReverieError(f"{source.name} is damaged or cut short: {error}") from None
+
+
+def _read(source: Source, params: LogsParams, id_prefix: str) -> Iterator[Batch]:
+    head = source.head(4096)
+    if head.startswith((PARQUET, ARROW)):
+        return _read_columnar(source, head.startswith(PARQUET), id_prefix)
+    if head.startswith(HDF5):
+        return read_hdf5(source, params, id_prefix)
+    if head.startswith(ZIP):
+        return read_npz(source, params)
+    if PICKLE.match(head) or source.name.lower().endswith((".pkl", ".pickle")):
+        raise ReverieError(
+            f"{source.name} is a pickle, and opening one can run any code. Save the steps as "
+            "Parquet, CSV or NPZ instead."
+        )
+    wide = wide_encoding(head)
+    if head.count(b"\0") > len(head) / 8 and not wide:
+        raise ReverieError(f"{source.name} is in no format that Reverie reads. Save it as CSV.")
+    if JSON.match(head.decode(wide or "utf-8-sig", "ignore")):
+        return read_json_lines(source, params)
+    return read_delimited(source, params)
+
+
+def _read_columnar(source: Source, parquet: bool, id_prefix: str) -> Iterator[Batch]:
+    with source.on_disk() as path, pa.OSFile(str(path)) as stream:
+        if parquet:
+            file = pq.ParquetFile(stream)
+            schema, pieces = file.schema_arrow, file.iter_batches(PARQUET_ROWS)
+        else:
+            file = pa.ipc.open_file(stream)
+            schema, pieces = file.schema, map(file.get_batch, range(file.num_record_batches))
+        if episode := tools.minari_folder(source, schema.names):
+            table = tools.minari_table(pa.Table.from_batches(pieces, schema), id_prefix + episode)
+            origin = Origin(source.name, range(1, len(table) + 1))
+            yield Batch.of(table, origin, stated=tools.minari_settings(source, levels_up=1))
+            return
+        row = 1
+        for piece in pieces:
+            yield Batch.of(pa.table(piece), Origin(source.name, range(row, row + len(piece))))
+            row += len(piece)

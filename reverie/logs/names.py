@@ -1,0 +1,102 @@
+"""The names that people and tools give their columns."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import cache
+
+from reverie.dataset.values import name_key
+from reverie.logs.params import ColumnsParams, LogsParams
+
+# Within a role, the first name present wins. Underscores, spaces and case do not count.
+_USUAL = {
+    "episode": "episode episode_id eps_id ep_id ep episode_index episode_idx episode_number "
+    "episode_num episode_no mdp_id trajectory trajectory_id traj_id traj rollout_id rollout "
+    "session_id session sequence_id episode_name",
+    "step": "sequence_number step step_id step_index step_idx step_number step_num step_no "
+    "time_step transition_number frame_index seq",
+    "time": "timestamp datetime event_time logged_at created_at ts date time",
+    "action": "action actions act action_id action_taken action_name chosen_action decision arm "
+    "treatment",
+    "reward": "reward rewards rew",
+    "terminated": "terminated terminateds terminations termination is_terminated is_terminal "
+    "terminal terminals not_terminal",
+    "truncated": "truncated truncateds truncations truncation is_truncated timeout timeouts "
+    "timed_out timelimit.truncated",
+    "done": "episode_terminals done dones is_done episode_end episode_done not_done",
+    "start": "episode_starts episode_start is_first is_start new_episode",
+    "closing": "is_last",
+    "propensity": "propensity propensity_score action_prob action_probability pscore "
+    "behavior_prob behaviour_prob logging_prob action_logp log_prob logp action_probs "
+    "action_probabilities all_action_probabilities",
+    "legal": "legal legal_actions legal_mask action_mask possible_actions_mask possible_actions "
+    "valid_actions available_actions allowed_actions",
+    "next_legal": "next_legal final_legal next_legal_actions next_action_mask next_mask "
+    "possible_next_actions_mask possible_next_actions",
+    "candidates": "candidates candidate_actions action_candidates",
+    "policy_id": "policy_id policy policy_name policy_version logging_policy",
+}
+# These mean something else just as often, so `roles` takes them only where the values agree.
+_DOUBTFUL = {
+    "episode": "user_id customer_id patient_id player_id game_id run_id user customer patient",
+    "step": "t day period round turn week tick",
+    "action": "a",
+    "reward": "r",
+}
+USUAL = {role: names.replace("_", "").split() for role, names in _USUAL.items()}
+DOUBTFUL = {role: names.replace("_", "").split() for role, names in _DOUBTFUL.items()}
+
+NEGATED = ("notterminal", "notdone")
+LOGARITHMIC = ("actionlogp", "logprob", "logp")
+MAY_INCLUDE_TIME_OUTS = ("terminal", "terminals", "notterminal")
+
+ACTION_PART = re.compile(r"(actions?|act)[_.\[]?\d+\]?")
+OBSERVATION = re.compile(
+    r"(obs|observations?)([_.\[/].+|\d+)?|(state_features?|states?)[_.\[]?\d+]?"
+)
+OBSERVATION_IF_NESTED = re.compile(r"state_features|states?|features|context")
+NEXT = re.compile(r"(?:next|new|final)[_.]?(.+)|(.+)_next")
+NEVER_FEATURES = {
+    "a row number": re.compile(r"unnamed:_\d+|_?index(_level_\d+_)?|row(_id|_number)?|id"),
+    "known only after the action": re.compile(
+        r"next[_.](obs|state|action|reward).*|new_obs|returns?(_to_go)?|episode_(returns?|length)"
+        r"|(total|cumulative)_reward|value_targets|advantages|vf_preds|q_values?|action_dist_inputs"
+    ),
+    "bookkeeping": re.compile(r"infos?([./].+)?|metrics|time_diff|ds|unroll_id|agent_index|split"),
+}
+
+
+@cache
+def squeezed(name: str) -> str:
+    return name_key(name).replace("_", "")
+
+
+def matching(patterns: Iterable[str], names: Iterable[str]) -> list[str]:
+    """The names that the patterns stand for, in the patterns' order. An exact name comes first."""
+    names, found = list(names), []
+    for pattern in patterns:
+        key = name_key(pattern)
+        wild = key.replace("[", "[[]")  # Brackets are part of names such as obs[0].
+        found += (
+            [pattern] if pattern in names else [n for n in names if fnmatchcase(name_key(n), wild)]
+        )
+    return list(dict.fromkeys(found))
+
+
+def role_of(name: str, params: LogsParams) -> str | None:
+    """The role that a column may have, by its name alone."""
+    for role in ColumnsParams.model_fields:
+        given = getattr(params.columns, role)
+        if given and matching([given] if isinstance(given, str) else given, [name]):
+            return role
+    for table in (USUAL, DOUBTFUL):
+        for role, names in table.items():
+            if squeezed(name) in names:
+                return role
+    return None
+
+
+def holds_labels(name: str, params: LogsParams) -> bool:
+    """Whether a column's exact spelling may matter, so that a parser must leave it as text."""
+    roles = ("episode", "action", "legal", "next_legal", "policy_id")
+    return role_of(name, params) in roles or bool(matching(params.categorical, [name]))

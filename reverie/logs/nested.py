@@ -1,0 +1,72 @@
+"""Arrow arrays of lists and maps, made from JSON, from Python's values and from NumPy's."""
+
+import json
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json as arrow_json
+
+
+def is_list(array: pa.Array) -> bool:
+    return isinstance(array.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def list_lengths(array: pa.Array) -> np.ndarray:
+    return pc.list_value_length(array).fill_null(0).to_numpy()
+
+
+def parse_json(lines: bytes) -> pa.Table | None:
+    """None where Arrow cannot: the text is not JSON Lines, or a column's type changes."""
+    try:
+        options = arrow_json.ReadOptions(block_size=len(lines) + 1)
+        table = arrow_json.read_json(pa.BufferReader(lines), options)
+        table.validate(full=True)  # Arrow can mislay the nulls at the start of a list.
+    except pa.ArrowException:
+        return None
+    return table
+
+
+def parse_json_cells(texts: pa.Array) -> pa.Array | None:
+    records = pc.binary_join_element_wise('{"cell":', texts.fill_null("null"), "}", "")
+    lines = pc.binary_join(pa.ListArray.from_arrays([0, len(records)], records), "\n")[0]
+    table = parse_json(lines.as_buffer().to_pybytes())
+    return None if table is None or len(table) != len(texts) else table["cell"].combine_chunks()
+
+
+def from_python(values: list[Any]) -> pa.Array:
+    """An array of the values' one type, with text wherever they are of several."""
+    kinds = {type(value) for value in values} - {type(None)}
+    absent = pa.array([value is None for value in values], pa.bool_())
+    if kinds == {list}:
+        offsets = np.cumsum([0, *(len(value or ()) for value in values)], dtype=np.int32)
+        items = from_python([item for value in values for item in value or ()])
+        return pa.ListArray.from_arrays(offsets, items, mask=absent)
+    if kinds == {dict}:
+        keys = list(dict.fromkeys(chain.from_iterable(value or () for value in values)))
+        fields = [from_python([(value or {}).get(key) for value in values]) for key in keys]
+        return (
+            pa.StructArray.from_arrays(fields, keys, mask=absent) if keys else pa.nulls(len(values))
+        )
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError):
+        texts = [v if v is None or isinstance(v, str) else json.dumps(v) for v in values]
+        return pa.array(texts, pa.string())
+
+
+def from_numpy(values: np.ndarray | Mapping[str, Any]) -> pa.Array:
+    """The first axis is rows, further axes become lists, and a mapping becomes a map."""
+    if isinstance(values, np.ndarray) and values.dtype.names:
+        values = {name: values[name] for name in values.dtype.names}
+    if isinstance(values, Mapping):
+        return pa.StructArray.from_arrays([from_numpy(v) for v in values.values()], list(values))
+    if values.ndim > 1:
+        rows, width, *rest = values.shape
+        items = from_numpy(values.reshape(rows * width, *rest))
+        return pa.ListArray.from_arrays(np.arange(rows + 1, dtype=np.int32) * width, items)
+    array = pa.array(values.astype(values.dtype.newbyteorder("="), copy=False))
+    return array.cast(pa.string()) if pa.types.is_binary(array.type) else array

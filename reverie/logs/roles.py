@@ -1,0 +1,186 @@
+"""Which column is which: as the settings say, or else by its usual name."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from reverie.dataset.values import name_key
+from reverie.logs import names as usual
+from reverie.logs.cells import Cells
+from reverie.logs.files import natural
+from reverie.logs.names import matching, squeezed
+from reverie.logs.params import LogsParams
+from reverie.logs.report import Report, listed
+from reverie.runtime.errors import ReverieError, suggestion
+
+FLAGS = ("terminated", "truncated", "done", "start", "closing")
+
+
+@dataclass(frozen=True)
+class Roles:
+    single: dict[str, str]
+    """The column of each role that takes just one, such as reward."""
+    action: list[str]
+    observation: list[str]
+    following: dict[str, str]
+    """For each observation column, the one that holds its next value. Empty if any lacks one."""
+    outcomes: list[str]
+
+    def get(self, role: str) -> str | None:
+        return self.single.get(role)
+
+
+def recognise(sample: Mapping[str, Cells], file: str, params: LogsParams, report: Report) -> Roles:
+    """`sample` holds every column, with the values of the first rows."""
+    given = params.columns
+
+    def named(setting: str, patterns: Iterable[str]) -> list[str]:
+        found = []
+        for pattern in filter(None, patterns):
+            if not (matches := matching([pattern], sample)):
+                hint = suggestion(pattern, list(sample)[:50])
+                raise ReverieError(f"logs.{setting} names {pattern}, which {file} lacks. {hint}")
+            found += _in_numbered_order(matches)
+        return list(dict.fromkeys(found))
+
+    chosen = {
+        role: named(f"columns.{role}", [value] if isinstance(value, str) else value)
+        for role, value in given
+        if value is not None
+    }
+    outcomes = named("outcomes", params.outcomes)
+    ignored = matching(params.ignore, sample)
+    # A wide pattern such as * yields to the usual names. A column named outright does not.
+    outright = matching([p for p in given.observation or () if "*" not in p], sample)
+    spoken = {n for role, names in chosen.items() if role != "observation" for n in names}
+    spoken |= {*outcomes, *ignored, *outright}
+    free = {name: cells for name, cells in sample.items() if name not in spoken}
+    _recognise_usual(free, chosen, sample)
+    for role in ("action", "reward"):
+        if not chosen.get(role):
+            raise ReverieError(
+                f"{file} has no column that Reverie knows as the {role}. Set logs.columns.{role} "
+                f"to one of: {listed(list(sample), 50)}."
+            )
+
+    observation = [n for n in chosen.pop("observation", ()) if n in free or n in outright]
+    if given.observation is None:
+        observation = _features(free, report)
+    following = _pair(observation, chosen.pop("next_observation", None), free, file)
+    action = chosen.pop("action")
+    single = {role: chosen[role][0] for role in usual.USUAL if chosen.get(role)}
+
+    report.taken |= single | {
+        "action": listed(action),
+        "observation": listed(observation) or "none",
+    }
+    if following:
+        report.taken["next_observation"] = listed(list(following.values()))
+    if outcomes:
+        report.taken["outcomes"] = listed(outcomes)
+    used = {*single.values(), *action, *observation, *following.values(), *outcomes}
+    reasons = report.left_out | dict.fromkeys(ignored, "in logs.ignore")
+    other = "not part of the observation"
+    report.left_out = {name: reasons.get(name, other) for name in sample if name not in used}
+    return Roles(single, action, observation, following, outcomes)
+
+
+def _recognise_usual(
+    free: dict[str, Cells], chosen: dict[str, list[str]], sample: Mapping[str, Cells]
+) -> None:
+    """Move columns from `free` to the roles that `chosen` leaves open."""
+
+    def take(role: str, spellings: list[str], doubtful: bool = False) -> None:
+        found = [name for spelling in spellings for name in free if squeezed(name) == spelling]
+        for name in found:
+            if role in chosen or not _could_be(role, free[name]):
+                continue
+            episode = sample[chosen["episode"][0]] if chosen.get("episode") else None
+            if not (doubtful and role == "step") or _counts_steps(free[name], episode):
+                chosen[role] = [name]
+                del free[name]
+
+    for role, spellings in usual.USUAL.items():
+        take(role, spellings)
+    parts = [name for name in free if usual.ACTION_PART.fullmatch(name_key(name))]
+    if parts and "action" not in chosen:
+        chosen["action"] = _in_numbered_order([free.pop(name).name for name in parts])
+    for role, spellings in usual.DOUBTFUL.items():
+        # In a table of single decisions, a user's id is only a feature.
+        if role != "episode" or any(chosen.get(mark) for mark in ("step", *FLAGS)):
+            take(role, spellings, doubtful=True)
+
+
+def _could_be(role: str, cells: Cells) -> bool:
+    """A `time` of "morning" and a `timeout` of 30 are features."""
+    if role == "time" and cells.is_text:
+        return cells.any_match(r"\d")
+    if role == "truncated" and (numbers := cells.plain_numbers()) is not None:
+        return not (numbers > 1).any()
+    return True
+
+
+def _counts_steps(cells: Cells, episode: Cells | None) -> bool:
+    """Whether a column holds numbers that never repeat within an episode."""
+    if episode is None or len(episode.array) != len(cells.array):
+        return False
+    try:
+        numbers = cells.numbers()
+        pairs = episode.distinct(id)[1] + 1j * numbers
+    except ReverieError:
+        return False
+    whole = not np.nan_to_num(numbers % 1).any()
+    return whole and len(np.unique(pairs, equal_nan=False)) == len(pairs)
+
+
+def _features(free: Mapping[str, Cells], report: Report) -> list[str]:
+    """The columns that call themselves the observation, or else all that could be features."""
+    keys = {name: name_key(name) for name in free}
+    present = set(keys.values())
+    for name, key in keys.items():
+        following = usual.NEXT.fullmatch(key)
+        if following and (following[1] or following[2]) in present:
+            report.left_out[name] = "known only after the action"
+        elif any(squeezed(name) in usual.USUAL[r] for r in usual.USUAL if _could_be(r, free[name])):
+            report.left_out[name] = "its usual role is not needed from it"
+        for reason, pattern in usual.NEVER_FEATURES.items():
+            if pattern.fullmatch(key):
+                report.left_out[name] = reason
+    possible = [name for name in free if name not in report.left_out]
+    labelled = [
+        name
+        for name in possible
+        if usual.OBSERVATION.fullmatch(keys[name])
+        or (
+            usual.OBSERVATION_IF_NESTED.fullmatch(keys[name])
+            and pa.types.is_nested(free[name].unpacked().array.type)
+        )
+    ]
+    return _in_numbered_order(labelled or possible)
+
+
+def _pair(
+    observation: list[str], given: list[str] | None, free: Mapping[str, Cells], file: str
+) -> dict[str, str]:
+    if given and len(given) != len(observation):
+        raise ReverieError(
+            f"logs.columns.next_observation names {len(given)} columns of {file}, but the "
+            f"observation has {len(observation)}. List them in the same order."
+        )
+    if given is not None:
+        return dict(zip(observation, given, strict=False))
+    matches = {name: usual.NEXT.fullmatch(name_key(name)) for name in free}
+    nexts = {m[1] or m[2]: name for name, m in matches.items() if m and name not in observation}
+    if all(name_key(name) in nexts for name in observation):
+        return {name: nexts[name_key(name)] for name in observation}
+    others = [nexts[key] for key in ("obs", "observation", "observations", "state") if key in nexts]
+    return {observation[0]: others[0]} if others and len(observation) == 1 else {}
+
+
+def _in_numbered_order(names: list[str]) -> list[str]:
+    """x_0, x_1, x_10, x_2 by their numbers. Any other names keep the file's order."""
+    stems = {re.sub(r"\d+", "", name_key(name)) for name in names}
+    return sorted(names, key=lambda name: natural(name_key(name))) if len(stems) == 1 else names
