@@ -1,13 +1,14 @@
 """One observation as a user has it, turned into a row of the observation matrix."""
 
-import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from reverie.dataset.spec import Feature, Spec
+from reverie.dataset.values import NO_NUMBER, name_key, to_label, to_number, unpack
 from reverie.runtime.errors import ReverieError
 
 
@@ -16,26 +17,39 @@ class RowReader:
 
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
-        self._all_numeric = all(feature.kind == "numeric" for feature in spec.features)
+        self._no_categories = all(feature.kind != "categorical" for feature in spec.features)
         self._codes = [
             {level: code for code, level in enumerate(feature.levels)} for feature in spec.features
         ]
+        roots = {feature.path[:1] for feature in spec.features}
+        self._one_column = len(roots) == 1 and all(len(f.path) > 1 for f in spec.features)
 
     def __call__(self, observation: Any) -> np.ndarray:
         """float32 [features]."""
-        if _holds_mapping(observation):
-            values: Any = [_look_up(observation, feature) for feature in self._spec.features]
-        elif isinstance(observation, np.ndarray):
-            values = self._observed(observation.ravel())
-        else:
-            values = self._observed(_leaves(observation))
-        if not (self._all_numeric and isinstance(values, np.ndarray) and values.dtype.kind == "f"):
-            values = [self._number(index, value) for index, value in enumerate(values)]
+        if not self._spec.features:
+            return np.empty(0, np.float32)
+        values = self._values(observation)
+        if not (
+            self._no_categories and isinstance(values, np.ndarray) and values.dtype.kind == "f"
+        ):
+            values = [self._number(index, _plain(value)) for index, value in enumerate(values)]
         row = np.array(values, np.float32)
         if np.isinf(row).any():
             name = self._spec.features[np.isinf(row).argmax()].name
             raise ReverieError(f"The feature {name} is infinite. Pass NaN for a missing value.")
         return row
+
+    def _values(self, observation: Any) -> Any:
+        """The raw value of each feature."""
+        if isinstance(observation, np.ndarray) and not observation.dtype.names:
+            return self._observed(observation.ravel())
+        observation = _as_mapping(observation)
+        if isinstance(observation, str) and observation.lstrip().startswith(("[", "{")):
+            observation = _unpacked(observation, "The observation")
+        if not _holds_mapping(observation):
+            return self._observed(_leaves(observation))
+        row = _Row(observation)
+        return [self._look_up(row, feature) for feature in self._spec.features]
 
     def _observed(self, values: Any) -> Any:
         spec = self._spec
@@ -49,16 +63,87 @@ class RowReader:
             f"{len(spec.features)}: {names}."
         )
 
+    def _look_up(self, row: "_Row", feature: Feature) -> Any:
+        """By its path, by its name, or in the bare value of the one column that held them all."""
+        paths = [feature.path, (feature.name,), *[feature.path[1:]] * self._one_column]
+        for path in paths:
+            try:
+                return row.at(path)
+            except LookupError:
+                continue
+        if feature.optional:
+            return None
+        raise ReverieError(f"The observation has no {feature.name}. Pass None for a missing value.")
+
     def _number(self, index: int, value: Any) -> float:
-        feature = self._spec.features[index]
-        if value is None or value != value:
-            return math.nan
-        if feature.kind == "categorical":
-            return self._codes[index].get(value, len(feature.levels))
+        feature, decimal = self._spec.features[index], self._spec.decimal
         try:
-            return float(value)
-        except (TypeError, ValueError):
-            raise ReverieError(f"The feature {feature.name} is {value!r}, not a number.") from None
+            if feature.kind != "categorical":
+                return to_number(value, decimal)
+            if isinstance(value, list | tuple | Mapping | np.ndarray):
+                raise ValueError("should be a single value")
+            label = to_label(value, decimal)
+        except ValueError as error:
+            raise ReverieError(f"The feature {feature.name} is {value!r}, which {error}.") from None
+        return math.nan if label is None else self._codes[index].get(label, len(feature.levels))
+
+
+class _Row:
+    """A nested value. A list or map that it holds as text is unpacked only once."""
+
+    def __init__(self, value: Any) -> None:
+        self._parts: dict[Sequence[int | str], Any] = {(): value}
+
+    def at(self, path: tuple[int | str, ...]) -> Any:
+        """A LookupError if there is no such part. Inside a missing list or map, all is missing."""
+        value = self._parts[()]
+        for depth, key in enumerate(path):
+            if isinstance(value, np.ndarray) and value.ndim > len(path) - depth:
+                value = value.ravel()  # An environment's features number a Box's cells in a row.
+            elif isinstance(value, str):
+                if path[:depth] not in self._parts:
+                    self._parts[path[:depth]] = _unpacked(value, f"The column {path[0]}")
+                value = self._parts[path[:depth]]
+            value = _child(value, key)
+        return value
+
+
+def _child(holder: Any, key: int | str) -> Any:
+    if isinstance(holder, list) and isinstance(key, str):  # pandas holds a map as pairs.
+        holder = dict(pair for pair in holder if isinstance(pair, tuple))
+    if isinstance(holder, Mapping):
+        if key in holder:
+            return holder[key]
+        wanted = name_key(str(key))
+        for name in holder:
+            if name_key(str(name)) == wanted:
+                return holder[name]
+    elif isinstance(holder, list | tuple | np.ndarray) and isinstance(key, int):
+        return holder[key] if len(holder) else None
+    elif _plain(holder) is None:
+        return None
+    elif key == 0:
+        return holder
+    raise KeyError(key)
+
+
+def _unpacked(text: str, what: str) -> Any:
+    try:
+        return None if text.strip().lower() in NO_NUMBER else unpack(text)
+    except ValueError as error:
+        raise ReverieError(f"{what} is {text!r}, which {error}.") from None
+
+
+def _as_mapping(value: Any) -> Any:
+    """A row of pandas or NumPy as a dict, if it names its values. pandas is never imported."""
+    if hasattr(value, "columns") and len(value) == 1:
+        value = value.astype(object).iloc[0]
+    if hasattr(value, "iloc"):
+        named = value.ndim == 1 and any(isinstance(name, str) for name in value.index)
+        return value.to_dict() if named else value.to_numpy()
+    if isinstance(value, np.ndarray | np.void) and value.dtype.names:
+        return {name: value[name] for name in value.dtype.names}
+    return value._asdict() if hasattr(value, "_asdict") else value
 
 
 def _holds_mapping(value: Any) -> bool:
@@ -70,19 +155,13 @@ def _holds_mapping(value: Any) -> bool:
 def _leaves(value: Any) -> list[Any]:
     if isinstance(value, tuple | list):
         return [leaf for item in value for leaf in _leaves(item)]
-    return [] if value is None else np.ravel(value).tolist()
+    return np.asarray(value).ravel().tolist()
 
 
-def _look_up(value: Any, feature: Feature) -> Any:
-    try:
-        for key in feature.path:
-            if isinstance(value, str):
-                value = json.loads(value)
-            value = value.ravel()[key] if isinstance(value, np.ndarray) else value[key]
-    except (LookupError, TypeError, ValueError):
-        if feature.optional:
-            return None
-        raise ReverieError(
-            f"The observation has no {feature.name}. Pass None for a missing value."
-        ) from None
-    return value.item() if isinstance(value, np.ndarray | np.generic) else value
+def _plain(value: Any) -> Any:
+    """Python's own value for one of NumPy's, and None for every library's way to say missing."""
+    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.size == 1):
+        value = value.item()
+    if isinstance(value, float | Decimal):
+        return None if math.isnan(value) else float(value)
+    return None if type(value).__name__ in ("NAType", "NaTType") else value

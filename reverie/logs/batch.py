@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from reverie.runtime.errors import ReverieError
 
-BATCH_BYTES = 16 * 2**20
+BATCH_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)

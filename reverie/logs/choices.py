@@ -62,7 +62,7 @@ def read_propensity(table: Table, layout: Layout, choices: Choices) -> np.ndarra
         )
         values[zero] = np.nan
     if np.isnan(values).all():
-        del table.report.taken["propensity"]
+        del table.report.columns["propensity"]
         table.report.left_out[name] = "no values"
         return None
     return layout.place(values.clip(max=1 if discrete else None))
@@ -128,7 +128,8 @@ def _parametric(
     legal = in_chunks(lambda part: np.arange(space.size) < counts[part, None], len(counts))
     padded = candidates.padded(layout.rows, legal)
     legal[counts == 0, 0] = True  # A maximum over nothing would be infinite.
-    for role in table.report.taken.keys() & {"legal", "next_legal"}:
-        table.report.left_out[table.report.taken.pop(role)] = "the candidates are the legal actions"
-    table.report.taken["actions"] = f"up to {space.size} candidates, with {listed(space.features)}"
+    for role in ("legal", "next_legal"):
+        if name := table.report.columns.pop(role, None):
+            table.report.left_out[str(name)] = "the candidates are the legal actions"
+    table.report.found["actions"] = f"up to {space.size} candidates, with {listed(space.features)}"
     return Choices(space, layout.place(index.astype(np.int64)), legal, padded)

@@ -44,7 +44,7 @@ def read_delimited(source: Source, params: LogsParams) -> Iterator[Batch]:
     csv.field_size_limit(limits.LINE_BYTES)
     blocks = line_blocks(source, params.encoding, quoted=True)
     first = next(blocks, b"")
-    if not first.strip():
+    if not first or first.isspace():
         return
     layout = _find_layout(first, source.name, params)
     lines = _lines(first)

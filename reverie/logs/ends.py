@@ -58,9 +58,7 @@ def find_ends(table: Table, groups: Groups, acted: np.ndarray, limit: int | None
     return Ends(closing | unrewarded, terminated)
 
 
-def _empty_masks(
-    table: Table, last: np.ndarray, last_action: np.ndarray
-) -> dict[str, np.ndarray]:
+def _empty_masks(table: Table, last: np.ndarray, last_action: np.ndarray) -> dict[str, np.ndarray]:
     """Having no action left is one more way to say `done`."""
     nothing = table.legal.allows_nothing()
     stuck = np.zeros(len(last), bool)
@@ -101,7 +99,7 @@ def _terminated(
 
     if "terminated" in flags:
         vague = squeezed(table.roles.single["terminated"]) in MAY_INCLUDE_TIME_OUTS
-        if len(flags) > 1 or params.columns.terminated or not vague:
+        if len(flags) > 1 or not vague:
             return ended
         if limit_suspected:
             report.warnings.append(f"{suspicion}. If it is, set logs.max_steps.")

@@ -4,8 +4,9 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -38,8 +39,16 @@ DAMAGE = (
 )
 
 
-def read_batches(sources: list[Source], params: LogsParams) -> Iterator[Batch]:
-    """Every batch that has rows, a step to a row."""
+def read_batches(sources: list[Source], params: LogsParams) -> Generator[Batch]:
+    """Every batch that has rows, a step to a row. The next is parsed while one is being used."""
+    with closing(_all_batches(sources, params)) as batches, ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
+
+
+def _all_batches(sources: list[Source], params: LogsParams) -> Generator[Batch]:
     dataset = None
     for source in sources:
         # Each dataset of Minari or d3rlpy numbers its episodes from 0, so later ones get a prefix.

@@ -51,9 +51,14 @@ def import_logs(params: LogsParams, simulator: Spec | None = None) -> Imported:
         report = Report(notes=["This is Reverie's own table, which is read as it is."])
     else:
         table = read_table(sources, params, simulator)
-        episodes, report = assemble(table, simulator), table.report
+        report = table.report
+        try:
+            episodes = assemble(table, simulator)
+        except ReverieError as error:  # The cause is often a column taken for the wrong thing.
+            account = "\n  ".join(Report(report.columns).lines())
+            raise ReverieError(f"{error}\nThe columns were taken as:\n  {account}") from None
     terminated = int(episodes.terminated.sum())
-    report.taken["ends"] = f"{terminated:,} true ends, {len(episodes) - terminated:,} cut short"
+    report.found["ends"] = f"{terminated:,} true ends, {len(episodes) - terminated:,} cut short"
     report.warnings += find_leaks(episodes)
     return Imported(episodes, report)
 

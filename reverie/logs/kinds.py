@@ -65,6 +65,12 @@ def encode_features(
         feature = _describe(leaf, rows, params)
         if feature.kind == "categorical" and not (feature.levels or leaf.declared):
             report.left_out[leaf.name] = "no value is as common as logs.min_level_count"
+        elif (
+            feature.kind == "categorical"
+            and len(leaf.codes) == 1
+            and not (feature.optional or leaf.declared)
+        ):
+            report.left_out[leaf.name] = "the same text in every row"
         else:
             kept.append((leaf, feature))
     for path in log.leaves.keys() & parents:
@@ -153,9 +159,9 @@ def _tell(kept: list[tuple[Leaf, Feature]], report: Report) -> None:
                 "logs.categorical or logs.ignore."
             )
         kinds[feature.kind].append(feature.name + detail)
-    report.taken |= {f"{kind} features": listed(names) for kind, names in kinds.items() if names}
+    report.found |= {f"{kind} features": listed(names) for kind, names in kinds.items() if names}
     if gappy := [feature.name for _, feature in kept if feature.optional]:
-        report.taken["sometimes missing"] = listed(gappy)
+        report.found["sometimes missing"] = listed(gappy)
 
 
 def warn_of_lookalikes(name: str, labels: Sequence[Label], report: Report) -> None:

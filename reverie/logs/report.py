@@ -12,8 +12,10 @@ UNUSED = {
 
 @dataclass
 class Report:
-    taken: dict[str, str] = field(default_factory=dict)
+    columns: dict[str, str | list[str]] = field(default_factory=dict)
     """Each role, and the columns that were taken for it."""
+    found: dict[str, str] = field(default_factory=dict)
+    """What those columns turned out to hold, under a short title."""
     left_out: dict[str, str] = field(default_factory=dict)
     """Each column or feature that is not used, and why."""
     notes: list[str] = field(default_factory=list)
@@ -25,7 +27,8 @@ class Report:
         for name, reason in self.left_out.items():
             reasons.setdefault(reason, []).append(name)
         entries = [
-            *self.taken.items(),
+            *((role, listed([n] if isinstance(n, str) else n)) for role, n in self.columns.items()),
+            *self.found.items(),
             *(("left out", f"{listed(names)} ({reason})") for reason, names in reasons.items()),
             *(("not used", f"{n:,} rows ({UNUSED[why]})") for why, n in (+self.unused).items()),
         ]
@@ -34,5 +37,5 @@ class Report:
 
 
 def listed(items: Sequence[object], most: int = 12) -> str:
-    shown = ", ".join(map(str, items[:most]))
+    shown = ", ".join(map(str, items[:most])) or "none"
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

@@ -55,6 +55,7 @@ def recognise(sample: Mapping[str, Cells], file: str, params: LogsParams, report
     ignored = matching(params.ignore, sample)
     # A wide pattern such as * yields to the usual names. A column named outright does not.
     outright = matching([p for p in given.observation or () if "*" not in p], sample)
+    outright = [name for name in outright if name not in (*outcomes, *ignored)]
     spoken = {n for role, names in chosen.items() if role != "observation" for n in names}
     spoken |= {*outcomes, *ignored, *outright}
     free = {name: cells for name, cells in sample.items() if name not in spoken}
@@ -73,14 +74,10 @@ def recognise(sample: Mapping[str, Cells], file: str, params: LogsParams, report
     action = chosen.pop("action")
     single = {role: chosen[role][0] for role in usual.USUAL if chosen.get(role)}
 
-    report.taken |= single | {
-        "action": listed(action),
-        "observation": listed(observation) or "none",
-    }
-    if following:
-        report.taken["next_observation"] = listed(list(following.values()))
-    if outcomes:
-        report.taken["outcomes"] = listed(outcomes)
+    report.columns |= {**single, "action": action, "observation": observation}
+    for title, names in (("next_observation", [*following.values()]), ("outcomes", outcomes)):
+        if names:
+            report.found[title] = listed(names)
     used = {*single.values(), *action, *observation, *following.values(), *outcomes}
     reasons = report.left_out | dict.fromkeys(ignored, "in logs.ignore")
     other = "not part of the observation"
@@ -145,7 +142,7 @@ def _features(free: Mapping[str, Cells], report: Report) -> list[str]:
         if following and (following[1] or following[2]) in present:
             report.left_out[name] = "known only after the action"
         elif any(squeezed(name) in usual.USUAL[r] for r in usual.USUAL if _could_be(r, free[name])):
-            report.left_out[name] = "its usual role is not needed from it"
+            report.left_out[name] = "another column has its role"
         for reason, pattern in usual.NEVER_FEATURES.items():
             if pattern.fullmatch(key):
                 report.left_out[name] = reason

@@ -53,7 +53,7 @@ def is_continuous(steps: Steps, params: LogsParams, simulated: Actions | None) -
     if params.actions or simulated or params.action_low:
         assumed = isinstance(simulated, ContinuousActions) or params.action_low is not None
         return params.actions == "continuous" or (params.actions is None and assumed)
-    fractional = not (steps.all(lambda numbers: numbers % 1 == 0) | named).all()
+    fractional = not (steps.all(lambda numbers: np.floor(numbers) == numbers) | named).all()
     if fractional:
         steps.refuse(named, "is not a number like the others. If all are labels, set logs.actions.")
     return fractional or steps.size > 1
@@ -82,7 +82,7 @@ def continuous_space(
         ~steps.all(lambda action: (action >= least - slack) & (action <= most + slack)),
         f"is outside the bounds, {bounds}. Correct it, or set logs.action_low and action_high.",
     )
-    report.taken["actions"] = f"continuous, {steps.size} a step, within {bounds}"
+    report.found["actions"] = f"continuous, {steps.size} a step, within {bounds}"
     if not (params.actions or simulated) and len(np.unique(numbers[steps.rows[:10_000]])) <= 10:
         report.warnings.append(
             "The actions take only a few values, and are read as continuous. If they are choices, "
@@ -147,7 +147,7 @@ def discrete_space(
         if len(kinds) > 1:
             report.warnings.append(f"The actions mix numbers and names: {listed(labels)}.")
         labels = [str(label) for label in labels]
-    report.taken["actions"] = f"discrete, {len(labels)}: {listed(labels)}"
+    report.found["actions"] = f"discrete, {len(labels)}: {listed(labels)}"
     if kinds == {int} and not declared and labels != list(range(len(labels))):
         advice = (
             "Whole-number actions are read as labels. For amounts, set logs.actions: continuous."

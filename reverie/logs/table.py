@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
 
@@ -60,17 +61,17 @@ def read_table(sources: list[Source], params: LogsParams, simulator: Spec | None
     """Roles are settled on the first batch. If a later one brings new columns, start again."""
     sample: dict[str, Cells] = {}
     while True:
-        batches = read_batches(sources, params)
-        if (first := next(batches, None)) is None:
-            raise ReverieError(f"{params.path} has no rows of data.")
-        sample = _cells(first, sample, params) | sample
-        reader = _Reader(first, sample, params, simulator)
-        known = len(sample)
-        for batch in chain([first], batches):
-            cells = _cells(batch, sample, params)
-            sample = sample | {name: cells[name] for name in cells if name not in sample}
-            if len(sample) == known:
-                reader.add(batch, cells)
+        with closing(read_batches(sources, params)) as batches:
+            if (first := next(batches, None)) is None:
+                raise ReverieError(f"{params.path} has no rows of data.")
+            sample = _cells(first, sample, params) | sample
+            reader = _Reader(first, sample, params, simulator)
+            known = len(sample)
+            for batch in chain([first], batches):
+                cells = _cells(batch, sample, params)
+                sample = sample | {name: cells[name] for name in cells if name not in sample}
+                if len(sample) == known:
+                    reader.add(batch, cells)
         if len(sample) == known:
             return reader.finish()
 

@@ -1,0 +1,131 @@
+"""`reverie inspect`: how a file of logs would be read, without running the pipeline."""
+
+import subprocess
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from ruamel.yaml import YAML, YAMLError
+
+from reverie.runtime.errors import ReverieError
+
+if TYPE_CHECKING:
+    from reverie.dataset.spec import Spec
+    from reverie.logs.importing import Imported
+    from reverie.logs.params import LogsParams
+
+PARAMS = Path("params.yaml")
+
+
+def inspect(
+    file: Annotated[Path, typer.Argument(help="A file or folder of logs.", readable=False)],
+    write: Annotated[
+        bool, typer.Option("--write", help="Set params.yaml to train on these logs.")
+    ] = False,
+    env: Annotated[
+        str | None, typer.Option(metavar="ID", help="The simulator, if there is one.")
+    ] = None,
+    max_steps: Annotated[int | None, typer.Option(help="The time limit of an episode.")] = None,
+    ends: Annotated[
+        str | None, typer.Option(help="What an unexplained end is: terminal or timeout.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", "-S", metavar="KEY=VALUE", help="Such as logs.columns.reward=profit."
+        ),
+    ] = None,
+) -> None:
+    """Show what each column of some logs is taken for, and what they hold."""
+    from reverie.logs.importing import import_logs
+    from reverie.logs.params import LogsParams
+    from reverie.runtime.settings import parse
+
+    if write and not PARAMS.exists():
+        raise ReverieError(
+            "There is no params.yaml here to write to. Run `reverie init DIR` first."
+        )
+    section = _current_section(file) | {"path": str(file)}
+    section |= {key: x for key, x in (("max_steps", max_steps), ("ends", ends)) if x is not None}
+    for setting in settings or ():
+        _assign(section, setting)
+    params: LogsParams = parse(LogsParams, section, "logs")
+    imported = import_logs(params, _simulator(env) if env else None)
+
+    episodes = imported.episodes
+    typer.echo(
+        f"{file}: {len(episodes):,} episodes, {episodes.transitions:,} steps, "
+        f"mean return {episodes.returns().mean():.6g}"
+    )
+    for line in imported.lines():
+        typer.echo(f"  {line}")
+    for warning in [*imported.warnings, *_git_warnings(file)]:
+        typer.echo(f"Warning: {warning}", err=True)
+    if write:
+        from reverie.cli.params_file import update
+
+        changes = {"collect.source": "logs", "env.id": env, **_settled(params, imported)}
+        for line in update(PARAMS, changes):
+            typer.echo(line)
+        typer.echo("params.yaml is set to these logs. Train on them with `dvc repro`.")
+
+
+def _current_section(file: Path) -> dict[str, Any]:
+    """The `logs` settings in params.yaml, unless they were made for other logs."""
+    params = _yaml(PARAMS.read_bytes(), str(PARAMS)) if PARAMS.exists() else None
+    section = params.get("logs") if isinstance(params, dict) else None
+    if not isinstance(section, dict):
+        return {}
+    current = Path(str(section.get("path"))).expanduser().resolve()
+    in_use = (params.get("collect") or {}).get("source") == "logs" if params else False
+    return {} if in_use and not file.resolve().is_relative_to(current) else section
+
+
+def _assign(section: dict[str, Any], setting: str) -> None:
+    key, equals, text = setting.partition("=")
+    if not equals:
+        raise ReverieError(f"--set {setting} needs a value, as in logs.columns.reward=profit.")
+    name, _, column = key.removeprefix("logs.").partition(".")
+    # As YAML, a bare comma is an error and nothing at all is null.
+    value = (
+        text if text in ("", ",") or text.startswith(("%", "*")) else _yaml(text, f"--set {key}")
+    )
+    if column and name == "columns":
+        section[name] = {**(section.get(name) or {}), column: value}
+    else:
+        section[key.removeprefix("logs.")] = value
+
+
+def _yaml(text: str | bytes, source: str) -> Any:
+    try:
+        return YAML(typ="safe").load(text)
+    except YAMLError as error:
+        raise ReverieError(f"{source} is not valid YAML: {error}") from None
+
+
+def _simulator(env: str) -> "Spec":
+    from reverie.envs.simulator import EnvParams, Simulator
+
+    return Simulator(EnvParams(id=env)).spec
+
+
+def _settled(params: "LogsParams", imported: "Imported") -> dict[str, Any]:
+    """Every `logs` key, so that none is left over from other logs."""
+    values = params.model_dump(mode="json")
+    # Queued experiments run in a copy that lacks ignored files, so only an absolute path holds.
+    values["path"] = str(Path(params.path).expanduser().absolute())
+    for role, given in values.pop("columns").items():
+        values[f"columns.{role}"] = imported.report.columns.get(role) if given is None else given
+    return {f"logs.{key}": value for key, value in values.items()}
+
+
+def _git_warnings(file: Path) -> list[str]:
+    # A folder such as data/logs may be tracked while everything put in it is ignored.
+    command = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "--"]
+    try:
+        listing = subprocess.run([*command, file.absolute()], capture_output=True, check=False)
+    except OSError:
+        return []
+    if all(line.endswith(b".gitignore") for line in listing.stdout.splitlines()):
+        return []
+    return [f"git does not ignore {file}. Keep logs out of git: move them to data/logs/."]
