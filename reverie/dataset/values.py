@@ -31,6 +31,8 @@ _WRITTEN_WITH = {
 }
 _WHOLE = re.compile(r"-?(0|[1-9]\d*)")
 _NUMERAL = re.compile(r"-?(0|[1-9]\d*)([.,]\d+)?([eE][-+]\d+)?")
+_BRACKETED = re.compile(r"(array|tensor)?[\[{(].*[\]})]", re.DOTALL)
+_BARE_LIST = re.compile(r"-?[\d.]++(e[-+]?\d+)?([ ,;|]++-?[\d.]++(e[-+]?\d+)?)+")
 _NUMPY_CALL = re.compile(r"\b(?:np\.\w+|array|tensor)(?=\()|,\s*dtype=[\w.]+")
 
 
@@ -90,6 +92,19 @@ def to_label(value: Any, decimal: str | None = None) -> Label | None:
     return text
 
 
+def is_packed(text: str) -> bool:
+    """Whether text prints a list or a map. "[EU] north", "(2.5)" and "1,234" do not."""
+    text = text.strip()
+    if decimal_marks(text.strip("()")) or not (
+        _BARE_LIST.fullmatch(text) or _BRACKETED.fullmatch(text)
+    ):
+        return False
+    try:
+        return "..." in text or isinstance(unpack(text), list | dict)
+    except ValueError:
+        return False
+
+
 def unpack(text: str) -> Any:
     """The list or map in a string, as JSON, Python or NumPy prints one. Nothing is executed."""
     try:
@@ -98,6 +113,8 @@ def unpack(text: str) -> Any:
         text = _NUMPY_CALL.sub("", text.strip())
     if "..." in text:
         raise ValueError("was shortened with ... when it was printed, so values are lost")
+    if _BARE_LIST.fullmatch(text):
+        text = f"[{text.replace('|', ';')}]"
     if not re.search("['\"]", text):
         if ";" in text:
             text = text.replace(",", ".").replace(";", ",")

@@ -54,7 +54,16 @@ def assemble(table: Table, simulator: Spec | None) -> Episodes:
 def _lay_out(table: Table, horizon: int | None) -> Layout:
     acted = table.actions.taken()
     if "closing" in table.columns:
-        acted &= ~table.columns["closing"]
+        closing = table.columns["closing"]
+        rewarded = closing & acted & (np.nan_to_num(table.columns["reward"]) != 0)
+        if rewarded.any() and not table.params.late_rewards:
+            name = table.roles.single["closing"]
+            table.report.unused["closing_row"] += int(rewarded.sum())
+            table.report.warnings.append(
+                f"{table.origins.place(rewarded.argmax(), name)}: this row is read as only a "
+                f"final observation, as in RLDS. If it is a step, set logs.columns.done: {name}."
+            )
+        acted &= ~closing
     groups = group_rows(table, acted)
     layout = Layout.of(groups, find_ends(table, groups, acted, horizon))
     if not len(layout.lengths):
@@ -113,7 +122,9 @@ def _gaps(table: Table, layout: Layout) -> np.ndarray | None:
         if "time" not in table.columns:
             raise ReverieError("logs.time_unit needs a timestamp. Set logs.columns.time.")
         clock = in_units(table.columns["time"], unit)
-    elif (clock := table.columns.get("step")) is None:
+    elif "step" in table.columns:
+        clock = table.columns["step"]
+    else:
         return None
     gaps = np.nan_to_num(np.diff(clock[layout.rows], append=0), nan=1).astype(np.float32)
     gaps[layout.ends[~layout.closed] - 1] = 1

@@ -11,6 +11,8 @@ from reverie.runtime.errors import ReverieError
 
 BATCH_BYTES = 4 * 2**20
 
+Row = int | np.integer
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -18,7 +20,7 @@ class Origin:
     rows: range | np.ndarray
     """Each row's number as an editor or spreadsheet shows it, counted from 1."""
 
-    def place(self, index: int, column: str | None = None) -> str:
+    def place(self, index: Row, column: str | None = None) -> str:
         return f"{self.file}, row {self.rows[index]}" + (f", column {column}" if column else "")
 
 
@@ -60,12 +62,13 @@ class Origins:
         self._origins.append(origin)
         self.count += len(origin.rows)
 
-    def place(self, index: int, column: str | None = None) -> str:
+    def place(self, index: Row, column: str | None = None) -> str:
+        index = int(index)
         for origin in self._origins:
             if index < len(origin.rows):
                 break
             index -= len(origin.rows)
         return origin.place(index, column)
 
-    def fault(self, index: int, column: str | None, problem: str) -> ReverieError:
+    def fault(self, index: Row, column: str | None, problem: str) -> ReverieError:
         return ReverieError(f"{self.place(index, column)}: {problem}")

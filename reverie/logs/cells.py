@@ -4,7 +4,9 @@ Clean columns are converted by Arrow. Any other goes through `dataset.values`, o
 at a time.
 """
 
+import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
@@ -13,18 +15,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reverie.dataset.spec import Label
-from reverie.dataset.values import NO_NUMBER, to_label, to_number, unpack
+from reverie.dataset.values import NO_NUMBER, is_packed, to_label, to_number, unpack
 from reverie.logs import limits
-from reverie.logs.batch import Origin
-from reverie.logs.nested import from_python, is_list, list_lengths, parse_json_cells
+from reverie.logs.batch import Origin, Row
+from reverie.logs.nested import from_python, is_binary, is_list, list_lengths, parse_json_cells
 from reverie.runtime.errors import ReverieError
 
 T = TypeVar("T")
 Path = tuple[int | str, ...]
 
-PACKED = r"^\s*(\[|\{\s*['\"}\d]|\([^()]*,\s|(array|tensor)\()"
+SAMPLE = 20
 # The base64 of an LZ4 frame, which is how RLlib packs a pickle, or of a pickle itself.
-PICKLED = r"^(BCJNG|gA[SW]V)[A-Za-z0-9+/=]{24,}$"
+PICKLED = re.compile(r"(BCJNG|gA[SW]V)[A-Za-z0-9+/=]{24,}")
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,9 @@ class Cells:
             array = array.dictionary_decode()
         if pa.types.is_large_string(array.type) or pa.types.is_string_view(array.type):
             array = array.cast(pa.string())
+        if is_binary(array):
+            with suppress(pa.ArrowException):
+                array = array.cast(pa.string())
         if pa.types.is_float16(array.type) or pa.types.is_decimal(array.type):
             array = array.cast(pa.float64())
         return cls(path, array, origin, decimal)
@@ -59,7 +64,7 @@ class Cells:
     def is_empty(self) -> bool:
         return self.array.null_count == len(self.array)
 
-    def fault(self, index: int, problem: str) -> ReverieError:
+    def fault(self, index: Row, problem: str) -> ReverieError:
         shown = repr(self.array[int(index)].as_py())
         shown = shown if len(shown) <= 60 else shown[:57] + "..."
         return ReverieError(f"{self.origin.place(index, self.name)}: {shown} {problem}")
@@ -102,7 +107,7 @@ class Cells:
     ) -> tuple[list[T], np.ndarray]:
         """`read` of each distinct value, and each row's index among them."""
         if pa.types.is_nested(self.array.type) and not self.is_empty:
-            raise self.fault(self._first(self.array.is_valid()), "should be a single value.")
+            raise self.fault(np.argmax(self.array.is_valid()), "should be a single value.")
         array = pa.nulls(len(self.array), pa.string()) if self.is_empty else self.array
         encoded = array.dictionary_encode(null_encoding="encode")
         codes = encoded.indices.to_numpy()
@@ -111,7 +116,7 @@ class Cells:
             try:
                 results.append(read(value))
             except ValueError as error:
-                raise self.fault(self._first(codes == code), f"{error}. {remedy}") from None
+                raise self.fault(np.argmax(codes == code), f"{error}. {remedy}") from None
         return results, codes
 
     def any_match(self, pattern: str) -> bool:
@@ -124,15 +129,17 @@ class Cells:
                 None if m is None else {str(k): v for k, v in m} for m in self.array.to_pylist()
             ]
             return replace(self, array=from_python(maps))
-        binary = pa.types.is_binary(self.array.type) or pa.types.is_large_binary(self.array.type)
-        sample = replace(self, array=self.array.drop_null()[:20]) if self.is_text else self
-        if (binary and not self.is_empty) or (self.is_text and sample.any_match(PICKLED)):
+        if self.is_empty or not (self.is_text or is_binary(self.array)):
+            return self
+        sample = self.array.drop_null()[:SAMPLE].to_pylist()
+        if not self.is_text or any(map(PICKLED.fullmatch, sample)):
             raise self.fault(
-                self._first(self.array.is_valid()),
+                np.argmax(self.array.is_valid()),
                 "is a pickle or other packed object, and opening one can run any code. Record "
-                "plain numbers instead: in RLlib, set output_compress_columns=[].",
+                "plain numbers (in RLlib, set output_compress_columns=[]), or use logs.ignore.",
             )
-        if not (self.is_text and sample.any_match(PACKED)):
+        sample = [text for text in sample if text.strip().lower() not in NO_NUMBER]
+        if 2 * sum(map(is_packed, sample)) <= len(sample):
             return self
         if (array := parse_json_cells(self.array)) is None:
             distinct, codes = self.distinct(_unpack_or_missing)
@@ -150,7 +157,10 @@ class Cells:
             width = int(np.bincount(lengths, minlength=2)[1:].argmax()) + 1 if lengths.any() else 0
             if (odd := (lengths != width) & (lengths > 0)).any():
                 count = lengths[odd.argmax()]
-                raise self.fault(odd.argmax(), f"has {count} values, but other rows have {width}.")
+                problem = (
+                    f"has {count} values, but other rows have {width}. Pad it, or use logs.ignore."
+                )
+                raise self.fault(odd.argmax(), problem)
             if width > limits.FEATURES:
                 raise self.fault(lengths.argmax(), f"is over the limit of {limits.FEATURES:,}.")
             items, starts = array.flatten(), np.cumsum(lengths) - lengths
@@ -166,17 +176,13 @@ class Cells:
         if array.null_count == len(array):
             array = pa.nulls(len(array), pa.list_(pa.null()))
         if not is_list(array):
-            raise self.fault(self._first(array.is_valid()), "should be a list.")
+            raise self.fault(np.argmax(array.is_valid()), "should be a list.")
         lengths = list_lengths(array)
         origin = Origin(self.origin.file, np.repeat(self.origin.rows, lengths))
         return self.of(self.path, array.flatten(), origin, self.decimal), lengths
 
     def _child(self, key: int | str, array: pa.Array) -> Self:
         return self.of((*self.path, key), array, self.origin, self.decimal)
-
-    @staticmethod
-    def _first(mask: Any) -> int:
-        return int(np.asarray(mask).argmax())
 
 
 def path_name(path: Path) -> str:

@@ -49,9 +49,10 @@ def read_delimited(source: Source, params: LogsParams) -> Iterator[Batch]:
     layout = _find_layout(first, source.name, params)
     lines = _lines(first)
     first = first[sum(len(line.encode()) for line in islice(lines, layout.header_lines)) :]
-    decimal = params.decimal or _find_decimal(first, layout, source.name, params)
+    decimal: str | None = params.decimal
     row = layout.header_row + 1
     for block in chain([first], blocks):
+        decimal = decimal or _find_decimal(block, layout, source.name, row, params)
         table = _parse_tidy(block, layout, decimal, params)
         if table is None:
             table = _parse_untidy(block, layout, source.name, row)
@@ -85,18 +86,22 @@ def _find_layout(block: bytes, file: str, params: LogsParams) -> Layout:
     return max(layouts, key=merit)
 
 
-def _find_decimal(block: bytes, layout: Layout, file: str, params: LogsParams) -> str | None:
-    """The mark that the first rows use. None if they use both, or neither."""
+def _find_decimal(
+    block: bytes, layout: Layout, file: str, first_row: int, params: LogsParams
+) -> str | None:
+    """The mark that a block's first rows use. None if they use both, or neither."""
     rows = csv.reader(_lines(block), delimiter=layout.delimiter, skipinitialspace=True)
     names = layout.names
     lists = {name for name in names if role_of(name, params) in ("legal", "next_legal")}
     cells = (
         (number, name, cell.strip())
-        for number, row in enumerate(rows, layout.header_row + 1)
+        for number, row in enumerate(rows, first_row)
         for name, cell in zip(names, row, strict=False)
     )
     marks, doubt = set(), None
     for number, name, cell in islice(cells, SAMPLE_CELLS):
+        if cell.isalnum():
+            continue
         if len(possible := decimal_marks(cell)) == 1 and name not in lists:
             marks.add(possible[0])
         elif layout.delimiter == ";" and TWO_WAYS.fullmatch(cell):

@@ -34,7 +34,7 @@ def find_ends(table: Table, groups: Groups, acted: np.ndarray, limit: int | None
             f"is empty, so the step is not used ({pending.sum():,} in all). If it means 0, write 0."
         )
 
-    flags = {
+    flags: dict[str, np.ndarray] = {
         role: table.columns[role][last] | table.columns[role][last_action]
         for role in ("terminated", "truncated", "done")
         if role in table.columns
@@ -50,9 +50,9 @@ def find_ends(table: Table, groups: Groups, acted: np.ndarray, limit: int | None
         )
     if not table.params.late_rewards:
         terminated = terminated & ~pending
-    if limit and steps.max() > limit:
+    if limit and (longest := (steps - unrewarded).max()) > limit:
         table.report.warnings.append(
-            f"An episode has {steps.max():,} steps, more than the time limit of {limit:,}. "
+            f"An episode has {longest:,} steps, more than the time limit of {limit:,}. "
             "Check logs.max_steps."
         )
     return Ends(closing | unrewarded, terminated)

@@ -13,7 +13,7 @@ from reverie.dataset.spec import Label
 from reverie.dataset.values import FLAGS, NO_NUMBER, to_number
 from reverie.logs import limits
 from reverie.logs.cells import Cells, Path, path_name
-from reverie.logs.names import matching
+from reverie.logs.names import fits
 from reverie.logs.params import LogsParams
 from reverie.logs.series import Matrix
 from reverie.runtime.errors import ReverieError
@@ -100,11 +100,15 @@ class FeatureLog:
 
     def _declared(self, cells: Cells) -> Literal["numbers", "labels", "in logs.ignore"] | None:
         names = [path_name(cells.path[:depth]) for depth in range(1, len(cells.path) + 1)]
-        if len(names) > 1 and matching(self._params.ignore, names):
+
+        def among(patterns: tuple[str, ...]) -> bool:
+            return any(fits(patterns, name) for name in names)
+
+        if among(self._params.ignore):
             return "in logs.ignore"
-        if matching(self._params.categorical, names):
+        if among(self._params.categorical):
             return "labels"
-        return "numbers" if matching(self._params.numeric, names) else None
+        return "numbers" if among(self._params.numeric) else None
 
     def _read(self, cells: Cells, leaf: Leaf, counted: bool) -> np.ndarray:
         if leaf.holds == "numbers":
@@ -116,7 +120,7 @@ class FeatureLog:
         else:
             values = self._coded(cells, leaf, counted)
         if counted:
-            leaf.present += len(values) - np.count_nonzero(np.isnan(values))
+            leaf.present += len(values) - int(np.count_nonzero(np.isnan(values)))
         return values
 
     def _coded(self, cells: Cells, leaf: Leaf, counted: bool) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Any log file as batches. A file's first bytes say what it is, whatever it is called."""
 
+import csv
 import lzma
 import re
 import zipfile
@@ -32,6 +33,7 @@ DAMAGE = (
     KeyError,
     ValueError,
     RecursionError,
+    csv.Error,
     pa.ArrowException,
     zipfile.BadZipFile,
     zlib.error,

@@ -55,6 +55,11 @@ def _by_id(table: Table, acted: np.ndarray) -> Groups:
         episode, ids = np.argsort(by_id)[episode], ids[by_id]
         rows = np.lexsort((~acted, clock, episode))
         same = np.diff(episode[rows]) == 0
+        if role == "time" and (tied := same & (np.diff(clock[rows]) == 0)).any():
+            table.report.warnings.append(
+                f"{table.origins.place(rows[tied.argmax()], table.roles.get(role))}: the rows are "
+                "out of order, and two steps share this time. Name a step in logs.columns.step."
+            )
     if role == "step":
         _refuse_repeats(table, rows, same & (np.diff(table.columns["step"][rows]) == 0))
 
@@ -84,10 +89,9 @@ def _by_marks(table: Table, acted: np.ndarray) -> Groups:
     flagged = {"terminated", "truncated", "done", "start", "closing"} & columns.keys()
     if not flagged and "next_legal" in columns:
         last |= table.legal.allows_nothing()[columns["next_legal"][rows]]
-    if not acted[rows[-1]]:
-        last |= (
-            ~acted & (np.nan_to_num(columns["reward"]) == 0) | ~acted & table.params.late_rewards
-        )[rows]
+    if not acted[rows[-1]]:  # The log ends with a state-only row, so such rows close episodes.
+        unrewarded = (np.nan_to_num(columns["reward"]) == 0) | table.params.late_rewards
+        last |= (~acted & unrewarded)[rows]
     if not (flagged or last.any()):
         table.report.notes.append("With no episode ids or end marks, each row is one decision.")
         return Groups(rows, np.ones_like(rows), np.arange(len(rows)), decisions=True)
@@ -97,7 +101,8 @@ def _by_marks(table: Table, acted: np.ndarray) -> Groups:
         raise table.fault(
             rows[back.argmax() + 1],
             "time",
-            "time runs backwards within an episode. Sort the rows, or set logs.columns.episode.",
+            "time runs backwards within an episode. Sort the rows, set logs.columns.episode, or "
+            "set logs.columns.time to ''.",
         )
     firsts = np.flatnonzero(np.append(True, last[:-1]))
     return Groups(rows, np.diff(firsts, append=len(rows)), np.arange(len(firsts)))

@@ -81,6 +81,8 @@ def encode_features(
             )
     if simulator and len(simulator.features) == len(kept):
         kept = _as_in_simulator(kept, simulator.features)
+    if columns and not kept:
+        report.warnings.append(f"No feature is left of {listed(columns)}: only history is seen.")
     _tell(kept, report)
     return Encoding(kept)
 

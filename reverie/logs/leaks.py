@@ -37,7 +37,7 @@ def _fixed_by(target: np.ndarray, values: np.ndarray) -> bool:
     distinct, first, group = np.unique(target, return_index=True, return_inverse=True)
     if len(distinct) > max(FEW_VALUES, len(target) / 10) or 3 * len(distinct) > len(target):
         return False
-    values = np.nan_to_num(values, nan=np.finfo(np.float32).min)
+    values = np.nan_to_num(values, nan=-1e38)
     varies = (values != np.median(values)).sum() >= 5
     return bool(varies and (values == values[first][group]).all())
 

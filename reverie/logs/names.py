@@ -1,9 +1,8 @@
 """The names that people and tools give their columns."""
 
 import re
-from collections.abc import Iterable
-from fnmatch import fnmatchcase
-from functools import cache
+from collections.abc import Collection, Iterable
+from functools import lru_cache
 
 from reverie.dataset.values import name_key
 from reverie.logs.params import ColumnsParams, LogsParams
@@ -40,6 +39,7 @@ _USUAL = {
 _DOUBTFUL = {
     "episode": "user_id customer_id patient_id player_id game_id run_id user customer patient",
     "step": "t day period round turn week tick",
+    "time": "time t",
     "action": "a",
     "reward": "r",
 }
@@ -66,28 +66,38 @@ NEVER_FEATURES = {
 }
 
 
-@cache
+@lru_cache(maxsize=2**15)
 def squeezed(name: str) -> str:
     return name_key(name).replace("_", "")
 
 
-def matching(patterns: Iterable[str], names: Iterable[str]) -> list[str]:
+def matching(patterns: Iterable[str], names: Collection[str]) -> list[str]:
     """The names that the patterns stand for, in the patterns' order. An exact name comes first."""
-    names, found = list(names), []
+    found: list[str] = []
     for pattern in patterns:
-        key = name_key(pattern)
-        wild = key.replace("[", "[[]")  # Brackets are part of names such as obs[0].
-        found += (
-            [pattern] if pattern in names else [n for n in names if fnmatchcase(name_key(n), wild)]
-        )
+        found += [pattern] if pattern in names else (n for n in names if fits((pattern,), n))
     return list(dict.fromkeys(found))
+
+
+def fits(patterns: tuple[str, ...], name: str) -> bool:
+    return bool(patterns and _compiled(patterns).match(name_key(name)))
 
 
 def role_of(name: str, params: LogsParams) -> str | None:
     """The role that a column may have, by its name alone."""
-    for role in ColumnsParams.model_fields:
-        given = getattr(params.columns, role)
-        if given and matching([given] if isinstance(given, str) else given, [name]):
+    return _role_of(name, params.columns)
+
+
+def holds_labels(name: str, params: LogsParams) -> bool:
+    """Whether a column's exact spelling may matter, so that a parser must leave it as text."""
+    roles = ("episode", "action", "legal", "next_legal", "policy_id")
+    return role_of(name, params) in roles or fits(params.categorical, name)
+
+
+@lru_cache(maxsize=2**15)  # Asked of every column of every batch.
+def _role_of(name: str, columns: ColumnsParams) -> str | None:
+    for role, given in columns:
+        if given and fits((given,) if isinstance(given, str) else given, name):
             return role
     for table in (USUAL, DOUBTFUL):
         for role, names in table.items():
@@ -96,7 +106,8 @@ def role_of(name: str, params: LogsParams) -> str | None:
     return None
 
 
-def holds_labels(name: str, params: LogsParams) -> bool:
-    """Whether a column's exact spelling may matter, so that a parser must leave it as text."""
-    roles = ("episode", "action", "legal", "next_legal", "policy_id")
-    return role_of(name, params) in roles or bool(matching(params.categorical, [name]))
+@lru_cache
+def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    """Only * is special: brackets are part of names such as obs[0]."""
+    parts = (".*".join(map(re.escape, name_key(pattern).split("*"))) for pattern in patterns)
+    return re.compile(f"(?:{'|'.join(parts)})$", re.DOTALL)

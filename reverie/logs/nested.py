@@ -15,6 +15,14 @@ def is_list(array: pa.Array) -> bool:
     return isinstance(array.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
+def is_binary(array: pa.Array) -> bool:
+    return (
+        pa.types.is_binary(array.type)
+        or pa.types.is_large_binary(array.type)
+        or pa.types.is_fixed_size_binary(array.type)
+    )
+
+
 def list_lengths(array: pa.Array) -> np.ndarray:
     return pc.list_value_length(array).fill_null(0).to_numpy()
 
@@ -68,5 +76,4 @@ def from_numpy(values: np.ndarray | Mapping[str, Any]) -> pa.Array:
         rows, width, *rest = values.shape
         items = from_numpy(values.reshape(rows * width, *rest))
         return pa.ListArray.from_arrays(np.arange(rows + 1, dtype=np.int32) * width, items)
-    array = pa.array(values.astype(values.dtype.newbyteorder("="), copy=False))
-    return array.cast(pa.string()) if pa.types.is_binary(array.type) else array
+    return pa.array(values.astype(values.dtype.newbyteorder("="), copy=False))

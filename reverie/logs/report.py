@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 UNUSED = {
+    "closing_row": "an action and a reward on a row that is marked as closing",
     "no_action": "no action, and no step before them",
     "no_reward": "the last action of an episode, with no reward logged for it",
 }

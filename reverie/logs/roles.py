@@ -1,7 +1,7 @@
 """Which column is which: as the settings say, or else by its usual name."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ from reverie.logs.files import natural
 from reverie.logs.names import matching, squeezed
 from reverie.logs.params import LogsParams
 from reverie.logs.report import Report, listed
+from reverie.logs.times import EARLIEST_DATE
 from reverie.runtime.errors import ReverieError, suggestion
 
 FLAGS = ("terminated", "truncated", "done", "start", "closing")
@@ -69,7 +70,7 @@ def recognise(sample: Mapping[str, Cells], file: str, params: LogsParams, report
 
     observation = [n for n in chosen.pop("observation", ()) if n in free or n in outright]
     if given.observation is None:
-        observation = _features(free, report)
+        observation = _features(free, [role for role in usual.USUAL if chosen.get(role)], report)
     following = _pair(observation, chosen.pop("next_observation", None), free, file)
     action = chosen.pop("action")
     single = {role: chosen[role][0] for role in usual.USUAL if chosen.get(role)}
@@ -90,50 +91,52 @@ def _recognise_usual(
 ) -> None:
     """Move columns from `free` to the roles that `chosen` leaves open."""
 
-    def take(role: str, spellings: list[str], doubtful: bool = False) -> None:
-        found = [name for spelling in spellings for name in free if squeezed(name) == spelling]
-        for name in found:
-            if role in chosen or not _could_be(role, free[name]):
-                continue
-            episode = sample[chosen["episode"][0]] if chosen.get("episode") else None
-            if not (doubtful and role == "step") or _counts_steps(free[name], episode):
-                chosen[role] = [name]
-                del free[name]
+    def take(role: str, spellings: list[str], fits: Callable[[str, Cells], bool]) -> None:
+        found = (name for spelling in spellings for name in free if squeezed(name) == spelling)
+        if role not in chosen and (name := next((n for n in found if fits(role, free[n])), None)):
+            chosen[role] = [free.pop(name).name]
+
+    def values_agree(role: str, cells: Cells) -> bool:
+        if role == "episode":  # In a table of single decisions, a user's id is only a feature.
+            return any(chosen.get(mark) for mark in ("step", *FLAGS))
+        if role in ("step", "time"):
+            episode = None if chosen.get("step") else chosen.get("episode")
+            return bool(episode and _orders(cells, sample[episode[0]], whole=role == "step"))
+        return True
 
     for role, spellings in usual.USUAL.items():
-        take(role, spellings)
+        take(role, spellings, _could_be)
     parts = [name for name in free if usual.ACTION_PART.fullmatch(name_key(name))]
     if parts and "action" not in chosen:
         chosen["action"] = _in_numbered_order([free.pop(name).name for name in parts])
     for role, spellings in usual.DOUBTFUL.items():
-        # In a table of single decisions, a user's id is only a feature.
-        if role != "episode" or any(chosen.get(mark) for mark in ("step", *FLAGS)):
-            take(role, spellings, doubtful=True)
+        take(role, spellings, values_agree)
 
 
 def _could_be(role: str, cells: Cells) -> bool:
-    """A `time` of "morning" and a `timeout` of 30 are features."""
-    if role == "time" and cells.is_text:
-        return cells.any_match(r"\d")
-    if role == "truncated" and (numbers := cells.plain_numbers()) is not None:
-        return not (numbers > 1).any()
-    return True
+    """A `time` of "morning" or of 14, and a `timeout` of 30, are features."""
+    if role not in ("time", "truncated"):
+        return True
+    numbers = cells.plain_numbers()
+    if role == "truncated":
+        return numbers is None or not (numbers > 1).any()
+    if numbers is not None and squeezed(cells.name) == "time":
+        return bool((numbers > EARLIEST_DATE).any())
+    return not cells.is_text or cells.any_match(r"\d")
 
 
-def _counts_steps(cells: Cells, episode: Cells | None) -> bool:
+def _orders(cells: Cells, episode: Cells, whole: bool) -> bool:
     """Whether a column holds numbers that never repeat within an episode."""
-    if episode is None or len(episode.array) != len(cells.array):
-        return False
     try:
-        numbers = cells.numbers()
-        pairs = episode.distinct(id)[1] + 1j * numbers
+        numbers, codes = cells.numbers(), episode.distinct(repr)[1]
     except ReverieError:
         return False
-    whole = not np.nan_to_num(numbers % 1).any()
-    return whole and len(np.unique(pairs, equal_nan=False)) == len(pairs)
+    if len(numbers) != len(codes) or cells.is_empty or (whole and (numbers % 1 > 0).any()):
+        return False
+    return len(np.unique(codes + 1j * numbers, equal_nan=False)) == len(numbers)
 
 
-def _features(free: Mapping[str, Cells], report: Report) -> list[str]:
+def _features(free: Mapping[str, Cells], filled: list[str], report: Report) -> list[str]:
     """The columns that call themselves the observation, or else all that could be features."""
     keys = {name: name_key(name) for name in free}
     present = set(keys.values())
@@ -141,7 +144,7 @@ def _features(free: Mapping[str, Cells], report: Report) -> list[str]:
         following = usual.NEXT.fullmatch(key)
         if following and (following[1] or following[2]) in present:
             report.left_out[name] = "known only after the action"
-        elif any(squeezed(name) in usual.USUAL[r] for r in usual.USUAL if _could_be(r, free[name])):
+        elif any(squeezed(name) in usual.USUAL[r] and _could_be(r, free[name]) for r in filled):
             report.left_out[name] = "another column has its role"
         for reason, pattern in usual.NEVER_FEATURES.items():
             if pattern.fullmatch(key):

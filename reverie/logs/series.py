@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from reverie.dataset.columns import Column, join
 from reverie.logs.cells import Cells
+from reverie.logs.nested import is_binary
 
 
 class Matrix:
@@ -17,7 +18,7 @@ class Matrix:
         self._shapes: list[tuple[int, int]] = []
 
     def add(self, columns: dict[int, np.ndarray], rows: int) -> None:
-        block = np.empty((max(columns, default=-1) + 1, rows), self._dtype)
+        block: np.ndarray = np.empty((max(columns, default=-1) + 1, rows), self._dtype)
         for index in range(len(block)):
             block[index] = columns.get(index, np.nan)
         self._values.append(block.T.ravel())
@@ -49,6 +50,9 @@ class Ids:
         if pa.types.is_nested(cells.array.type):
             cells = next(cells.leaves(), cells)
         array = cells.array
+        if is_binary(array):
+            distinct, codes = cells.distinct(lambda name: name and name.hex())
+            array = pa.array(distinct, pa.string()).take(codes)
         if pa.types.is_floating(array.type) and not (cells.numbers() % 1 != 0).any():
             array = array.cast(pa.int64(), safe=False)
         encoded = array.cast(pa.string()).dictionary_encode(null_encoding="encode")

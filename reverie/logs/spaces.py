@@ -35,8 +35,11 @@ class Steps:
 
     def all(self, test: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """bool [steps]: whether every value of each action passes."""
-        numbers = self.logged.numbers
-        return in_chunks(lambda part: test(numbers[self.rows[part]]).all(axis=1), len(self.rows))
+
+        def passed(part: slice) -> np.ndarray:
+            return np.logical_and.reduce(test(self.logged.numbers[self.rows[part]]), axis=1)
+
+        return in_chunks(passed, len(self.rows))
 
     def refuse(self, where: np.ndarray, problem: str) -> None:
         if where.any():

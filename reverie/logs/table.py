@@ -13,7 +13,7 @@ from reverie.dataset.columns import Column
 from reverie.dataset.spec import ContinuousActions, Spec
 from reverie.dataset.values import name_key
 from reverie.logs.actions import ActionLog, LoggedActions
-from reverie.logs.batch import Batch, Origins
+from reverie.logs.batch import Batch, Origins, Row
 from reverie.logs.candidates import CandidateLog, Candidates
 from reverie.logs.cells import Cells
 from reverie.logs.features import FeatureLog
@@ -53,7 +53,7 @@ class Table:
     def __len__(self) -> int:
         return self.origins.count
 
-    def fault(self, row: int, role: str, problem: str) -> ReverieError:
+    def fault(self, row: Row, role: str, problem: str) -> ReverieError:
         return self.origins.fault(row, self.roles.get(role) or self.actions.column, problem)
 
 
@@ -132,7 +132,10 @@ class _Reader:
         for name in roles.outcomes:
             self._outcomes[name].append(column(name).numbers())
         for role, name in roles.single.items():
-            self._add(role, column(name))
+            try:
+                self._add(role, column(name))
+            except pa.ArrowException:
+                raise column(name).fault(0, f"is of a type that cannot be the {role}.") from None
 
     def _add(self, role: str, cells: Cells) -> None:
         remedy = f"Correct it, or set logs.columns.{role} to another column."

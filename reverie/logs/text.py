@@ -1,7 +1,6 @@
 """A text file of any usual encoding, as UTF-8 blocks of whole lines."""
 
 import codecs
-import io
 from collections.abc import Iterator
 from typing import IO
 
@@ -37,10 +36,8 @@ def wide_encoding(head: bytes) -> str | None:
 
 
 def _pieces(stream: IO[bytes], encoding: str | None) -> Iterator[bytes]:
-    if encoding is None:
-        return iter(lambda: stream.read(batch.BATCH_BYTES), b"")
-    text = io.TextIOWrapper(stream, encoding, newline="")
-    return iter(lambda: text.read(batch.BATCH_BYTES).encode(), b"")
+    pieces = iter(lambda: stream.read(batch.BATCH_BYTES), b"")
+    return map(str.encode, codecs.iterdecode(pieces, encoding)) if encoding else pieces
 
 
 def _whole_lines(pieces: Iterator[bytes], name: str, quoted: bool) -> Iterator[bytes]:

@@ -17,12 +17,10 @@ EARLIEST_DATE = 1e8
 """Seconds since 1970. A smaller number is taken to count the user's own units."""
 
 DATES = [
-    *(mark.join(order) for mark in "/.-" for order in (("%Y", "%m", "%d"),)),
     *(
-        f"{a}{mark}{b}{mark}{year}"
-        for year in ("%y", "%Y")
+        order.replace("/", mark)
+        for order in ("%d/%m/%y", "%m/%d/%y", "%d/%m/%Y", "%m/%d/%Y", "%Y/%m/%d")
         for mark in "/.-"
-        for a, b in (("%d", "%m"), ("%m", "%d"))
     ),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%Y-%m", ""),
 ]

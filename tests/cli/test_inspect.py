@@ -1,0 +1,83 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from reverie.cli.inspect import inspect
+from reverie.logs.importing import import_logs
+from reverie.logs.params import LogsParams
+from reverie.runtime.errors import ReverieError
+
+LOGS = "episode,price,action,profit\n0,2.5,wait,1\n0,3.5,order,2\n1,1.5,wait,5\n"
+SETTINGS = ["logs.columns.reward=profit"]
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    defaults = {
+        "env": {"id": "Acrobot-v1"},
+        "collect": {"source": "random"},
+        "logs": LogsParams().model_dump(mode="json"),
+    }
+    YAML().dump(defaults, Path("params.yaml"))
+    Path("shop.csv").write_text(LOGS)
+    return tmp_path
+
+
+def written():
+    return YAML(typ="safe").load(Path("params.yaml"))
+
+
+def test_it_shows_the_columns_and_changes_nothing(workspace, capsys):
+    before = written()
+    inspect(Path("shop.csv"), max_steps=2, settings=SETTINGS)
+    shown = " ".join(capsys.readouterr().out.split())
+    assert "2 episodes, 3 steps, mean return 4" in shown
+    assert "reward profit" in shown
+    assert "1 true ends, 1 cut short" in shown
+    assert written() == before
+
+
+def test_it_shows_the_columns_even_when_it_must_ask_about_ends(workspace):
+    with pytest.raises(ReverieError, match=r"(?s)logs\.max_steps.*observation +price"):
+        inspect(Path("shop.csv"), settings=SETTINGS)
+
+
+def test_what_it_writes_imports_the_same_logs_from_anywhere(workspace, monkeypatch):
+    inspect(Path("shop.csv"), write=True, ends="terminal", settings=SETTINGS)
+    params = written()
+    assert (params["collect"]["source"], params["env"]["id"]) == ("logs", None)
+    assert params["logs"]["columns"]["observation"] == ["price"]
+    monkeypatch.chdir(workspace.parent)
+    assert import_logs(LogsParams(**params["logs"])).episodes.returns().tolist() == [3, 5]
+
+
+def test_settings_carry_over_for_the_same_logs_but_not_for_others(workspace):
+    inspect(Path("shop.csv"), write=True, ends="terminal", settings=SETTINGS)
+    inspect(Path("shop.csv"), write=True, max_steps=2)
+    assert written()["logs"]["columns"]["reward"] == "profit"
+    Path("other.csv").write_text("x,action,reward\n1,a,1\n2,b,0\n")
+    inspect(Path("other.csv"), write=True)
+    assert written()["logs"]["columns"]["reward"] == "reward"
+    assert written()["logs"]["max_steps"] is None
+
+
+def test_a_named_simulator_gives_the_time_limit(workspace):
+    Path("cart.csv").write_text('episode,obs,action,reward\n0,"[1, 2, 3, 4]",0,1\n0,,1,1\n')
+    inspect(Path("cart.csv"), write=True, env="CartPole-v1")
+    assert written()["env"]["id"] == "CartPole-v1"
+
+
+def test_logs_that_git_would_track_are_warned_of(workspace, capsys):
+    subprocess.run(["git", "init", "-q"], check=True)
+    for ignored, warned in (("", True), ("*.csv", False)):
+        Path(".gitignore").write_text(ignored)
+        inspect(Path("shop.csv"), ends="terminal", settings=SETTINGS)
+        assert ("git does not ignore" in capsys.readouterr().err) == warned
+
+
+def test_a_mistyped_setting_is_named(workspace):
+    with pytest.raises(ReverieError, match="Did you mean reward"):
+        inspect(Path("shop.csv"), settings=["logs.columns.rewad=profit"])
