@@ -1,0 +1,149 @@
+# Each stage lists the params that it reads and the code that it imports; a test holds it to that.
+stages:
+  collect:
+    cmd: python -m stages.collect
+    params: [seed, env, observe, collect, logs]
+    deps:
+      - ${logs.path}
+      - stages/collect.py
+      - stages/stage.py
+      - reverie/__init__.py
+      - reverie/dataset
+      - reverie/envs
+      - reverie/logs
+      - reverie/runtime
+    outs: [data/collect]
+    metrics:
+      - metrics/collect.json: {cache: false}
+
+  world_model:
+    cmd: python -m stages.world_model
+    params: [seed, device, memory, history, world_model]
+    deps:
+      - data/collect
+      - stages/world_model.py
+      - stages/stage.py
+      - reverie/dataset
+      - reverie/memory
+      - reverie/nets
+      - reverie/runtime
+    outs: [data/world_model]
+    metrics:
+      - metrics/world_model.json: {cache: false}
+    plots:
+      - metrics/world_model: {cache: false, x: update, y: observation}
+
+  embed:
+    cmd: python -m stages.embed
+    params: [seed, memory, history]
+    deps:
+      - data/collect
+      - data/world_model
+      - stages/embed.py
+      - stages/stage.py
+      - reverie/dataset
+      - reverie/memory
+      - reverie/nets
+      - reverie/runtime
+    outs: [data/embed]
+    metrics:
+      - metrics/embed.json: {cache: false}
+
+  imitator:
+    cmd: python -m stages.imitator
+    params: [seed, imitator]
+    deps:
+      - data/embed
+      - stages/imitator.py
+      - stages/stage.py
+      - reverie/dataset
+      - reverie/imitator
+      - reverie/runtime
+    outs: [data/imitator]
+    metrics:
+      - metrics/imitator.json: {cache: false}
+
+  train:
+    cmd: python -m stages.train
+    params: [seed, device, env, algo, train, evaluate.gamma]
+    deps:
+      - data/collect
+      - data/world_model
+      - data/embed
+      - data/imitator
+      - stages/train.py
+      - stages/inputs.py
+      - stages/stage.py
+      - reverie/agent.py
+      - reverie/algos
+      - reverie/dataset
+      - reverie/envs
+      - reverie/evaluation
+      - reverie/imitator
+      - reverie/memory
+      - reverie/nets
+      - reverie/runtime
+      - reverie/training
+    outs: [data/train]
+    metrics:
+      - metrics/train.json: {cache: false}
+    plots:
+      - metrics/train/curves.csv: {cache: false, x: epoch, y: td_loss, title: TD loss}
+      - metrics/train/candidates.csv:
+          {cache: false, template: bar_horizontal, x: score, y: candidate, title: Candidates}
+
+  evaluate:
+    cmd: python -m stages.evaluate
+    params: [seed, env, evaluate]
+    deps:
+      - ${evaluate.baseline}
+      - data/collect
+      - data/world_model
+      - data/embed
+      - data/imitator
+      - data/train
+      - stages/evaluate.py
+      - stages/inputs.py
+      - stages/stage.py
+      - reverie/agent.py
+      - reverie/policy.py
+      - reverie/algos
+      - reverie/dataset
+      - reverie/envs
+      - reverie/evaluation
+      - reverie/imitator
+      - reverie/memory
+      - reverie/nets
+      - reverie/runtime
+    outs: [data/evaluate, data/policy]
+    metrics:
+      - metrics/evaluate.json: {cache: false}
+    plots:
+      - metrics/evaluate/estimators.csv:
+          {cache: false, template: bar_horizontal, x: value, y: estimator, title: Estimates}
+
+plots:
+  - Validation return:
+      x: epoch
+      y:
+        metrics/train/curves.csv: [validation_return, worst_validation_return]
+  - Held-out values:
+      x: epoch
+      y:
+        metrics/train/curves.csv: [mean_value, initial_value]
+  - Held-out TD error:
+      x: epoch
+      y:
+        metrics/train/curves.csv: td_error
+  - Discounted advantage:
+      x: epoch
+      y:
+        metrics/train/curves.csv: discounted_advantage
+  - Agreement with the logs:
+      x: epoch
+      y:
+        metrics/train/curves.csv: agreement
+  - World model losses:
+      x: update
+      y:
+        metrics/world_model/losses.csv: [reward, termination]

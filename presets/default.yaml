@@ -1,0 +1,3 @@
+# Task: CartPole without velocities, from random play.
+collect:
+  source: random

@@ -1,19 +1,23 @@
 """Reverie turns logged decisions into a policy with memory.
 
-Exports are lazy, so that a stage imports, and is cached on, only the code that it uses.
+Exports are lazy and tasks are registered by name, so that a stage imports, and is cached on, only
+the code that it uses.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gymnasium import register
+
 if TYPE_CHECKING:
     from reverie.memory.wrapper import WithMemory
-    from reverie.policy import Policy
+    from reverie.policy import EpisodeMemory, Policy
     from reverie.runtime.errors import ReverieError
 
-__all__ = ["Policy", "ReverieError", "WithMemory"]
+__all__ = ["EpisodeMemory", "Policy", "ReverieError", "WithMemory"]
 
 _MODULES = {
+    "EpisodeMemory": "reverie.policy",
     "Policy": "reverie.policy",
     "ReverieError": "reverie.runtime.errors",
     "WithMemory": "reverie.memory.wrapper",
@@ -24,3 +28,17 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'reverie' has no attribute {name!r}")
     return getattr(import_module(_MODULES[name]), name)
+
+
+_TASKS = "reverie.envs.tasks"
+register(
+    "reverie/BlindCartPole-v1",
+    f"{_TASKS}.blind_cartpole:BlindCartPole",
+    vector_entry_point=f"{_TASKS}.blind_cartpole:BlindCartPoles",
+    max_episode_steps=500,
+    reward_threshold=475,
+)
+register("reverie/StringGame-v0", f"{_TASKS}.string_game:StringGame", max_episode_steps=6)
+register("reverie/PocMan-v0", f"{_TASKS}.pocman:PocMan", max_episode_steps=200)
+register("reverie/JoinOrder-v0", f"{_TASKS}.join_order:JoinOrder")
+register("reverie/Shop-v0", f"{_TASKS}.shop:Shop", max_episode_steps=28)

@@ -1,0 +1,12 @@
+"""The DVC stages. Each reads its params, calls the library, and writes its outputs."""
+
+import sys
+from importlib.util import find_spec
+
+if missing := [
+    name for name in ("gymnasium", "pydantic", "pyarrow", "ruamel") if not find_spec(name)
+]:
+    sys.exit(
+        f"{sys.executable} has no {missing[0]}, so it is not Reverie's Python. "
+        "Activate the environment first (source .venv/bin/activate), or use `make run`."
+    )

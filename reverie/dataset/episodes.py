@@ -116,21 +116,27 @@ class Episodes:
         weighted = reward if gamma == 1 else reward * gamma ** self.step_numbers()
         return np.add.reduceat(weighted, self.starts)
 
-    def take(self, episodes: np.ndarray) -> Self:
-        """A copy that holds these episodes, in this order."""
+    def positions(self, episodes: np.ndarray) -> np.ndarray:
         sizes = self.lengths[episodes] + 1
         shift = self.starts[episodes] - (np.cumsum(sizes) - sizes)
-        positions = np.arange(sizes.sum()) + np.repeat(shift, sizes)
+        return np.arange(sizes.sum()) + np.repeat(shift, sizes)
+
+    def take(self, episodes: np.ndarray) -> Self:
+        """A copy that holds these episodes, in this order."""
+        positions = self.positions(episodes)
         return self._map(
             lambda column: column[episodes],
             lambda column: in_chunks(lambda rows: column[positions[rows]], len(positions)),
         )
 
-    def sample(self, part: Part, steps: int, rng: np.random.Generator) -> Self:
+    def draw(self, part: Part, steps: int, rng: np.random.Generator) -> np.ndarray:
         """A part's episodes; if it has more than `steps` steps, about that many drawn from it."""
         drawn = rng.permutation(self.members(part))
         enough = np.searchsorted(np.cumsum(self.lengths[drawn]), steps) + 1
-        return self.take(np.sort(drawn[:enough]))
+        return np.sort(drawn[:enough])
+
+    def sample(self, part: Part, steps: int, rng: np.random.Generator) -> Self:
+        return self.take(self.draw(part, steps, rng))
 
     def chunks(self, positions: int = CHUNK_ROWS) -> Iterator[Self]:
         """Views of consecutive whole episodes, about `positions` long."""

@@ -68,9 +68,6 @@ class ParametricActions(Frozen):
     def label(self, action: int) -> int:
         return int(action)
 
-    def index(self, label: Any) -> int:
-        return int(label)
-
 
 class ContinuousActions(Frozen):
     """A vector within bounds. Tables hold the user's units, and learners see [-1, 1]."""

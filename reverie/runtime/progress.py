@@ -11,8 +11,11 @@ PLAIN_LINES = 4
 
 
 @contextmanager
-def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function to call with each amount of work done. Silent above level INFO."""
+def progress(label: str, total: int, plain: bool = True) -> Iterator[Callable[[float], None]]:
+    """Yield a function to call with each amount of work done. Silent above level INFO.
+
+    Work that logs lines of its own passes `plain=False`, to have the bar alone.
+    """
     if log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
         from rich.console import Console
         from rich.progress import Progress
@@ -22,12 +25,12 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
             yield lambda amount: bar.advance(task, amount)
         return
 
-    done = 0
+    done = 0.0
 
-    def advance(amount: int) -> None:
+    def advance(amount: float) -> None:
         nonlocal done
         before, done = done, min(done + amount, total)
-        if done * PLAIN_LINES // total > before * PLAIN_LINES // total:
-            log.info("%s: %s of %s", label, f"{done:,}", f"{total:,}")
+        if plain and done * PLAIN_LINES // total > before * PLAIN_LINES // total:
+            log.info("%s: %s of %s", label, f"{done:,.0f}", f"{total:,}")
 
     yield advance

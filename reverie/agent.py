@@ -1,0 +1,156 @@
+"""A memory, an imitator and a population of learners, acting together."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reverie.algos.learner import Learner
+from reverie.algos.settings import ActingSettings
+from reverie.dataset.spec import ContinuousActions, Spec
+from reverie.envs.rollout import Actor, Choice, Situation
+from reverie.imitator.forest import Forest, softmax
+from reverie.imitator.mask import allowed
+from reverie.memory.memories import Memory
+
+
+@dataclass(frozen=True, eq=False)
+class Agent:
+    """Its methods take rows in equal blocks, one block for each member of the learner."""
+
+    memory: Memory
+    imitator: Forest | None
+    learner: Learner
+
+    @property
+    def spec(self) -> Spec:
+        return self.memory.encoder.spec
+
+    @property
+    def members(self) -> int:
+        return len(self.learner.setup.members)
+
+    def only(self, member: int) -> Self:
+        return replace(self, learner=self.learner.only([member]))
+
+    def prefer(self, state: Tensor, candidates: np.ndarray | None = None) -> np.ndarray:
+        """[rows, actions]: the learner's scores, or its continuous action within [-1, 1]."""
+        with torch.inference_mode():
+            return (
+                self.learner.prefer(*self._by_member(state, candidates)).flatten(0, 1).cpu().numpy()
+            )
+
+    def value(
+        self, state: Tensor, action: np.ndarray, candidates: np.ndarray | None
+    ) -> np.ndarray | None:
+        """[rows]: what the learner thinks that each action is worth, if it learns values."""
+        if isinstance(self.spec.actions, ContinuousActions):
+            action = self.spec.actions.to_unit(action)
+        with torch.inference_mode():
+            state, features = self._by_member(state, candidates)
+            taken = torch.as_tensor(action, device=state.device).unflatten(0, (self.members, -1))
+            value = self.learner.value(state, taken, features)
+        return None if value is None else value.flatten().cpu().numpy()
+
+    def probabilities(
+        self,
+        state: Tensor,
+        legal: np.ndarray | None = None,
+        candidates: np.ndarray | None = None,
+        imitated: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """[rows, actions], for discrete actions. `imitated` spares asking the imitator again."""
+        scores, settings = self.prefer(state, candidates), self.learner.settings
+        assert isinstance(settings, ActingSettings)
+        options = (
+            np.ones(scores.shape, bool) if legal is None else legal | ~legal.any(1, keepdims=True)
+        )
+        thresholds = [getattr(m.settings, "bcq_threshold", 0) for m in self.learner.setup.members]
+        if self.imitator is not None and any(thresholds):
+            if imitated is None:
+                imitated = self.imitator.probabilities(state.numpy(), legal, candidates)
+            threshold = np.repeat(np.float32(thresholds), len(scores) // self.members)
+            options = allowed(imitated, options, threshold[:, None])
+        if settings.acting == "softmax":
+            return softmax(scores / settings.temperature, options)
+        best = np.where(options, scores, -np.inf).argmax(1)
+        greedy = (best[:, None] == np.arange(scores.shape[1])).astype(np.float64)
+        return mix(greedy, options, settings.epsilon) if settings.acting == "epsilon" else greedy
+
+    def choose(
+        self,
+        state: Tensor,
+        legal: np.ndarray | None,
+        candidates: np.ndarray | None,
+        rng: np.random.Generator,
+        explore: float = 0.0,
+    ) -> Choice:
+        """An action for each row, with its propensity.
+
+        `explore` is the chance of a uniform draw among the legal actions; for continuous ones, the
+        deviation of Gaussian noise, as a share of half their range.
+        """
+        actions = self.spec.actions
+        if isinstance(actions, ContinuousActions):
+            return _jittered(self.prefer(state), actions, explore, rng)
+        probabilities = self.probabilities(state, legal, candidates)
+        if explore:
+            options = np.ones(probabilities.shape, bool) if legal is None else legal
+            probabilities = mix(probabilities, options, explore)
+        return draw(probabilities, rng)
+
+    def encode(self, action: np.ndarray, candidates: np.ndarray | None) -> Tensor:
+        """The actions as the memory takes them at the next step."""
+        features = None if candidates is None else torch.from_numpy(candidates)
+        return self.memory.encoder.action(torch.from_numpy(action), features)
+
+    def actor(self, lanes: int, rng: np.random.Generator, explore: float = 0.0) -> Actor:
+        """Acts in each lane of a vector environment, and forgets when a lane starts anew."""
+        carry = torch.zeros(lanes, self.memory.carry_width)
+        previous = torch.zeros(lanes, self.memory.encoder.action_width)
+
+        @torch.inference_mode()
+        def act(now: Situation) -> Choice:
+            nonlocal carry, previous
+            carry = carry.masked_fill(torch.from_numpy(now.first)[:, None], 0)
+            observation, reward = torch.from_numpy(now.observation), torch.from_numpy(now.reward)
+            state, carry = self.memory.step(carry, observation, previous, reward.float())
+            choice = self.choose(state, now.legal, now.candidates, rng, explore)
+            previous = self.encode(choice.action, now.candidates)
+            return choice
+
+        return act
+
+    def _by_member(
+        self, state: Tensor, candidates: np.ndarray | None
+    ) -> tuple[Tensor, Tensor | None]:
+        device, blocks = self.learner.setup.placement.device, (self.members, -1)
+        state = state.to(device).unflatten(0, blocks)
+        if candidates is None:
+            return state, None
+        features = self.memory.encoder.action_features(torch.from_numpy(candidates))
+        return state, features.to(device).unflatten(0, blocks)
+
+
+def mix(probabilities: np.ndarray, options: np.ndarray, epsilon: float) -> np.ndarray:
+    return (1 - epsilon) * probabilities + epsilon * options / options.sum(1, keepdims=True)
+
+
+def draw(probabilities: np.ndarray, rng: np.random.Generator) -> Choice:
+    cumulative = probabilities.cumsum(1)
+    action = (cumulative > rng.random((len(cumulative), 1)) * cumulative[:, -1:]).argmax(1)
+    return Choice(action, probabilities[np.arange(len(action)), action])
+
+
+def _jittered(
+    unit: np.ndarray, actions: ContinuousActions, deviation: float, rng: np.random.Generator
+) -> Choice:
+    """The propensity is the noise's density before clipping, or 1 when there is no noise."""
+    if not deviation:
+        return Choice(actions.from_unit(unit), np.ones(len(unit)))
+    noise = rng.standard_normal(unit.shape)
+    sigma = deviation * np.subtract(actions.high, actions.low) / 2
+    density = np.exp(-0.5 * noise[:, sigma > 0] ** 2) / (sigma[sigma > 0] * np.sqrt(2 * np.pi))
+    return Choice(actions.from_unit(unit + deviation * noise), density.prod(1))

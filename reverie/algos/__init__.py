@@ -1,0 +1,1 @@
+"""Offline RL algorithms, one to a file, over pure losses and networks with a members axis."""

@@ -1,0 +1,150 @@
+"""What every algorithm is given, and what it offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
+
+import torch
+from torch import Tensor
+
+from reverie.algos.settings import AlgoSettings
+from reverie.nets.network import Placement
+from reverie.runtime.seeding import derive
+
+S = TypeVar("S", bound=AlgoSettings, covariant=True)
+
+MEMBERS = -2
+"""The axis along which members lie, in every loss and every tensor of a learner's state."""
+
+
+class Batch(NamedTuple):
+    """Each member's own transitions: every field starts [members, batch]."""
+
+    state: Tensor
+    action: Tensor  # an index, or [..., size] within [-1, 1]
+    reward: Tensor  # over n steps; boosted, clipped, penalised and scaled
+    discount: Tensor  # what the next state's value is worth
+    next_state: Tensor
+    legal: Tensor | None = None  # [..., actions]
+    next_allowed: Tensor | None = None  # [..., actions]: legal, and kept by BCQ
+    next_action: Tensor | None = None  # for SARSA; -1 where the logs stop
+    candidates: Tensor | None = None  # [..., actions, action features]
+    next_candidates: Tensor | None = None
+    weight: Tensor | None = None  # [critics, members, batch]: each critic's share of a row
+
+
+@dataclass(frozen=True)
+class Problem:
+    state_width: int
+    actions: int
+    """How many there are, or the length of a continuous one."""
+    action_features: int = 0
+    reward_scale: float = 1.0
+    value_range: tuple[float, float] = (-10.0, 10.0)
+    """Where scaled returns are expected to lie."""
+
+
+@dataclass(frozen=True)
+class Member(Generic[S]):
+    seed: int
+    settings: S
+
+
+@dataclass(frozen=True)
+class Setup(Generic[S]):
+    problem: Problem
+    members: Sequence[Member[S]]
+    placement: Placement = field(default_factory=Placement)
+
+    @property
+    def settings(self) -> S:
+        """Those that the members share; `column` gives the ones in which they may differ."""
+        return self.members[0].settings
+
+    def column(self, setting: str) -> Tensor:
+        """[members, 1]."""
+        values = [[float(getattr(member.settings, setting, 0))] for member in self.members]
+        return torch.tensor(values, device=self.placement.device)
+
+    def seeds(self, *purpose: int | str) -> list[int]:
+        return [derive(member.seed, *purpose) for member in self.members]
+
+
+@runtime_checkable
+class Part(Protocol):
+    """Something that learns. A learner's attributes of this kind make up its state."""
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Live views of the state, with the members along `MEMBERS`."""
+
+    def anneal(self, share: float) -> None: ...
+
+
+class Learner(ABC, Generic[S]):
+    """A population of independent learners. Its methods read as if it had one member."""
+
+    name: ClassVar[str]
+    continuous: ClassVar[bool] = False
+    Settings: ClassVar[type[AlgoSettings]]
+
+    def __init__(self, setup: Setup[S]) -> None:
+        self.setup, self.settings = setup, setup.settings
+        self.reseed(0)
+
+    @abstractmethod
+    def update(self, batch: Batch) -> Tensor:
+        """Take one gradient step. Returns the TD or imitation loss, [..., members, batch]."""
+
+    @abstractmethod
+    def prefer(self, state: Tensor, candidates: Tensor | None = None) -> Tensor:
+        """[members, batch, actions]: a score for each action, or the continuous action itself."""
+
+    def value(
+        self, state: Tensor, action: Tensor, candidates: Tensor | None = None
+    ) -> Tensor | None:
+        """[members, batch], in the units of the unscaled reward. None if it learns no values."""
+        return None
+
+    def noise(self, *shape: int) -> Tensor:
+        """Standard normal [members, *shape], each member's from its own stream."""
+        draws = [torch.randn(shape, generator=stream) for stream in self._streams]
+        return torch.stack(draws).to(self.setup.placement.device)
+
+    def reseed(self, epoch: int) -> None:
+        self._streams = [torch.Generator().manual_seed(s) for s in self.setup.seeds("noise", epoch)]
+
+    def anneal(self, share: float) -> None:
+        """Use this share of the learning rate from now on."""
+        for _, part in self._parts():
+            part.anneal(share)
+
+    def state(self) -> dict[str, Tensor]:
+        """A copy of all that training has changed, optimisers included."""
+        return {name: tensor.clone() for name, tensor in self._tensors().items()}
+
+    def load(self, state: dict[str, Tensor]) -> Self:
+        """Take over the given tensors. A policy's state leaves out those that only training needs."""
+        own = self._tensors()
+        for name, tensor in state.items():
+            own[name].copy_(tensor)
+        return self
+
+    def only(self, members: Sequence[int]) -> Self:
+        """A population of these members, as they are now."""
+        setup = replace(self.setup, members=[self.setup.members[index] for index in members])
+        return type(self)(setup).load(select(self._tensors(), members))
+
+    def _parts(self) -> Iterator[tuple[str, Part]]:
+        return ((name, part) for name, part in vars(self).items() if isinstance(part, Part))
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return {
+            f"{name}.{key}": tensor
+            for name, part in self._parts()
+            for key, tensor in part.tensors().items()
+        }
+
+
+def select(state: dict[str, Tensor], members: Sequence[int]) -> dict[str, Tensor]:
+    return {name: tensor[..., list(members), :] for name, tensor in state.items()}

@@ -1,0 +1,68 @@
+"""The algorithms that `algo.name` can choose, and which settings apply to each."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from reverie.algos.awac import AWAC
+from reverie.algos.bc import BC, DiscreteBC
+from reverie.algos.c51 import C51
+from reverie.algos.cql import CQL, DiscreteCQL
+from reverie.algos.dqn import DQN
+from reverie.algos.iql import IQL
+from reverie.algos.learner import Learner
+from reverie.algos.qr_dqn import QRDQN
+from reverie.algos.sac import SAC
+from reverie.algos.settings import AlgoSettings
+from reverie.algos.td3_bc import TD3BC
+from reverie.dataset.spec import Actions
+from reverie.runtime.errors import ReverieError, suggestion
+from reverie.runtime.settings import parse
+
+ALGORITHMS: list[type[Learner]] = [
+    DQN,
+    C51,
+    QRDQN,
+    DiscreteCQL,
+    DiscreteBC,
+    SAC,
+    AWAC,
+    TD3BC,
+    IQL,
+    CQL,
+    BC,
+]
+
+FIXED_ACTIONS_ONLY = {"dueling", "reward_boost"}
+"""Settings that need each action to be the same one at every step."""
+
+
+def find_algorithm(name: str, continuous: bool) -> type[Learner]:
+    fitting = {each.name: each for each in ALGORITHMS if each.continuous == continuous}
+    if name in fitting:
+        return fitting[name]
+    kind = "continuous" if continuous else "discrete"
+    if any(each.name == name for each in ALGORITHMS):
+        raise ReverieError(
+            f"algo.name {name} does not apply to {kind} actions. These do: {', '.join(fitting)}."
+        )
+    raise ReverieError(f"algo.name cannot be {name!r}. {suggestion(name, [*fitting, 'auto'])}")
+
+
+def applicable(algorithm: type[Learner], actions: Actions) -> list[str]:
+    excluded = FIXED_ACTIONS_ONLY if actions.kind == "parametric" else set()
+    return [key for key in algorithm.Settings.model_fields if key not in excluded]
+
+
+def settle(algorithm: type[Learner], actions: Actions, given: Mapping[str, Any]) -> AlgoSettings:
+    """The algorithm's defaults, overridden by the given values."""
+    usable = applicable(algorithm, actions)
+    known = {key for each in ALGORITHMS for key in each.Settings.model_fields}
+    for key in given:
+        if key not in known:
+            raise ReverieError(f"algo.{key} is not a setting. {suggestion(str(key), usable)}")
+        if key not in usable:
+            raise ReverieError(
+                f"algo.{key} does not apply to {algorithm.name} with {actions.kind} actions. "
+                f"Set it to null. These apply: {', '.join(usable)}."
+            )
+    return parse(algorithm.Settings, dict(given), "algo")

@@ -1,0 +1,41 @@
+"""Learners on disk."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+
+from reverie.algos.learner import Learner, Member, Problem, Setup
+from reverie.algos.registry import find_algorithm
+from reverie.runtime.artifacts import load_artifact, save_artifact
+
+
+def save_learner(folder: Path, learner: Learner, resumable: bool = True) -> None:
+    """Unless it is to be `resumable`, optimisers and target networks are left out."""
+    description = {
+        "algorithm": learner.name,
+        "continuous": learner.continuous,
+        "problem": asdict(learner.setup.problem),
+        "members": [
+            {"seed": member.seed, "settings": member.settings.model_dump(mode="json")}
+            for member in learner.setup.members
+        ],
+    }
+    arrays = {
+        name: tensor.numpy(force=True)
+        for name, tensor in learner.state().items()
+        if resumable or name.endswith(".weights")
+    }
+    save_artifact(folder, "learner", description, arrays)
+
+
+def load_learner(folder: Path) -> Learner:
+    """On the CPU, wherever it was trained."""
+    description, arrays = load_artifact(folder, "learner")
+    algorithm = find_algorithm(description["algorithm"], description["continuous"])
+    members = [
+        Member(member["seed"], algorithm.Settings.model_validate(member["settings"]))
+        for member in description["members"]
+    ]
+    learner = algorithm(Setup(Problem(**description["problem"]), members))
+    return learner.load({name: torch.tensor(array) for name, array in arrays.items()})

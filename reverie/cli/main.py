@@ -1,0 +1,36 @@
+"""The commands, with a user's mistake reported as one message."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import typer
+
+from reverie.cli.example import example
+from reverie.cli.inspect import inspect
+from reverie.cli.preset import preset
+from reverie.runtime.errors import ReverieError
+
+app = typer.Typer(
+    help="Turn logged decisions into a policy. `dvc repro` runs the pipeline.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def _explained(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(*args: Any, **kwargs: Any) -> None:
+        try:
+            command(*args, **kwargs)
+        except (ReverieError, OSError) as error:
+            print(f"Error: {error}", file=sys.stderr)
+            raise typer.Exit(1) from None
+
+    return run
+
+
+for _command in (preset, inspect, example):
+    app.command()(_explained(_command))

@@ -1,0 +1,47 @@
+"""`reverie preset`: params.yaml from the defaults and a named set of changes."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reverie.runtime.errors import ReverieError, suggestion
+from reverie.runtime.params import read_params
+
+DATA_SECTIONS = ("env", "observe", "collect", "logs")
+"""A preset that sets none of these is a recipe, and keeps the user's."""
+
+PACKAGE = Path(__file__).parent.parent
+
+
+def preset(
+    name: Annotated[str | None, typer.Argument(help="Leave out to list them.")] = None,
+) -> None:
+    """Rewrite params.yaml from the defaults and a preset, and say what changed."""
+    presets = available()
+    if name is None:
+        for known, file in presets.items():
+            print(
+                f"{known:18}{file.read_text(encoding='utf-8').partition(chr(10))[0].lstrip('# ')}"
+            )
+    elif name in presets:
+        changes = apply(presets[name], Path("params.yaml"))
+        print(*changes or ["params.yaml already matches this preset."], sep="\n")
+    else:
+        raise ReverieError(f"There is no preset {name}. {suggestion(name, presets)}")
+
+
+def available() -> dict[str, Path]:
+    """Those that came with Reverie, and the workspace's own, which take precedence."""
+    shipped = PACKAGE / "template" if (PACKAGE / "template").exists() else PACKAGE.parent
+    files = [*(shipped / "presets").glob("*.yaml"), *Path("presets").glob("*.yaml")]
+    return dict(sorted({file.stem: file for file in files}.items()))
+
+
+def apply(preset_file: Path, params_file: Path) -> list[str]:
+    from reverie.cli.params_file import flatten, rewrite  # imports torch, which `--help` need not
+
+    wanted, current = read_params(preset_file), read_params(params_file)
+    if wanted.keys().isdisjoint(DATA_SECTIONS):
+        wanted |= {section: current[section] for section in DATA_SECTIONS if section in current}
+    return rewrite(params_file, flatten(wanted))

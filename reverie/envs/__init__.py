@@ -1,0 +1,1 @@
+"""Simulators: making them, translating their values, playing episodes, and built-in tasks."""

@@ -1,0 +1,108 @@
+"""Logs made by playing in a simulator."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from reverie.dataset.episodes import Episodes, concatenate
+from reverie.dataset.spec import Actions, ContinuousActions, Spec
+from reverie.envs.rollout import Actor, Choice, Situation, Step, play
+from reverie.envs.translation import Translation
+from reverie.runtime.progress import progress
+from reverie.runtime.seeding import derive, generator
+
+LANES = 16
+STEPS_PER_LANE = 256
+
+ActorFactory = Callable[[np.random.Generator], Actor]
+
+
+def random_actor(actions: Actions, rng: np.random.Generator) -> Actor:
+    """Uniform over the legal actions, or over the box."""
+
+    def act(situation: Situation) -> Choice:
+        shape = (len(situation.first), actions.size)
+        if isinstance(actions, ContinuousActions):
+            spans = np.subtract(actions.high, actions.low)
+            density = np.full(shape[0], 1 / spans[spans > 0].prod())
+            return Choice(actions.from_unit(rng.uniform(-1, 1, shape)), density)
+        legal = np.ones(shape, bool) if situation.legal is None else situation.legal
+        return Choice(np.where(legal, rng.random(shape), -1).argmax(1), 1 / legal.sum(1))
+
+    return act
+
+
+def collect(
+    view: Translation, transitions: int, seed: int, make_actor: ActorFactory | None = None
+) -> Episodes:
+    """Exactly this many transitions, at random by default. The last episode may be cut short."""
+    make_actor = make_actor or (lambda rng: random_actor(view.spec.actions, rng))
+
+    def chunks() -> Iterator[Episodes]:
+        wanted = transitions
+        with view.simulator.open(LANES) as envs, progress("collect", transitions) as advance:
+            for number in count():
+                seeds = [derive(seed, "collect", number, lane) for lane in range(LANES)]
+                actor = make_actor(generator(seed, "collect", number))
+                chunk = _first(_record(play(envs, view, actor, seeds), view.spec), wanted)
+                yield chunk
+                advance(chunk.transitions)
+                wanted -= chunk.transitions
+                if not wanted:
+                    return
+
+    episodes = concatenate(chunks())
+    return replace(episodes, ids=np.arange(len(episodes)))
+
+
+def _record(stream: Iterator[Step], spec: Spec) -> Episodes:
+    """Play until every lane has its share of steps and has finished the episode that it was in."""
+    steps, kept = [], []
+    playing = np.ones(LANES, bool)
+    while playing.any():
+        steps.append(step := next(stream))
+        kept.append(playing)
+        if len(steps) > STEPS_PER_LANE:
+            playing = playing & ~step.closing
+    keep = np.stack(kept, axis=1)
+
+    def column(read: Callable[[Step], np.ndarray | None]) -> np.ndarray:
+        return np.stack([np.asarray(read(step)) for step in steps], axis=1)[keep]
+
+    ends = np.flatnonzero(column(lambda step: step.closing))
+    action = column(lambda step: step.choice.action)
+    propensity = column(lambda step: step.choice.propensity).astype(np.float32)
+    action[ends] = propensity[ends] = 0
+    sample = step.situation
+    return Episodes(
+        spec=spec,
+        ids=np.arange(len(ends)),
+        lengths=np.diff(ends, prepend=-1) - 1,
+        terminated=column(lambda step: step.terminated)[ends - 1],
+        final_known=np.ones(len(ends), bool),
+        observation=column(lambda step: step.situation.observation),
+        action=action,
+        reward=column(lambda step: step.reward),
+        propensity=propensity,
+        legal=None if sample.legal is None else column(lambda step: step.situation.legal),
+        candidates=None
+        if sample.candidates is None
+        else column(lambda step: step.situation.candidates),
+    )
+
+
+def _first(episodes: Episodes, transitions: int) -> Episodes:
+    """At most this many transitions. The episode that is cut counts as truncated."""
+    totals = np.cumsum(episodes.lengths)
+    if totals[-1] <= transitions:
+        return episodes
+    last = np.searchsorted(totals, transitions)
+    whole = episodes.take(np.arange(last + 1))
+    excess = totals[last] - transitions
+    whole.lengths[last] -= excess
+    whole.terminated[last] &= excess == 0
+    cut = replace(whole).take(np.arange(last + 1))
+    cut.action[-1] = cut.reward[-1] = 0
+    return cut

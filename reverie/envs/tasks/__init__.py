@@ -1,0 +1,1 @@
+"""Built-in tasks. Importing `reverie` registers each with Gymnasium as `reverie/NAME`."""

@@ -1,0 +1,58 @@
+"""Episodes played inside the world model."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from reverie.agent import Agent
+from reverie.evaluation.support import Support
+from reverie.memory.world_model import WorldModel
+
+NEGLIGIBLE = 1e-3
+
+
+class Imagined(NamedTuple):
+    """Each is [members, starts]."""
+
+    returns: np.ndarray
+    supported_returns: np.ndarray
+    """Counting rewards only until the episode first leaves the logged states."""
+    unsupported_steps: np.ndarray
+    """The discounted number of steps from then until the horizon."""
+
+
+@torch.inference_mode()
+def imagine(
+    agent: Agent,
+    model: WorldModel,
+    starts: np.ndarray,
+    horizons: np.ndarray,
+    gamma: float,
+    support: Support,
+    reward_range: tuple[float, float],
+    rng: np.random.Generator,
+) -> Imagined:
+    """Play from each first observation. An episode fades by its chance of having ended."""
+    memory, lanes = model.memory, agent.members * len(starts)
+    observation = torch.from_numpy(np.tile(starts, (agent.members, 1)))
+    horizons = np.tile(horizons, agent.members)
+    carry, reward = torch.zeros(lanes, memory.carry_width), torch.zeros(lanes)
+    action = torch.zeros(lanes, memory.encoder.action_width)
+    alive, strayed = np.ones(lanes), np.zeros(lanes)
+    inside = np.ones(lanes, bool)
+    totals = np.zeros((3, lanes))
+    for step in range(horizons.max()):
+        state, carry = memory.step(carry, observation, action, reward)
+        leaves = inside & support.outside(state.numpy())
+        strayed, inside = np.where(leaves, alive, strayed), inside & ~leaves
+        action = agent.encode(agent.choose(state, None, None, rng).action, None)
+        prediction = model.predict(state, action)
+        reward = model.reward(prediction).clamp(*reward_range)
+        earned = alive * reward.numpy()
+        totals += gamma**step * (step < horizons) * np.stack([earned, earned * inside, strayed])
+        alive = alive * (-prediction.end_logit).sigmoid().numpy()
+        if gamma**step * max(alive.max(), strayed.max()) < NEGLIGIBLE:
+            break
+        observation = model.sample_observation(prediction, observation, rng)
+    return Imagined(*totals.reshape(3, agent.members, -1))

@@ -1,0 +1,63 @@
+"""Episodes played by every member of an agent, in a simulator."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from reverie.agent import Agent
+from reverie.envs.rollout import play
+from reverie.envs.translation import Translation
+from reverie.runtime.seeding import derive, generator
+
+EPISODES_PER_CHUNK = 100
+
+
+class Played(NamedTuple):
+    rewards: np.ndarray  # [members, episodes, steps], zero after an episode's end
+    steps: int
+    """How many the simulator was asked for, those of lanes that had finished included."""
+    one_action: np.ndarray  # [members]: whether it took the same action throughout
+
+    def returns(self, gamma: float = 1.0, horizon: int | None = None) -> np.ndarray:
+        """[members, episodes]."""
+        rewards = self.rewards[..., :horizon]
+        return rewards @ gamma ** np.arange(rewards.shape[-1])
+
+
+def play_episodes(
+    agent: Agent, view: Translation, episodes: int, seed: int, purpose: str
+) -> Played:
+    """Each purpose has episodes of its own. Members share them, where the simulator allows."""
+    chunks = [
+        _play_chunk(
+            agent, view, min(EPISODES_PER_CHUNK, episodes - first), derive(seed, purpose, first)
+        )
+        for first in range(0, episodes, EPISODES_PER_CHUNK)
+    ]
+    longest = max(chunk.rewards.shape[-1] for chunk in chunks)
+    padded = [
+        np.pad(c.rewards, [(0, 0), (0, 0), (0, longest - c.rewards.shape[-1])]) for c in chunks
+    ]
+    return Played(
+        np.concatenate(padded, 1),
+        sum(chunk.steps for chunk in chunks),
+        np.all([chunk.one_action for chunk in chunks], 0),
+    )
+
+
+def _play_chunk(agent: Agent, view: Translation, episodes: int, seed: int) -> Played:
+    """One episode in each lane, so that short episodes are not counted more often."""
+    members, lanes = agent.members, agent.members * episodes
+    seeds = [derive(seed, episode) for episode in range(episodes)] * members
+    playing, varied, rewards, opening = np.ones(lanes, bool), np.zeros(lanes, bool), [], None
+    with view.simulator.open(lanes) as envs:
+        for step in play(envs, view, agent.actor(lanes, generator(seed, "acting")), seeds):
+            action = step.choice.action.reshape(lanes, -1)
+            opening = action[::episodes].repeat(episodes, 0) if opening is None else opening
+            varied |= playing & (action != opening).any(1)
+            rewards.append(step.reward * playing)
+            playing &= ~(step.terminated | step.truncated)
+            if not playing.any():
+                break
+    by_member = np.stack(rewards, 1).reshape(members, episodes, -1)
+    return Played(by_member, lanes * len(rewards), ~varied.reshape(members, -1).any(1))

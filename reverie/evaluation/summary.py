@@ -1,0 +1,74 @@
+"""The closing summary: how good the policy is, how that is known, and what to beware of."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from reverie.evaluation.assessment import Assessment
+
+ANSWERS = {"yes": "Yes", "no": "No", "cannot tell": "These logs cannot tell"}
+
+
+def summary(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
+    """`training` is what the train stage recorded of its choice and its rewards."""
+    metrics = assessment.metrics()
+    estimate, answer = metrics["estimate"], ANSWERS[metrics["better_than_logs"]]
+    if "return" in metrics and metrics["better_than_logs"] == "cannot tell":
+        answer = "Too close to tell"
+    lines = [f"Is this policy better than the one that made the logs? {answer}."]
+    if "baseline" in metrics:
+        answer, gain = ANSWERS[metrics["better_than_baseline"]], metrics["baseline"]["gain"]
+        lines.append(
+            f"Is it better than the baseline? {answer}. The estimated gain is {_span(gain)}."
+        )
+    if played := metrics.get("return"):
+        lines.append(
+            f"Return in the simulator: {_span(played, 'mean')} over seeds, against "
+            f"{played['logged']:.4g} in the logs. The worst seed scores {played['worst_seed']:.4g}, "
+            f"and the shipped one {played['shipped']:.4g}."
+        )
+    lines.append(
+        f"Discounted return, from the logs alone: {_span(estimate)}, against "
+        f"{estimate['logged']:.4g} logged."
+        + ("" if estimate["true"] is None else f" In the simulator it is {estimate['true']:.4g}.")
+    )
+    if not estimate["reliable"]:
+        lines.append(f"That estimate is not reliable: {estimate['reason']}.")
+    lines += [
+        f"Outcome {name}: {_span(outcome)}, against {outcome['logged']:.4g} logged."
+        for name, outcome in metrics["outcomes"].items()
+    ]
+    lines.append(f"Trained {training['winner']}: {training['reason']}.")
+    lines.append(f"Shipped the seed with the best {training['method']}.")
+    if altered := training["alterations"]:
+        lines.append(
+            f"Training altered the rewards ({', '.join(altered)}). The figures above use the true ones."
+        )
+    else:
+        lines.append("Training did not alter the rewards, beyond scaling them.")
+    return lines + [f"Warning: {warning}" for warning in warnings(assessment, training)]
+
+
+def warnings(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
+    found = []
+    answer, top = assessment.better_than_logs, assessment.headline
+    measured = assessment.simulated is not None or top.reliable
+    if answer == "no" or (answer != "yes" and measured):
+        found.append("the policy is no better than the logs.")
+    if assessment.one_action:
+        found.append("the policy always picks the same action.")
+    if (value := training["mean_value"]) is not None:
+        lowest, highest = training["possible_values"]
+        slack = 0.05 * (highest - lowest)
+        if not lowest - slack <= value <= highest + slack:
+            found.append(
+                f"the learner's mean value, {value:.4g}, is outside what the rewards allow "
+                f"({lowest:.4g} to {highest:.4g}). Raise algo.bcq_threshold, algo.cql_weight or "
+                "algo.bc_weight, whichever applies."
+            )
+    return found
+
+
+def _span(figures: Mapping[str, Any], key: str = "value") -> str:
+    if "ci_low" not in figures:
+        return f"{figures[key]:.4g}"
+    return f"{figures[key]:.4g} (95%: {figures['ci_low']:.4g} to {figures['ci_high']:.4g})"

@@ -1,0 +1,1 @@
+"""A model of the logging policy, and the mask that batch-constrained Q-learning takes from it."""

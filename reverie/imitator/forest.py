@@ -1,0 +1,78 @@
+"""Boosted trees as plain arrays, so that they are stored without pickle and run without sklearn."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from reverie.runtime.artifacts import has_artifact, load_artifact, save_artifact
+
+NEVER = -1e4
+"""The score of an action that the logs never took."""
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """A score for each action; or, for parametric actions, one for (state, candidate)."""
+
+    baseline: np.ndarray  # [outputs]
+    roots: np.ndarray  # [trees]
+    outputs: np.ndarray  # [trees], the score that each tree adds to
+    feature: np.ndarray  # [nodes]
+    threshold: np.ndarray  # [nodes]
+    children: np.ndarray  # [nodes, 2]: at or below the threshold, and above. A leaf's are itself.
+    value: np.ndarray  # [nodes]
+    depth: np.ndarray  # scalar
+
+    def scores(self, inputs: np.ndarray) -> np.ndarray:
+        """[rows, outputs]. Every row descends every tree at once, a level at a time."""
+        rows, width = inputs.shape
+        flat, children, offset = inputs.ravel(), self.children.ravel(), np.arange(rows) * width
+        node = self.roots[:, None].repeat(rows, 1)
+        for _ in range(self.depth):
+            above = flat.take(self.feature.take(node) + offset) > self.threshold.take(node)
+            node = children.take(2 * node + above)
+        belongs = self.outputs[:, None] == np.arange(len(self.baseline))
+        return self.baseline + self.value.take(node).T @ belongs
+
+    def probabilities(
+        self, states: np.ndarray, legal: np.ndarray | None, candidates: np.ndarray | None
+    ) -> np.ndarray:
+        """[rows, actions]: how likely the logging policy was to take each legal action."""
+        if candidates is None:
+            return softmax(self.scores(states), legal)
+        return candidate_probabilities(self.scores(pair_up(states, candidates)), candidates, legal)
+
+    def save(self, folder: Path) -> None:
+        save_artifact(folder, "imitator", {}, {f.name: getattr(self, f.name) for f in fields(self)})
+
+    @classmethod
+    def load(cls, folder: Path) -> Self | None:
+        """None where no imitator was saved, as for continuous actions."""
+        return (
+            cls(**load_artifact(folder, "imitator")[1])
+            if has_artifact(folder, "imitator")
+            else None
+        )
+
+
+def pair_up(states: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """[rows × candidates, state and action features]."""
+    _, slots, width = candidates.shape
+    return np.hstack([states.repeat(slots, 0), candidates.reshape(-1, width)])
+
+
+def candidate_probabilities(
+    log_odds: np.ndarray, candidates: np.ndarray, legal: np.ndarray | None
+) -> np.ndarray:
+    """Each candidate's chance of being the chosen one, scaled so that a list adds up to 1."""
+    return softmax(-np.logaddexp(0, -log_odds.reshape(candidates.shape[:2])), legal)
+
+
+def softmax(scores: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
+    """Over the legal actions. A row with none, as after an episode's end, counts them all."""
+    if legal is not None:
+        scores = np.where(legal | ~legal.any(-1, keepdims=True), scores, -np.inf)
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    return (weights / weights.sum(-1, keepdims=True)).astype(np.float32)

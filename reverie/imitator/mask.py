@@ -1,0 +1,15 @@
+"""The action filter of discrete BCQ (Fujimoto, Conti, Ghavamzadeh and Pineau 2019)."""
+
+import numpy as np
+
+
+def allowed(
+    probabilities: np.ndarray, legal: np.ndarray | None, threshold: float | np.ndarray
+) -> np.ndarray:
+    """The legal actions a with p(a) / max p ≥ threshold: all of them at 0, the likeliest at 1.
+
+    The maximum is over legal actions alone, so one is always left. All shapes are [..., actions].
+    """
+    if legal is None:
+        return probabilities >= threshold * probabilities.max(-1, keepdims=True)
+    return legal & allowed(probabilities * legal, None, threshold)

@@ -1,0 +1,155 @@
+"""Raw features, actions and rewards as well-scaled network inputs.
+
+A step's *token* is all that became known on arriving there:
+`[numbers, their last change, indicators, previous action, previous reward]`.
+"""
+
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from reverie.dataset.episodes import Episodes
+from reverie.dataset.spec import ContinuousActions, DiscreteActions, Spec
+from reverie.runtime.errors import ReverieError
+
+MAX_DEVIATIONS = 50.0
+
+
+class Encoder(nn.Module):
+    """Numbers are standardised, and a missing one stands at the mean beside a flag.
+
+    Each level that training saw has an indicator; any other level lights none.
+    """
+
+    numeric: Tensor  # the feature behind each number
+    mean: Tensor
+    scale: Tensor
+    change_scale: Tensor
+    level_feature: Tensor  # the feature and the code behind each level's indicator
+    level_code: Tensor
+    missing_feature: Tensor  # the feature behind each missing-value flag
+    action_mean: Tensor
+    action_scale: Tensor
+    reward_mean: Tensor
+    reward_scale: Tensor
+
+    def __init__(self, spec: Spec, uses_reward: bool, statistics: dict[str, np.ndarray]) -> None:
+        super().__init__()
+        self.spec, self.uses_reward = spec, uses_reward
+        for name, values in statistics.items():
+            self.register_buffer(name, torch.tensor(values))
+        self.numbers, self.action_width = len(self.numeric), len(self.action_mean)
+        self.indicators = len(self.level_code) + len(self.missing_feature)
+        self.token_width = 2 * self.numbers + self.indicators + self.action_width + uses_reward
+
+    @classmethod
+    def fit(cls, episodes: Episodes, uses_reward: bool) -> Self:
+        spec, steps = episodes.spec, episodes.steps()
+        seen = episodes.observation[steps]
+        is_numeric = np.array([feature.kind == "numeric" for feature in spec.features], bool)
+        numeric = np.flatnonzero(is_numeric)
+        mean, scale = moments(seen[:, numeric])
+        moved = steps[~np.isin(steps, episodes.starts)]
+        change = (episodes.observation[moved] - episodes.observation[moved - 1])[:, numeric] / scale
+        levels = [
+            (feature, code)
+            for feature in np.flatnonzero(~is_numeric)
+            for code in np.unique(seen[:, feature])
+            if not np.isnan(code)
+        ]
+        actions = spec.actions
+        if isinstance(actions, DiscreteActions):
+            action_mean, action_scale = np.zeros(actions.size), np.ones(actions.size)
+        elif isinstance(actions, ContinuousActions):
+            action_mean, action_scale = moments(episodes.action[steps])
+        else:
+            assert episodes.candidates is not None
+            action_mean, action_scale = moments(episodes.candidates[steps, episodes.action[steps]])
+        reward_mean, reward_scale = moments(episodes.reward[steps, None])
+        statistics = {
+            "numeric": numeric,
+            "mean": mean,
+            "scale": scale,
+            "change_scale": moments(change)[1],
+            "level_feature": np.array([feature for feature, _ in levels], np.int64),
+            "level_code": np.array([code for _, code in levels], np.float32),
+            "missing_feature": np.flatnonzero(np.isnan(seen).any(0)),
+            "action_mean": action_mean.astype(np.float32),
+            "action_scale": action_scale.astype(np.float32),
+            "reward_mean": reward_mean,
+            "reward_scale": reward_scale,
+        }
+        return cls(spec, uses_reward or not spec.features, statistics)
+
+    def standardise(self, observation: Tensor) -> Tensor:
+        """[rows, numbers], still NaN where missing."""
+        return (observation.index_select(1, self.numeric) - self.mean) / self.scale
+
+    def indicate(self, observation: Tensor) -> Tensor:
+        """[rows, indicators]: the levels, then the missing-value flags."""
+        if not self.indicators:
+            return observation[:, :0]
+        levels = observation.index_select(1, self.level_feature) == self.level_code
+        missing = observation.index_select(1, self.missing_feature).isnan()
+        return torch.cat([levels, missing], 1).float()
+
+    def action(self, action: Tensor, candidates: Tensor | None = None) -> Tensor:
+        """[rows, action width]: one-hot, or the standardised action or chosen candidate."""
+        if isinstance(self.spec.actions, DiscreteActions):
+            return nn.functional.one_hot(action, self.action_width).float()
+        if not isinstance(self.spec.actions, ContinuousActions):
+            assert candidates is not None
+            action = candidates[torch.arange(len(action)), action]
+        return self.action_features(action)
+
+    def action_features(self, features: Tensor) -> Tensor:
+        return bounded((features - self.action_mean) / self.action_scale)
+
+    def token(
+        self, observation: Tensor, before: Tensor, action: Tensor, reward: Tensor, started: Tensor
+    ) -> Tensor:
+        """[rows, token width], from the standardised numbers, action and reward of the step before.
+
+        Where `started` [rows, 1] is 0 there was no step before, and those are ignored.
+        """
+        numbers = self.standardise(observation)
+        change = (numbers - before) / self.change_scale * started
+        parts = [numbers, change, self.indicate(observation), action * started]
+        if self.uses_reward:
+            parts.append((reward[:, None] - self.reward_mean) / self.reward_scale * started)
+        return bounded(torch.cat(parts, 1))
+
+    def logged_actions(self, episodes: Episodes) -> Tensor:
+        candidates = None if episodes.candidates is None else self.tensor(episodes.candidates)
+        return self.action(self.tensor(episodes.action), candidates)
+
+    def tokens(self, episodes: Episodes) -> Tensor:
+        """[positions, token width]."""
+        observation = self.tensor(episodes.observation)
+        return self.token(
+            observation,
+            self.standardise(observation).roll(1, 0),
+            self.logged_actions(episodes).roll(1, 0),
+            self.tensor(episodes.reward).float().roll(1, 0),
+            self.tensor(episodes.step_numbers() > 0).float()[:, None],
+        )
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self.mean.device)
+
+
+def bounded(deviations: Tensor) -> Tensor:
+    return deviations.nan_to_num(0).clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS)
+
+
+def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and deviation, ignoring NaN. A constant column gets a deviation of 1."""
+    count = np.maximum((~np.isnan(values)).sum(0), 1)
+    mean = np.nansum(values, 0, np.float64) / count
+    deviation = np.sqrt(np.nansum((values - mean) ** 2, 0) / count)
+    if (deviation > np.finfo(np.float32).max).any():
+        raise ReverieError("The data holds values too large to learn from. Rescale them.")
+    constant = deviation <= 1e-7 * np.abs(mean) + 1e-30
+    return mean.astype(np.float32), np.where(constant, 1, deviation).astype(np.float32)

@@ -1,0 +1,71 @@
+"""Memories and world models on disk."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from reverie.dataset.spec import Spec
+from reverie.memory.encoder import Encoder
+from reverie.memory.memories import Memory, NoMemory, RecurrentMemory, StackMemory
+from reverie.memory.world_model import WorldModel
+from reverie.runtime.artifacts import load_artifact, save_artifact
+
+EMBEDDED_MEMORY = "_memory"
+"""The memory's folder inside an embedded table. Readers of Parquet skip names that start so."""
+
+
+def save_memory(folder: Path, memory: Memory) -> None:
+    save_artifact(folder, "memory", _describe(memory), _arrays(memory))
+
+
+def load_memory(folder: Path) -> Memory:
+    description, arrays = load_artifact(folder, "memory")
+    return _restore(_blank(description, arrays, "encoder."), arrays)
+
+
+def save_world_model(folder: Path, model: WorldModel) -> None:
+    description = _describe(model.memory) | {"gaussians": model.gaussians}
+    save_artifact(folder, "world_model", description, _arrays(model))
+
+
+def load_world_model(folder: Path) -> WorldModel:
+    description, arrays = load_artifact(folder, "world_model")
+    memory = _blank(description, arrays, "memory.encoder.")
+    assert isinstance(memory, RecurrentMemory)
+    return _restore(WorldModel(memory, description["gaussians"]), arrays)
+
+
+def _describe(memory: Memory) -> dict[str, Any]:
+    shape: dict[str, Any] = {"kind": "none"}
+    if isinstance(memory, StackMemory):
+        shape = {"kind": "stack", "window": memory.window}
+    if isinstance(memory, RecurrentMemory):
+        sizes = {"hidden": memory.lstm.hidden_size, "layers": memory.lstm.num_layers}
+        shape = {"kind": "mdn_rnn", "window": memory.window, **sizes}
+    spec = memory.encoder.spec.model_dump(mode="json")
+    return shape | {"previous_reward": memory.encoder.uses_reward, "spec": spec}
+
+
+def _blank(description: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str) -> Memory:
+    statistics = {
+        k.removeprefix(prefix): v for k, v in sorted(arrays.items()) if k.startswith(prefix)
+    }
+    spec = Spec.model_validate(description["spec"])
+    encoder = Encoder(spec, description["previous_reward"], statistics)
+    if description["kind"] == "none":
+        return NoMemory(encoder)
+    if description["kind"] == "stack":
+        return StackMemory(encoder, description["window"])
+    return RecurrentMemory(encoder, *(description[key] for key in ("window", "hidden", "layers")))
+
+
+def _arrays(module: nn.Module) -> dict[str, np.ndarray]:
+    return {name: tensor.numpy(force=True) for name, tensor in module.state_dict().items()}
+
+
+def _restore(module: Any, arrays: dict[str, np.ndarray]) -> Any:
+    module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+    return module.requires_grad_(False)

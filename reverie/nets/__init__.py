@@ -1,0 +1,1 @@
+"""Torch building blocks that are quick on small batches: networks, optimisers, devices."""

@@ -1,0 +1,25 @@
+"""Where torch computes."""
+
+from typing import Literal
+
+import torch
+
+from reverie.runtime.errors import ReverieError
+
+DeviceName = Literal["cpu", "cuda", "auto"]
+
+CPU = torch.device("cpu")
+
+
+def prepare_device(name: DeviceName) -> torch.device:
+    """The named device, with this process set up to train on it."""
+    # The moments of a dead unit decay into denormal numbers, on which a CPU is very slow.
+    torch.set_flush_denormal(True)
+    if name != "cpu" and torch.cuda.is_available():
+        return torch.device("cuda")
+    if name == "cuda":
+        raise ReverieError(
+            "device is cuda, but torch finds no GPU. Install a CUDA build of torch on a machine "
+            "that has one, or set device to cpu or auto."
+        )
+    return CPU

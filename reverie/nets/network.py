@@ -1,0 +1,77 @@
+"""Many independent networks, computed in one batched pass."""
+
+import copy
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reverie.nets.device import CPU
+from reverie.runtime.seeding import generator
+
+
+class Placement(NamedTuple):
+    device: torch.device = CPU
+    precision: torch.dtype = torch.float32
+    """Of the matrix products. Weights, outputs and the optimiser stay in float32."""
+
+
+class Network:
+    """A ReLU perceptron for each member, or `copies` of them for each member.
+
+    All weights live in one buffer, [members, parameters] or [copies, members, parameters], so that
+    an optimiser step, a target update or a member's snapshot is a single operation.
+    """
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        seeds: Sequence[int],
+        placement: Placement,
+        copies: int | None = None,
+    ) -> None:
+        self._sizes, self._precision = sizes, placement.precision
+        drawn = np.array([[_initial(sizes, s, c) for s in seeds] for c in range(copies or 1)])
+        weights = torch.from_numpy(drawn if copies else drawn[0]).to(placement.device)
+        self._adopt(weights, trainable=True)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """[members, batch, inputs] to [members, batch, outputs], after any axis of copies."""
+        has_copies = self.weights.ndim == 3
+        x = inputs.expand(len(self.weights), -1, -1, -1).flatten(0, 1) if has_copies else inputs
+        layers = self.layers
+        if self._precision != x.dtype:
+            x, *layers = (tensor.to(self._precision) for tensor in (x, *layers))
+        for index in range(0, len(layers), 2):
+            x = torch.baddbmm(layers[index + 1], x.relu_() if index else x, layers[index])
+        return x.float().unflatten(0, self.weights.shape[:2]) if has_copies else x.float()
+
+    def gradient(self, loss: Tensor) -> Tensor:
+        """The gradient of a scalar, laid out as `weights` is."""
+        parts = torch.autograd.grad(loss, self.layers)
+        return torch.cat([part.flatten(1) for part in parts], 1).view_as(self.weights)
+
+    def frozen_copy(self) -> Self:
+        clone = copy.copy(self)
+        clone._adopt(self.weights.clone(), trainable=False)
+        return clone
+
+    def _adopt(self, weights: Tensor, trainable: bool) -> None:
+        shapes = [(rows, out) for into, out in pairwise(self._sizes) for rows in (into, 1)]
+        parts = weights.flatten(0, -2).split([rows * out for rows, out in shapes], 1)
+        self.weights = weights
+        # Matrix, bias, matrix, bias...: leaves for autograd that share the buffer's memory.
+        self.layers = [
+            part.unflatten(1, shape).detach().requires_grad_(trainable)
+            for part, shape in zip(parts, shapes, strict=True)
+        ]
+
+
+def _initial(sizes: Sequence[int], seed: int, copy_number: int) -> np.ndarray:
+    """The distribution that `torch.nn.Linear` starts from."""
+    rng = generator(seed, copy_number)
+    layers = [rng.uniform(-1, 1, (into + 1) * out) / into**0.5 for into, out in pairwise(sizes)]
+    return np.concatenate(layers, dtype=np.float32)

@@ -1,0 +1,74 @@
+"""The rewards that training sees. Reported returns and estimates always use the true ones."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from reverie.algos.settings import AlgoSettings
+from reverie.dataset.episodes import Episodes
+from reverie.dataset.spec import DiscreteActions
+from reverie.runtime.errors import ReverieError, suggestion
+
+SCALED_SIZE = 0.1
+
+
+class Backup(NamedTuple):
+    reward: np.ndarray  # [rows, signals]
+    discount: np.ndarray  # [rows]
+    arrival: np.ndarray  # [rows]: the position whose value the discount applies to
+
+
+def n_step(
+    at: np.ndarray, signals: np.ndarray, discounts: np.ndarray, usable: np.ndarray, n: int
+) -> Backup:
+    """Add up to n steps of each signal, from each position, never past an episode's end.
+
+    signals [positions, signals]; discounts [positions]; usable [positions] marks complete steps.
+    """
+    reward, discount, arrival = signals[at], discounts[at], at + 1
+    for _ in range(n - 1):
+        onward = usable[arrival]
+        reward = reward + (onward * discount)[:, None] * signals[arrival]
+        discount = np.where(onward, discount * discounts[arrival], discount)
+        arrival = arrival + onward
+    return Backup(reward, discount, arrival)
+
+
+def returns_to_go(episodes: Episodes, reward: np.ndarray, gamma: float) -> np.ndarray:
+    """Each step's discounted return. Past a time-out, the average reward is taken to go on."""
+    steps = episodes.steps()
+    total, carried = reward.astype(np.float64), episodes.discounts(gamma).astype(np.float64)
+    total[episodes.ends] = reward[steps].mean() * span(gamma, int(episodes.lengths.max()))
+    carried[episodes.ends] = 0
+    for shift in 2 ** np.arange(int(episodes.lengths.max()).bit_length()):  # a scan by doubling
+        total, carried = (
+            total + carried * np.roll(total, -shift),
+            carried * np.roll(carried, -shift),
+        )
+    return total[steps]
+
+
+def span(gamma: float, longest: int) -> float:
+    """The discounted number of steps in an episode that never ends; without discount, the longest."""
+    return 1 / (1 - gamma) if gamma < 1 else longest
+
+
+def shaped(episodes: Episodes, settings: AlgoSettings) -> np.ndarray:
+    """Each position's reward, boosted and then clipped."""
+    reward, actions = episodes.reward.astype(np.float32), episodes.spec.actions
+    for label, boost in getattr(settings, "reward_boost", {}).items():
+        assert isinstance(actions, DiscreteActions)
+        known = [str(each) for each in actions.labels]
+        if str(label) not in known:
+            raise ReverieError(
+                f"algo.reward_boost names no action: {label}. {suggestion(str(label), known)}"
+            )
+        reward[episodes.action == known.index(str(label))] += boost
+    limit = getattr(settings, "reward_clip", None)
+    return reward if limit is None else reward.clip(-limit, limit)
+
+
+def alterations(settings: AlgoSettings) -> list[str]:
+    """The settings that change which policy is best, as scaling does not."""
+    names = ("support_penalty", "reward_boost", "reward_clip")
+    return [f"{name} {getattr(settings, name)}" for name in names if getattr(settings, name, None)]

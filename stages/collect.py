@@ -1,0 +1,62 @@
+"""Transitions, from random play or from the user's logs, split by episode."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+from reverie.dataset.episodes import Episodes
+from reverie.dataset.params import CollectParams, Observe
+from reverie.dataset.parquet import write_episodes
+from reverie.dataset.split import split
+from reverie.envs.collection import collect
+from reverie.envs.simulator import EnvParams, Simulator
+from reverie.envs.translation import Translation
+from reverie.logs.params import LogsParams
+from stages.stage import Stage, run
+
+log = logging.getLogger("reverie")
+
+
+def main(stage: Stage) -> None:
+    params, env = stage.param("collect", CollectParams), stage.param("env", EnvParams)
+    logs = stage.param("logs", LogsParams)
+    observe: Observe = stage.param("observe", Observe)
+    unused: dict[str, Any] = {}
+    if params.source == "random":
+        simulator = Simulator(env)
+        view = Translation(simulator, simulator.spec.observing(observe))
+        episodes = collect(view, params.transitions, stage.seed)
+    else:
+        episodes, unused = read_logs(logs, env, observe)
+    episodes = replace(episodes, part=split(episodes.ids, params.split))
+    write_episodes(stage.output, [episodes])
+    mean_return = episodes.returns().mean()
+    log.info("%d episodes, with a mean return of %.4g", len(episodes), mean_return)
+    stage.write_metrics(
+        {
+            "episodes": len(episodes),
+            "transitions": episodes.transitions,
+            "return": {"mean": mean_return},
+            "unused_rows": unused,
+        }
+    )
+
+
+def read_logs(
+    logs: LogsParams, env: EnvParams, observe: Observe
+) -> tuple[Episodes, dict[str, int]]:
+    from reverie.logs.importing import import_logs
+
+    simulator = None if env.id is None else Simulator(env)
+    imported = import_logs(logs, None if simulator is None else simulator.spec)
+    log.info("\n".join(imported.lines()))
+    for warning in imported.warnings:
+        log.warning("Warning: %s", warning)
+    episodes = imported.episodes.observing(observe)
+    if simulator is not None:
+        Translation(simulator, episodes.spec)  # fails now, not after training, if they do not fit
+    return episodes, imported.unused
+
+
+if __name__ == "__main__":
+    run("collect", main)

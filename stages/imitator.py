@@ -1,0 +1,27 @@
+"""Boosted trees that predict the logged action. Continuous actions skip them."""
+
+from pathlib import Path
+
+import numpy as np
+
+from reverie.dataset.parquet import read_episodes, stream_episodes
+from reverie.imitator.fitting import ImitatorParams, fit_imitator, imitation_scores
+from stages.stage import Stage, run
+
+EMBEDDED = Path("data/embed")
+
+
+def main(stage: Stage) -> None:
+    params = stage.param("imitator", ImitatorParams)
+    if next(stream_episodes(EMBEDDED)).spec.actions.kind == "continuous":
+        stage.write_metrics({"skipped": True})
+        return
+    episodes = read_episodes(EMBEDDED)
+    forest, probabilities, rows = fit_imitator(episodes, params, stage.seed)
+    forest.save(stage.output)
+    np.save(stage.output / "probabilities.npy", probabilities, allow_pickle=False)
+    stage.write_metrics(imitation_scores(episodes, probabilities) | {"rows": rows})
+
+
+if __name__ == "__main__":
+    run("imitator", main)

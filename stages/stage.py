@@ -1,0 +1,103 @@
+"""What every stage does alike: read params, write metrics, and report a user's mistake plainly."""
+
+import csv
+import json
+import logging
+import math
+import os
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic_core import to_jsonable_python
+
+from reverie.runtime.errors import ReverieError
+from reverie.runtime.params import read_params
+from reverie.runtime.settings import Index, parse
+
+T = TypeVar("T")
+
+TIMINGS = Path(".scratch/timings")
+LOG_LEVEL = "REVERIE_LOG_LEVEL"
+
+
+class Stage:
+    def __init__(self, name: str) -> None:
+        self.name, self._params = name, read_params(Path("params.yaml"))
+        self.in_force: dict[str, Any] = {}
+        self.output, self.plots = Path("data", name), Path("metrics", name)
+
+    def param(self, key: str, kind: type[T] | Any) -> T:
+        """The validated value of a key, which may be dotted. dvc.yaml must list it for this stage."""
+        value: Any = self._params
+        for part in key.split("."):
+            if not isinstance(value, Mapping) or part not in value:
+                raise ReverieError(
+                    f"params.yaml has no {key}. `reverie preset default` restores it."
+                )
+            value = value[part]
+        self.in_force[key] = parsed = parse(kind, value, key)
+        return parsed
+
+    @property
+    def seed(self) -> int:
+        return self.param("seed", Index)
+
+    def write_metrics(self, metrics: Mapping[str, Any]) -> None:
+        write_json(Path("metrics", f"{self.name}.json"), _tidy(metrics))
+
+    def write_table(
+        self, name: str, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()
+    ) -> None:
+        """A CSV under the stage's plots."""
+        self.plots.mkdir(parents=True, exist_ok=True)
+        with (self.plots / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, columns or list(rows[0]), lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(map(_tidy, rows))
+
+
+def run(name: str, main: Callable[[Stage], None]) -> None:
+    started = time.perf_counter()
+    try:
+        _configure_logging()
+        stage = Stage(name)
+        stage.output.mkdir(parents=True, exist_ok=True)
+        main(stage)
+        write_json(stage.output / "_params.json", to_jsonable_python(stage.in_force))
+    except (ReverieError, OSError) as error:
+        logging.getLogger("reverie").debug("", exc_info=True)
+        sys.exit(f"Error in {name}: {error}")
+    write_json(TIMINGS / f"{name}.json", {"seconds": round(time.perf_counter() - started, 2)})
+
+
+def write_json(path: Path, content: Any) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    text = json.dumps(content, indent=2, allow_nan=False, ensure_ascii=False)
+    path.write_text(text + "\n", encoding="utf-8", newline="\n")
+
+
+def _configure_logging() -> None:
+    level = os.environ.get(LOG_LEVEL, "info")
+    if level.upper() not in logging.getLevelNamesMapping():
+        raise ReverieError(f"{LOG_LEVEL} cannot be {level!r}. Use debug, info, warning or error.")
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("reverie").setLevel(level.upper())
+
+
+def _tidy(value: Any, key: str = "") -> Any:
+    """Four digits, or two decimals if that is more; and no key without a value."""
+    if isinstance(value, Mapping):
+        return {
+            k: _tidy(v, k)
+            for k, v in value.items()
+            if v is not None and not (isinstance(v, Mapping) and not v)
+        }
+    value = value.item() if hasattr(value, "item") else value
+    if not isinstance(value, float):
+        return value
+    if not math.isfinite(value):
+        raise ReverieError(f"The run diverged: its metric {key} is {value}.")
+    return round(value, 2) if 100 <= abs(value) < 1e6 else float(f"{value:.4g}") + 0.0

@@ -1,0 +1,52 @@
+"""Offline RL: every candidate setting and seed, and the choice among them."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from reverie.algos.storage import save_learner
+from reverie.dataset.parquet import read_episodes
+from reverie.dataset.split import Part
+from reverie.nets.device import DeviceName, prepare_device
+from reverie.nets.network import Placement
+from reverie.training import records
+from reverie.training.candidates import list_candidates
+from reverie.training.experience import Embedded
+from reverie.training.judges import EstimateJudge, Judge, SimulatorJudge
+from reverie.training.offline import train_offline
+from reverie.training.params import TrainParams
+from stages.inputs import COLLECTED, EMBEDDED, IMITATOR, load_senses, make_estimator, open_simulator
+from stages.stage import Stage, run, write_json
+
+
+def main(stage: Stage) -> None:
+    params, seed = stage.param("train", TrainParams), stage.seed
+    device = prepare_device(stage.param("device", DeviceName))
+    memory, imitator = load_senses()
+    spec = memory.encoder.spec
+    candidates = list_candidates(stage.param("algo", dict[str, Any]), spec.actions)
+    imitated = None if imitator is None else np.load(IMITATOR / "probabilities.npy", mmap_mode="r")
+    data = Embedded(read_episodes(EMBEDDED), memory, imitator, imitated)
+
+    judge: Judge
+    if view := open_simulator(stage, spec):
+        judge = SimulatorJudge(view, params.validation_episodes, seed)
+    else:
+        logs = read_episodes(COLLECTED)
+        judge = EstimateJudge(make_estimator(stage, logs, Part.VALIDATION, memory, imitator))
+    placement = Placement(device, getattr(torch, params.precision))
+    trained = train_offline(data, candidates, judge, params, seed, placement)
+
+    save_learner(stage.output, trained.kept)
+    if any(entry.kept is not entry.last for entry in trained.entries):
+        save_learner(stage.output / "last", trained.last)
+    write_json(stage.output / "outcome.json", records.outcome(trained, judge))
+    stage.in_force["algo"] = {"name": trained.kept.name, **trained.kept.settings.model_dump()}
+    stage.write_metrics(records.metrics(trained, judge))
+    stage.write_table("curves", records.curves(trained), records.CURVES)
+    stage.write_table("candidates", records.standings(trained))
+
+
+if __name__ == "__main__":
+    run("train", main)
