@@ -85,4 +85,4 @@ def _measurements(cells: Cells) -> bool:
     if not cells.is_text:
         return pa.types.is_floating(cells.array.type)
     varied = len(cells.array[:100].unique()) > 50
-    return varied and cells.any_match(r"\.\d*[1-9]") and cells.plain_numbers() is not None
+    return varied and cells.any_match(r"[.,]\d*[1-9]") and cells.plain_numbers() is not None

@@ -126,7 +126,11 @@ def _gaps(table: Table, layout: Layout) -> np.ndarray | None:
         clock = table.columns["step"]
     else:
         return None
-    gaps = np.nan_to_num(np.diff(clock[layout.rows], append=0), nan=1).astype(np.float32)
+    gaps = (
+        np.nan_to_num(np.diff(clock[layout.rows], append=0), nan=1)
+        .clip(-1, 1e30)
+        .astype(np.float32)
+    )
     gaps[layout.ends[~layout.closed] - 1] = 1
     gaps = gaps[layout.is_step]
     if (back := gaps < 0).any():

@@ -18,7 +18,14 @@ from reverie.dataset.spec import Label
 from reverie.dataset.values import NO_NUMBER, is_packed, to_label, to_number, unpack
 from reverie.logs import limits
 from reverie.logs.batch import Origin, Row
-from reverie.logs.nested import from_python, is_binary, is_list, list_lengths, parse_json_cells
+from reverie.logs.nested import (
+    from_python,
+    is_binary,
+    is_list,
+    list_lengths,
+    parse_printed,
+    try_cast,
+)
 from reverie.runtime.errors import ReverieError
 
 T = TypeVar("T")
@@ -85,12 +92,17 @@ class Cells:
         """The numbers, if Arrow reads them all and as they were meant."""
         if pa.types.is_temporal(self.array.type):
             return None
-        if self.is_text and self.decimal == "," and self.any_match(r"\."):
-            return None
-        try:
-            return self.array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        except pa.ArrowException:
-            return None
+        array = self.array
+        if self.is_text and self.decimal == ",":
+            if pc.any(pc.match_substring(array, ".")).as_py():
+                return None
+            array = pc.replace_substring(array, ",", ".")
+        numbers = try_cast(array, pa.float64())
+        if numbers is None and self.is_text:
+            array = pc.ascii_lower(pc.ascii_trim_whitespace(array))
+            absent = pc.is_in(array, pa.array(sorted(NO_NUMBER)))
+            numbers = try_cast(pc.if_else(absent, None, array), pa.float64())
+        return None if numbers is None else numbers.to_numpy(zero_copy_only=False)
 
     def flags(self, remedy: str) -> np.ndarray:
         """An empty cell is false."""
@@ -141,7 +153,7 @@ class Cells:
         sample = [text for text in sample if text.strip().lower() not in NO_NUMBER]
         if 2 * sum(map(is_packed, sample)) <= len(sample):
             return self
-        if (array := parse_json_cells(self.array)) is None:
+        if (array := parse_printed(self.array)) is None:
             distinct, codes = self.distinct(_unpack_or_missing)
             array = from_python(distinct).take(codes)
         return replace(self, array=array)

@@ -36,6 +36,8 @@ class Source:
     """A file, or a member of a zip archive. It is only ever opened for reading."""
 
     path: Path
+    relative: str
+    """Its name below the folder of logs, which is the same on every machine."""
     member: str | None = None
 
     @property
@@ -84,11 +86,12 @@ def find_sources(path: Path) -> list[Source]:
     """Every log at or under the path, in natural order: shard 2 comes before shard 10."""
     if not path.exists():
         raise ReverieError(f"{path} does not exist. Set logs.path to a file or folder of logs.")
-    files = [path]
+    files, root = [path], path.parent
     if path.is_dir():
+        root = path
         found = (file for file in path.rglob("*") if file.is_file())
         files = [file for file in found if _is_log(file.relative_to(path).as_posix())]
-    sources = [source for file in files for source in _unzipped(file)]
+    sources = [source for file in files for source in _unzipped(file, root)]
     if not sources:
         raise ReverieError(
             f"{path} holds no logs. Reverie reads CSV, TSV, JSON Lines, Parquet, Arrow, NPZ and "
@@ -108,9 +111,10 @@ def _is_log(relative: str) -> bool:
     return not hidden and bool(LOG_NAME.search(parts[-1])) and not PAPERWORK.match(parts[-1])
 
 
-def _unzipped(file: Path) -> list[Source]:
+def _unzipped(file: Path, root: Path) -> list[Source]:
+    relative = file.relative_to(root).as_posix()
     if file.suffix.lower() != ".zip":
-        return [Source(file)]
+        return [Source(file, relative)]
     try:
         with zipfile.ZipFile(file) as archive:
             members = [member for member in archive.infolist() if _is_log(member.filename)]
@@ -118,4 +122,4 @@ def _unzipped(file: Path) -> list[Source]:
         raise ReverieError(f"{file} is damaged or cut short: {error}.") from None
     if any(member.flag_bits & 1 for member in members):
         raise ReverieError(f"{file} needs a password. Unzip it first.")
-    return [Source(file, member.filename) for member in members]
+    return [Source(file, f"{relative}/{m.filename}", m.filename) for m in members]

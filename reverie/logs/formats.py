@@ -51,16 +51,16 @@ def read_batches(sources: list[Source], params: LogsParams) -> Generator[Batch]:
 
 
 def _all_batches(sources: list[Source], params: LogsParams) -> Generator[Batch]:
-    dataset = None
+    first_dataset = None
     for source in sources:
         # Each dataset of Minari or d3rlpy numbers its episodes from 0, so later ones get a prefix.
-        here = re.sub(r"/\d+/[^/]+$", "", source.name.replace("\\", "/"))
-        dataset = dataset or here
-        prefix = "" if here == dataset else here.removeprefix(params.path).lstrip("/") + ":"
+        dataset = re.sub(r"(^|/)\d+/[^/]+$", "/", source.relative)
+        first_dataset = first_dataset or dataset
+        prefix = "" if dataset == first_dataset else f"{dataset}:"
         with _naming_damage(source):
             for batch in filter(len, _read(source, params, prefix)):
                 if len(batch := tools.a_step_a_row(batch, params)):
-                    yield tools.with_presence_applied(batch)
+                    yield tools.with_partitions(tools.with_presence_applied(batch), source.relative)
 
 
 def is_own_dataset(source: Source) -> bool:

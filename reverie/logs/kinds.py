@@ -167,13 +167,9 @@ def _tell(kept: list[tuple[Leaf, Feature]], report: Report) -> None:
 
 
 def warn_of_lookalikes(name: str, labels: Sequence[Label], report: Report) -> None:
-    spellings: dict[str, Label] = {}
-    for label in labels:
-        first = (
-            spellings.setdefault(name_key(label).rstrip("."), label)
-            if isinstance(label, str)
-            else label
-        )
+    spellings: dict[str, str] = {}
+    for label in (label for label in labels if isinstance(label, str)):
+        first = spellings.setdefault(name_key(label).rstrip("."), label)
         if first != label:
             report.warnings.append(
                 f"{name} has both {first!r} and {label!r}, which are kept apart. If they are one "

@@ -54,8 +54,9 @@ ACTION_PART = re.compile(r"(actions?|act)[_.\[]?\d+\]?")
 OBSERVATION = re.compile(
     r"(obs|observations?)([_.\[/].+|\d+)?|(state_features?|states?)[_.\[]?\d+]?"
 )
+ABOUT_THE_OBSERVATION = re.compile(r"(obs|observation)_(date|time|timestamp|id|count|number)")
 OBSERVATION_IF_NESTED = re.compile(r"state_features|states?|features|context")
-NEXT = re.compile(r"(?:next|new|final)[_.]?(.+)|(.+)_next")
+NEXT = re.compile(r"(?:next|(?:new|final)(?=[_.]?(?:obs|state)))[_.]?(.+)|(.+)_next")
 NEVER_FEATURES = {
     "a row number": re.compile(r"unnamed:_\d+|_?index(_level_\d+_)?|row(_id|_number)?|id"),
     "known only after the action": re.compile(

@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json as arrow_json
 
+FLAT_LIST = r"^ *\[ *[-+\w.]+(,? *\n? *[-+\w.]+)* *\] *$"
+
 
 def is_list(array: pa.Array) -> bool:
     return isinstance(array.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
@@ -38,11 +40,29 @@ def parse_json(lines: bytes) -> pa.Table | None:
     return table
 
 
-def parse_json_cells(texts: pa.Array) -> pa.Array | None:
+def parse_printed(texts: pa.Array) -> pa.Array | None:
+    """The lists or maps that the texts print. None unless all are in a form that Arrow reads."""
+    if pc.all(pc.match_substring_regex(texts, FLAT_LIST)).as_py():
+        spaced = pc.replace_substring(pc.ascii_trim(texts, "[] \n"), ",", " ")
+        if (
+            lists := try_cast(pc.ascii_split_whitespace(spaced), pa.list_(pa.float64()))
+        ) is not None:
+            return lists
+    if not pc.any(pc.match_substring_regex(texts, r'["\\]')).as_py():
+        texts = pc.replace_substring(texts, "'", '"')  # Python's quotes, as pandas writes them.
     records = pc.binary_join_element_wise('{"cell":', texts.fill_null("null"), "}", "")
     lines = pc.binary_join(pa.ListArray.from_arrays([0, len(records)], records), "\n")[0]
     table = parse_json(lines.as_buffer().to_pybytes())
     return None if table is None or len(table) != len(texts) else table["cell"].combine_chunks()
+
+
+def try_cast(array: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """Arrow is slow to fail on every value, so the first few are tried alone."""
+    try:
+        array[:32].cast(kind, safe=False)
+        return array.cast(kind, safe=False)
+    except pa.ArrowException:
+        return None
 
 
 def from_python(values: list[Any]) -> pa.Array:

@@ -150,16 +150,16 @@ def _features(free: Mapping[str, Cells], filled: list[str], report: Report) -> l
             if pattern.fullmatch(key):
                 report.left_out[name] = reason
     possible = [name for name in free if name not in report.left_out]
-    labelled = [
-        name
-        for name in possible
-        if usual.OBSERVATION.fullmatch(keys[name])
-        or (
-            usual.OBSERVATION_IF_NESTED.fullmatch(keys[name])
-            and pa.types.is_nested(free[name].unpacked().array.type)
-        )
-    ]
+    labelled = [name for name in possible if _is_observation(free[name])]
     return _in_numbered_order(labelled or possible)
+
+
+def _is_observation(cells: Cells) -> bool:
+    """A list or map called `state` is the whole observation. A single `state` may be Texas."""
+    key = name_key(cells.name)
+    if usual.OBSERVATION_IF_NESTED.fullmatch(key):
+        return pa.types.is_nested(cells.unpacked().array.type)
+    return bool(usual.OBSERVATION.fullmatch(key)) and not usual.ABOUT_THE_OBSERVATION.fullmatch(key)
 
 
 def _pair(

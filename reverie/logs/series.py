@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from reverie.dataset.columns import Column, join
 from reverie.logs.cells import Cells
-from reverie.logs.nested import is_binary
+from reverie.logs.nested import is_binary, try_cast
 
 
 class Matrix:
@@ -68,9 +68,7 @@ class Ids:
         encoded = pc.if_else(absent, None, names).dictionary_encode()
         codes = encoded.indices.fill_null(-1).to_numpy()[self._codes.finish()]
         names = encoded.dictionary
-        try:
-            if (whole := names.cast(pa.int64())).cast(pa.string()).equals(names):
-                names = whole
-        except pa.ArrowInvalid:
-            pass
+        whole = try_cast(names, pa.int64())
+        if whole is not None and whole.cast(pa.string()).equals(names):
+            names = whole
         return names.to_numpy(zero_copy_only=False), codes

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from reverie.dataset.values import MISSING
 from reverie.logs.cells import Cells
+from reverie.logs.nested import try_cast
 from reverie.logs.params import LogsParams
 from reverie.runtime.errors import ReverieError
 
@@ -82,11 +83,11 @@ def _unambiguous(cells: Cells) -> np.ndarray | None:
         return ticks.to_numpy(zero_copy_only=False) / per_second
     if cells.is_text or pa.types.is_temporal(array.type):
         for zone in (None, "UTC"):
-            try:
-                ticks = array.cast(pa.timestamp("ns", zone)).view(pa.int64())
-            except pa.ArrowInvalid:
-                continue
-            return ticks.to_numpy(zero_copy_only=False) / 1e9
+            if (
+                stamps := try_cast(array, pa.timestamp("ns" if cells.is_text else "us", zone))
+            ) is not None:
+                ticks = stamps.view(pa.int64()).to_numpy(zero_copy_only=False)
+                return ticks / (1e9 if cells.is_text else 1e6)
     try:
         return cells.numbers()
     except ReverieError:

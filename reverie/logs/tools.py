@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -59,6 +60,17 @@ def with_presence_applied(batch: Batch) -> Batch:
             columns[name] = pa.ListArray.from_arrays(offsets, items)
             del columns[f"{name}_presence"]
     return replace(batch, columns=columns)
+
+
+def with_partitions(batch: Batch, relative: str) -> Batch:
+    """Spark and Hive keep a column in the names of folders, as in store=7/part-0.parquet."""
+    folders = (folder.partition("=") for folder in PurePosixPath(relative).parent.parts)
+    partitions = {
+        name: pa.repeat(unquote(value).replace("__HIVE_DEFAULT_PARTITION__", ""), len(batch))
+        for name, equals, value in folders
+        if equals and name not in batch.columns
+    }
+    return replace(batch, columns={**batch.columns, **partitions})
 
 
 def minari_folder(source: Source, names: list[str]) -> str | None:

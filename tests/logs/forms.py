@@ -133,6 +133,10 @@ def parquet(episodes, folder):
     frame(episodes).astype({"episode": "category"}).to_parquet(folder / "logs.parquet")
 
 
+def parquet_partitions(episodes, folder):
+    frame(episodes).to_parquet(folder, partition_cols=["episode"])
+
+
 def rllib_batches(episodes, folder):
     names = {"episode": "eps_id", "step": "t", "next_obs": "new_obs", "terminated": "terminateds"}
     table = frame(episodes).rename(columns={**names, "reward": "rewards", "action": "actions"})
@@ -272,6 +276,6 @@ def d3rlpy_2(episodes, folder):
 WITH_FINAL = [
     *(csv_wide, csv_shuffled, csv_numpy_lists, csv_european, csv_by_timestamp, tsv_done_only),
     *(compressed_shards, jsonl, json_array, parquet, rllib_batches, reagent_raw, reagent_timeline),
-    *(rlds, minari_hdf5, minari_arrow, minari_parquet, d4rl_hdf5, d3rlpy_0),
+    *(parquet_partitions, rlds, minari_hdf5, minari_arrow, minari_parquet, d4rl_hdf5, d3rlpy_0),
 ]
 WITHOUT_FINAL = [npz_start_marks, d3rlpy_1, d3rlpy_2]

@@ -155,3 +155,8 @@ def test_a_doubtful_name_orders_steps_only_if_it_never_repeats(name, load):
 
     assert load(rows(3, 1, 2), ends="timeout").episodes.reward.tolist() == [1, 2, 3, 0]
     assert names(load(rows(3, 1, 3), ends="timeout")) == [name]
+
+
+def test_everyday_names_are_not_mistaken_for_a_tools_conventions(load):
+    header = "observation_count,customers,new_customers,timeout"
+    assert names(load(f"{header},action,reward\n4,5,6,30,0,1\n")) == header.split(",")

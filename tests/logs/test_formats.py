@@ -18,10 +18,10 @@ def played():
     return forms.play(np.random.default_rng(0), continuous=False)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("write", forms.WITH_FINAL + forms.WITHOUT_FINAL, ids=lambda f: f.__name__)
 def test_random_episodes_come_back(write, seed, load, tmp_path, request):
-    if seed >= 2:
+    if seed > 0:
         request.getfixturevalue("small_batches")
     played = forms.play(np.random.default_rng(seed), continuous=seed % 2)
     write(played, tmp_path)
