@@ -7,6 +7,7 @@ stages:
       - ${logs.path}
       - stages/collect.py
       - stages/stage.py
+      - stages/__init__.py
       - reverie/__init__.py
       - reverie/dataset
       - reverie/envs
@@ -23,6 +24,8 @@ stages:
       - data/collect
       - stages/world_model.py
       - stages/stage.py
+      - stages/__init__.py
+      - reverie/__init__.py
       - reverie/dataset
       - reverie/memory
       - reverie/nets
@@ -41,6 +44,8 @@ stages:
       - data/world_model
       - stages/embed.py
       - stages/stage.py
+      - stages/__init__.py
+      - reverie/__init__.py
       - reverie/dataset
       - reverie/memory
       - reverie/nets
@@ -56,6 +61,8 @@ stages:
       - data/embed
       - stages/imitator.py
       - stages/stage.py
+      - stages/__init__.py
+      - reverie/__init__.py
       - reverie/dataset
       - reverie/imitator
       - reverie/runtime
@@ -74,6 +81,8 @@ stages:
       - stages/train.py
       - stages/inputs.py
       - stages/stage.py
+      - stages/__init__.py
+      - reverie/__init__.py
       - reverie/agent.py
       - reverie/algos
       - reverie/dataset
@@ -105,6 +114,8 @@ stages:
       - stages/evaluate.py
       - stages/inputs.py
       - stages/stage.py
+      - stages/__init__.py
+      - reverie/__init__.py
       - reverie/agent.py
       - reverie/policy.py
       - reverie/algos

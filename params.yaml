@@ -227,9 +227,9 @@ algo:
 # the offline loop
 train:
   # rounds of updates, each followed by validation
-  epochs: 6
+  epochs: 4
   # null is one pass over the data; auto is three, kept within 500 to 2000
-  updates_per_epoch: 1000
+  updates_per_epoch: 800
   # independent learners; they share the dataset and the world model
   seeds: 5
   # seeds that each candidate setting is tried with

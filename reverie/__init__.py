@@ -41,4 +41,5 @@ register(
 register("reverie/StringGame-v0", f"{_TASKS}.string_game:StringGame", max_episode_steps=6)
 register("reverie/PocMan-v0", f"{_TASKS}.pocman:PocMan", max_episode_steps=200)
 register("reverie/JoinOrder-v0", f"{_TASKS}.join_order:JoinOrder")
-register("reverie/Shop-v0", f"{_TASKS}.shop:Shop", max_episode_steps=28)
+# Gymnasium's checker takes a missing reading for an error.
+register("reverie/Shop-v0", f"{_TASKS}.shop:Shop", max_episode_steps=28, disable_env_checker=True)

@@ -71,7 +71,7 @@ class Agent:
         if self.imitator is not None and any(thresholds):
             if imitated is None:
                 imitated = self.imitator.probabilities(state.numpy(), legal, candidates)
-            threshold = np.repeat(np.float32(thresholds), len(scores) // self.members)
+            threshold = np.repeat(np.array(thresholds, np.float32), len(scores) // self.members)
             options = allowed(imitated, options, threshold[:, None])
         if settings.acting == "softmax":
             return softmax(scores / settings.temperature, options)

@@ -1,5 +1,6 @@
 """The DVC stages. Each reads its params, calls the library, and writes its outputs."""
 
+import os
 import sys
 from importlib.util import find_spec
 
@@ -10,3 +11,8 @@ if missing := [
         f"{sys.executable} has no {missing[0]}, so it is not Reverie's Python. "
         "Activate the environment first (source .venv/bin/activate), or use `make run`."
     )
+
+# Idle threads spin by default, which makes small operations many times slower whenever the cores
+# are shared, as in a queued sweep. These are read when numpy and torch are first imported.
+os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from pydantic_core import to_jsonable_python
 
@@ -29,8 +29,12 @@ class Stage:
         self.in_force: dict[str, Any] = {}
         self.output, self.plots = Path("data", name), Path("metrics", name)
 
-    def param(self, key: str, kind: type[T] | Any) -> T:
-        """The validated value of a key, which may be dotted. dvc.yaml must list it for this stage."""
+    @overload
+    def param(self, key: str, kind: type[T]) -> T: ...
+    @overload
+    def param(self, key: str, kind: Any) -> Any: ...
+    def param(self, key: str, kind: Any) -> Any:
+        """The validated value of a key, which may be dotted. dvc.yaml must list it."""
         value: Any = self._params
         for part in key.split("."):
             if not isinstance(value, Mapping) or part not in value:
@@ -38,8 +42,8 @@ class Stage:
                     f"params.yaml has no {key}. `reverie preset default` restores it."
                 )
             value = value[part]
-        self.in_force[key] = parsed = parse(kind, value, key)
-        return parsed
+        self.in_force[key] = parse(kind, value, key)
+        return self.in_force[key]
 
     @property
     def seed(self) -> int:

@@ -1,7 +1,7 @@
 """C51 (Bellemare, Dabney and Munos 2017): a distribution of returns over fixed atoms z.
 
     a' = argmax over allowed a of Σ z p(z | s', a)
-    L  = cross-entropy from p_target(· | s', a'), moved to r + γ z and projected back, to p(· | s, a)
+    L  = cross-entropy of p(· | s, a) against p_target(· | s', a'), moved to r + γ z and projected
 
 The CQL term applies to the distributions' means.
 """

@@ -124,7 +124,7 @@ class Learner(ABC, Generic[S]):
         return {name: tensor.clone() for name, tensor in self._tensors().items()}
 
     def load(self, state: dict[str, Tensor]) -> Self:
-        """Take over the given tensors. A policy's state leaves out those that only training needs."""
+        """Take over the given tensors. A policy's leave out those that only training needs."""
         own = self._tensors()
         for name, tensor in state.items():
             own[name].copy_(tensor)

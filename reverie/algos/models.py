@@ -21,7 +21,7 @@ class Model:
         return self.network(inputs)
 
     def minimise(self, loss: Tensor, weight: Tensor | None = None) -> bool:
-        """Step down each member's mean of a loss [..., members, batch]; say if the weights moved."""
+        """Step down each member's mean of a loss [..., members, batch]; say if weights moved."""
         total = (loss if weight is None else loss * weight).sum() / loss.shape[-1]
         return self.optimiser.step(self.network.gradient(total))
 

@@ -92,7 +92,7 @@ class QSettings(ValueSettings, ActingSettings):
     """added to the reward of each named action"""
     support_penalty: NonNegative = 1.0
     critics: Count = 1
-    tau: Annotated[Share, Field(gt=0)] = 0.01
+    tau: Annotated[Share, Field(gt=0)] = 0.05
 
 
 class WeightedActorSettings(ValueSettings):

@@ -1,4 +1,4 @@
-"""Writing params.yaml: every key, each with its comment, in the form that `dvc exp run -S` keeps."""
+"""Writing params.yaml: every key with its comment, in the form that `dvc exp run -S` keeps."""
 
 import json
 from collections.abc import Mapping
@@ -61,7 +61,7 @@ def render(values: Mapping[str, Any]) -> str:
                 )
             else:
                 first, *rest = _dump({name: values[prefix + name]}).splitlines()
-            # DVC keeps a comment where it stood, so one on a line of its own survives any new value.
+            # A comment on a line of its own survives any value that DVC writes.
             gap = [""] if _is_section(key) and not prefix else []
             written += [*gap, f"# {key.comment}", first, *rest]
         return written

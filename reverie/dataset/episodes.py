@@ -88,7 +88,7 @@ class Episodes:
 
     def steps(self, part: Part | None = None) -> np.ndarray:
         """The positions at which an action was taken."""
-        keep = self.spread(np.full(len(self), True) if part is None else self.part == part)
+        keep = self.spread(np.full(len(self), part is None) | (self.part == part))
         keep[self.ends] = False
         return np.flatnonzero(keep)
 
@@ -98,6 +98,11 @@ class Episodes:
         lost[self.ends - 1] = ~(self.final_known | self.terminated)
         steps = self.steps(part)
         return steps[~lost[steps]]
+
+    def options(self, at: slice | np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """The legal masks and the candidates at some positions, where there are any."""
+        legal, candidates = (None if c is None else c[at] for c in (self.legal, self.candidates))
+        return legal, candidates
 
     def terminals(self) -> np.ndarray:
         """Whether the step at each position truly ended its episode."""
@@ -140,7 +145,7 @@ class Episodes:
 
     def chunks(self, positions: int = CHUNK_ROWS) -> Iterator[Self]:
         """Views of consecutive whole episodes, about `positions` long."""
-        firsts = np.flatnonzero(np.diff(self.starts // positions, prepend=-1))
+        firsts = np.flatnonzero(np.diff(self.starts // positions, prepend=-1)).tolist()
         for first, stop in zip(firsts, [*firsts[1:], len(self)], strict=True):
             yield self._view(first, stop)
 

@@ -104,5 +104,6 @@ def _first(episodes: Episodes, transitions: int) -> Episodes:
     whole.lengths[last] -= excess
     whole.terminated[last] &= excess == 0
     cut = replace(whole).take(np.arange(last + 1))
-    cut.action[-1] = cut.reward[-1] = 0
+    for column in (cut.action, cut.reward, cut.propensity):
+        np.asarray(column)[-1] = 0
     return cut

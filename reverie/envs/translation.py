@@ -54,7 +54,7 @@ class Translation:
             info, "action_mask", np.ones(self.simulator.spec.actions.size, bool)
         )
         legal = np.broadcast_to(legal, (len(closing), legal.shape[-1]))[:, self._actions]
-        stuck = ~legal.any(1)
+        stuck = legal.sum(1) == 0
         if (stuck & ~closing).any():
             raise ReverieError(
                 f"env.id {self.simulator.name} reached a state in which its action_mask allows "

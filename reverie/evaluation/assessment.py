@@ -102,7 +102,7 @@ class Assessment:
         lowest, highest = self.estimator.possible
         rows = []
         for name, estimate in self.findings.estimates.items():
-            note = "in the headline" if name in self.headline.method.split() else ""
+            note = "in the headline" if name in self.headline.method.split(", ") else ""
             if name not in ("fitted_q", "direct_method", "model_rollouts") and not note:
                 note = f"rests on {self.findings.effective_episodes:.1f} effective episodes"
             if not lowest <= estimate.value <= highest + 1e-6 * abs(highest):

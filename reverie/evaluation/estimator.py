@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from reverie.agent import Agent, draw
 from reverie.dataset.episodes import Episodes
@@ -12,11 +11,14 @@ from reverie.dataset.spec import ContinuousActions
 from reverie.dataset.split import Part
 from reverie.evaluation import importance
 from reverie.evaluation.evidence import Evidence, foreign_decisions
-from reverie.evaluation.fqe import Pairs, fitted_q
+from reverie.evaluation.features import learn_features
+from reverie.evaluation.fqe import fitted_q
 from reverie.evaluation.imagination import imagine
 from reverie.evaluation.intervals import Estimate, group_of, leave_outs, mean_of
+from reverie.evaluation.linear_q import Pairs
 from reverie.evaluation.support import Support
 from reverie.imitator.forest import Forest
+from reverie.memory.fitting import refitted
 from reverie.memory.memories import Memory
 from reverie.memory.world_model import WorldModel
 from reverie.runtime.seeding import generator
@@ -24,7 +26,7 @@ from reverie.runtime.seeding import generator
 TRAINING_STEPS, HELD_OUT_STEPS = 30_000, 40_000
 IMAGINED_EPISODES = 200
 RARE_ACTION = 0.05
-"""An action is unsupported where the logs take it less than this share as often as their favourite."""
+"""An action is unsupported below this share of the chance of the logs' favourite."""
 SMALLEST_PROPENSITY = 1e-3
 
 
@@ -62,7 +64,7 @@ class Estimator:
         self.gamma, self._seed = gamma, seed
         episodes, longest = self.held_out.episodes, int(logs.lengths.max())
         ended = logs.lengths[logs.terminated]
-        # Where most episodes end on the same step, the clock ends them, and the state may not know it.
+        # Where most episodes end on the same step, a clock ends them, which the state may lack.
         self._clocked = len(ended) > 1 and (ended == longest).mean() > 0.5
         self.horizon = longest if self._clocked else max(logs.spec.horizon or 0, longest)
         # An episode that was cut short is compared with the policy over the same number of steps.
@@ -74,6 +76,9 @@ class Estimator:
         )
         # The world model predicts neither legal actions nor candidates.
         self._world_model = world_model if logs.legal is None and logs.candidates is None else None
+        if self._world_model is not None and part == Part.TEST:
+            # It shares the training episodes' noise with the policy, and may have chosen it.
+            self._world_model = refitted(self._world_model, episodes, seed)
 
     @property
     def logged(self) -> Estimate:
@@ -108,7 +113,9 @@ class Estimator:
         pairs, decisions = zip(
             *(self._pairs(e, agent, own) for e in (self.training, self.held_out)), strict=True
         )
-        fitted = fitted_q(pairs[0], pairs[1], self.gamma, self.horizons, self._seed, fewest_rows)
+        featurise = learn_features(pairs[0], self.gamma, self.horizon, self._seed)
+        training, held_out = map(featurise, pairs)
+        fitted = fitted_q(training, held_out, self.gamma, self.horizons, fewest_rows)
         episodes, imitated = self.held_out.episodes, self.held_out.imitated
         estimates = {"fitted_q": fitted.held_out[0], "direct_method": fitted.direct}
         outcomes = dict(zip(episodes.outcomes, fitted.held_out[1:], strict=True))
@@ -164,8 +171,10 @@ class Estimator:
             chosen = draw(decisions, generator(self._seed, "decisions")).action
         candidates = None if episodes.candidates is None else torch.from_numpy(episodes.candidates)
 
-        def with_action(action: np.ndarray) -> Tensor:
-            return torch.cat([*known, encoder.action(torch.from_numpy(action), candidates)], 1)
+        def with_action(action: np.ndarray) -> np.ndarray:
+            return torch.cat(
+                [*known, encoder.action(torch.from_numpy(action), candidates)], 1
+            ).numpy()
 
         signals = np.column_stack([episodes.reward, *episodes.outcomes.values()])
         return Pairs(
@@ -178,11 +187,8 @@ class Estimator:
         support = Support(self.training.states.numpy(), model.memory.numbers)
         starts, horizons = episodes.observation[episodes.starts[origin]], self.horizons[origin]
         rng = generator(self._seed, "imagination")
-        returns, supported, strayed = (
-            each[0]
-            for each in imagine(
-                agent, model, starts, horizons, self.gamma, support, self._reward_range, rng
-            )
+        returns, supported, strayed = imagine(
+            agent, model, starts, horizons, self.gamma, support, self._reward_range, rng
         )
         kept = leave_outs(len(episodes))[:, group_of(len(episodes))[origin]]
         worst = (

@@ -38,14 +38,12 @@ class Evidence:
             return None
 
         def probabilities(rows: slice) -> np.ndarray:
-            optional = (self.episodes.legal, self.episodes.candidates)
-            legal, candidates = (None if column is None else column[rows] for column in optional)
-            return imitator.probabilities(states[rows], legal, candidates)
+            return imitator.probabilities(states[rows], *self.episodes.options(rows))
 
         return in_chunks(probabilities, len(states), FOREST_ROWS)
 
     def decisions(self, agent: Agent) -> np.ndarray:
-        """What a one-member agent would do at each position: probabilities, or the action itself."""
+        """What a one-member agent would do at each position: probabilities, or the action."""
         actions, episodes = agent.spec.actions, self.episodes
         if actions.kind == "continuous":
             return actions.from_unit(agent.prefer(self.states))
@@ -76,7 +74,7 @@ def foreign_decisions(agent: Agent, episodes: Episodes) -> tuple[Tensor, np.ndar
 
 
 def _recoded(episodes: Episodes, spec: Spec) -> np.ndarray:
-    """The observations under another spec: its features, by name, with its codes for the levels."""
+    """The observations under another spec: its features, by name, with its level codes."""
     ours = {feature.name: (index, feature) for index, feature in enumerate(episodes.spec.features)}
 
     def column(wanted: Feature) -> np.ndarray:
@@ -88,7 +86,7 @@ def _recoded(episodes: Episodes, spec: Spec) -> np.ndarray:
         values = episodes.observation[:, index]
         if (own.kind == "categorical") != (wanted.kind == "categorical"):
             raise ReverieError(
-                f"evaluate.baseline takes {wanted.name} as {wanted.kind}, but here it is {own.kind}."
+                f"evaluate.baseline takes {wanted.name} as {wanted.kind}, not {own.kind}."
             )
         if own.kind != "categorical":
             return values

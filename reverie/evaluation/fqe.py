@@ -1,36 +1,22 @@
-"""Fitted Q evaluation (Le, Voloshin and Yue 2019) in learned features.
+"""Fitted Q evaluation (Le, Voloshin and Yue 2019), given features of states and actions.
 
-A network learns features on the training episodes, by regressing on values that are in turn solved
-exactly in its last layer. The final solve uses held-out episodes, whose noise the policy never saw.
+The figure that counts is solved on held-out episodes, whose noise the policy never saw.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from reverie.dataset.episodes import Episodes
 from reverie.evaluation.intervals import Estimate, group_of, leave_outs
-from reverie.evaluation.linear_q import Moments, regularised, stable_ridge, weights_by_horizon
-from reverie.nets.adam import Adam, cosine_decay
-from reverie.runtime.seeding import derive, generator
+from reverie.evaluation.linear_q import (
+    Moments,
+    Pairs,
+    inverse_gram,
+    weights_by_horizon,
+)
 
-WIDTHS = (96, 64)
-ROUNDS, UPDATES_PER_ROUND, BATCH, LEARNING_RATE = 4, 200, 256, 1e-2
 BORROWED_ROWS = 32
 """The held-out solve always leans on the training episodes this much, for what it never saw."""
-
-
-@dataclass(frozen=True, eq=False)
-class Pairs:
-    """Some episodes, with (state, action) inputs at each position."""
-
-    episodes: Episodes
-    logged: Tensor  # with the logged action
-    chosen: Tensor  # with the policy's
-    signals: np.ndarray  # [positions, signals]: the reward, then any other outcomes
 
 
 class FittedQ(NamedTuple):
@@ -47,108 +33,54 @@ class FittedQ(NamedTuple):
 
 
 def fitted_q(
-    training: Pairs,
-    held_out: Pairs,
-    gamma: float,
-    horizons: np.ndarray,
-    seed: int,
-    fewest_rows: int = 0,
+    training: Pairs, held_out: Pairs, gamma: float, horizons: np.ndarray, fewest_rows: int = 0
 ) -> FittedQ:
     """`horizons` gives the steps to count from each held-out start.
 
     Where there are under `fewest_rows` held-out transitions, training ones make up the difference.
     """
-    longest = int(horizons.max())
-    body = _learn_features(training, gamma, longest, seed)
-    known = _moments(training, *_features(body, training), training.episodes.complete_steps())
-    logged, chosen = _features(body, held_out)
-    episodes, steps = held_out.episodes, held_out.episodes.complete_steps()
+    episodes, kept = held_out.episodes, leave_outs(len(held_out.episodes)).astype(float)
+    known, fresh = (_jackknifed(pairs, len(kept) - 1) for pairs in (training, held_out))
+    borrowed = min(1, max(BORROWED_ROWS, fewest_rows - fresh.rows[0]) / known.rows[0])
+    fresh = Moments(*(own + borrowed * lent for own, lent in zip(fresh, known, strict=True)))
+    model, solved = (weights_by_horizon(m, gamma, int(horizons.max())) for m in (known, fresh))
 
-    group = group_of(len(episodes))
-    step_group = episodes.spread(group)[steps]
-    groups = [_moments(held_out, logged, chosen, steps[step_group == g]) for g in np.unique(group)]
-    borrowed = min(1, max(BORROWED_ROWS, fewest_rows - len(steps)) / known.gram[0, 0])
-    kept, starts = leave_outs(len(episodes)), chosen[episodes.starts]
-
-    def jackknife(parts: list[np.ndarray], prior: np.ndarray) -> np.ndarray:
-        return (
-            np.tensordot(kept[:, : len(parts)].astype(float), np.stack(parts), 1) + borrowed * prior
-        )
-
-    moments = Moments(*map(jackknife, map(list, zip(*groups, strict=True)), known))
-    ridge = stable_ridge(Moments(*(each[0] for each in moments)), gamma)
-    weights = weights_by_horizon(moments, gamma, longest, ridge)
-    values = sum(
-        np.einsum("kf,kfs->sk", kept[:, horizons == h] @ starts[horizons == h], weights[h])
-        for h in np.unique(horizons)
-    ) / kept.sum(1)
-
-    model = weights_by_horizon(known, gamma, longest, stable_ridge(known, gamma))[..., 0]
-    at = episodes.steps()
-    left = model[(episodes.spread(horizons) - episodes.step_numbers())[at].clip(0)]
-    direct = (starts * model[horizons]).sum(1)
-    return FittedQ(
-        held_out=[Estimate(figures) for figures in values],
-        direct=Estimate(kept @ direct / kept.sum(1)),
-        q=(logged[at] * left).sum(1),
-        v=(chosen[at] * left).sum(1),
-        unfamiliar=_unfamiliar(known.gram, logged[at], chosen[at]),
-    )
-
-
-def _learn_features(pairs: Pairs, gamma: float, horizon: int, seed: int) -> nn.Module:
-    """Each round regresses on the last round's values, at a few horizons, so the features suit all."""
-    steps, rng = pairs.episodes.complete_steps(), generator(seed, "fqe")
-    ends = pairs.episodes.terminals()[steps, None]
-    spans = np.unique(np.geomspace(1, horizon, 4).round().astype(int))
-    signals = pairs.signals[steps]
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(derive(seed, "fqe"))
-        first, second = nn.Linear(pairs.logged.shape[1], WIDTHS[0]), nn.Linear(*WIDTHS)
-        body = nn.Sequential(first, nn.SiLU(), second, nn.SiLU())
-        network = nn.Sequential(body, nn.Linear(WIDTHS[1], 1 + len(spans) * signals.shape[1]))
-    parameters, inputs = list(network.parameters()), pairs.logged[steps]
-    optimiser, backed_up = Adam(parameters), [signals] * len(spans)
-    for round_ in range(ROUNDS):
-        if round_:
-            logged, chosen = _features(body, pairs)
-            moments = _moments(pairs, logged, chosen, steps)
-            weights = weights_by_horizon(moments, gamma, horizon, stable_ridge(moments, gamma))
-            backed_up = [
-                signals + gamma * ~ends * (chosen[steps + 1] @ weights[h - 1]) for h in spans
-            ]
-        targets = np.hstack([ends, *backed_up])
-        spread = targets.std(0) + 1e-3 * np.abs(targets).mean(0) + 1e-12
-        wanted = torch.tensor((targets - targets.mean(0)) / spread, dtype=torch.float32)
-        for update, rows in enumerate(
-            torch.from_numpy(rng.integers(len(steps), size=(UPDATES_PER_ROUND, BATCH)))
-        ):
-            loss = nn.functional.mse_loss(
-                network(inputs.index_select(0, rows)), wanted.index_select(0, rows)
+    def of_starts(weights: np.ndarray) -> list[Estimate]:
+        totals = np.zeros((weights.shape[-1], len(kept)))  # [signals, figures]
+        for horizon in np.unique(horizons):
+            starts = (
+                kept[:, horizons == horizon] @ held_out.chosen[episodes.starts[horizons == horizon]]
             )
-            done = round_ * UPDATES_PER_ROUND + update
-            rate = LEARNING_RATE * cosine_decay(done / (ROUNDS * UPDATES_PER_ROUND))
-            optimiser.step(torch.autograd.grad(loss, parameters), rate, done + 1)
-    return body
+            totals += np.einsum("kf,kfs->sk", starts, weights[horizon])
+        return [Estimate(figures) for figures in totals / kept.sum(1)]
 
-
-@torch.no_grad()
-def _features(body: nn.Module, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
-    logged, chosen = (
-        nn.functional.pad(body(x), (1, 0), value=1) for x in (pairs.logged, pairs.chosen)
+    at = episodes.steps()
+    left = model[(episodes.spread(horizons) - episodes.step_numbers())[at], 0, :, 0]
+    logged, chosen = held_out.logged[at], held_out.chosen[at]
+    return FittedQ(
+        held_out=of_starts(solved),
+        direct=of_starts(model)[0],
+        q=(logged * left).sum(1),
+        v=(chosen * left).sum(1),
+        unfamiliar=_unfamiliar(known.gram[0], logged, chosen),
     )
-    return logged.numpy(), chosen.numpy()
 
 
-def _moments(pairs: Pairs, logged: np.ndarray, chosen: np.ndarray, steps: np.ndarray) -> Moments:
-    continues = ~pairs.episodes.terminals()[steps, None]
-    return Moments.of(logged[steps], chosen[steps + 1] * continues, pairs.signals[steps])
+def _jackknifed(pairs: Pairs, groups: int) -> Moments:
+    """The moments of all the transitions, and then of all but each group of episodes."""
+    steps = pairs.episodes.complete_steps()
+    group = pairs.episodes.spread(group_of(len(pairs.episodes)))[steps]
+    parts = [pairs.moments(steps), *(pairs.moments(steps[group == g]) for g in range(groups))]
+    return Moments(
+        *(
+            np.stack([whole, *(whole - g for g in rest)])
+            for whole, *rest in zip(*parts, strict=True)
+        )
+    )
 
 
 def _unfamiliar(gram: np.ndarray, logged: np.ndarray, chosen: np.ndarray) -> float:
-    """By leverage: how much a fit at these features rests on extrapolation."""
-    inverse = np.linalg.inv(regularised(gram, 1e-6))
+    """By leverage, which says how much a fit at some features rests on extrapolation."""
+    inverse = inverse_gram(gram)
     usual, needed = ((features @ inverse * features).sum(1) for features in (logged, chosen))
-    return float(
-        (needed > 2 * np.maximum(usual, np.median(usual)) + np.quantile(usual, 0.9)).mean()
-    )
+    return float((needed > 2 * np.maximum(usual, np.quantile(usual, 0.9))).mean())

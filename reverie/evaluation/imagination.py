@@ -13,7 +13,7 @@ NEGLIGIBLE = 1e-3
 
 
 class Imagined(NamedTuple):
-    """Each is [members, starts]."""
+    """Each is [starts]."""
 
     returns: np.ndarray
     supported_returns: np.ndarray
@@ -34,9 +34,8 @@ def imagine(
     rng: np.random.Generator,
 ) -> Imagined:
     """Play from each first observation. An episode fades by its chance of having ended."""
-    memory, lanes = model.memory, agent.members * len(starts)
-    observation = torch.from_numpy(np.tile(starts, (agent.members, 1)))
-    horizons = np.tile(horizons, agent.members)
+    memory, lanes = model.memory, len(starts)
+    observation = torch.from_numpy(starts)
     carry, reward = torch.zeros(lanes, memory.carry_width), torch.zeros(lanes)
     action = torch.zeros(lanes, memory.encoder.action_width)
     alive, strayed = np.ones(lanes), np.zeros(lanes)
@@ -55,4 +54,4 @@ def imagine(
         if gamma**step * max(alive.max(), strayed.max()) < NEGLIGIBLE:
             break
         observation = model.sample_observation(prediction, observation, rng)
-    return Imagined(*totals.reshape(3, agent.members, -1))
+    return Imagined(*totals)

@@ -17,6 +17,8 @@ class Estimate:
     """
 
     figures: np.ndarray
+    doubt: float = 0.0
+    """A margin for error that resampling cannot see, such as a model's bias."""
 
     @property
     def value(self) -> float:
@@ -28,13 +30,13 @@ class Estimate:
         if groups < 2:
             return math.inf
         error = math.sqrt((groups - 1) * self.figures[1:].var())
-        return float(stdtrit(groups - 1, (1 + level) / 2)) * error
+        return math.hypot(float(stdtrit(groups - 1, (1 + level) / 2)) * error, self.doubt)
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         return self.value - self.margin(level), self.value + self.margin(level)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.figures - other.figures)
+        return Estimate(self.figures - other.figures, math.hypot(self.doubt, other.doubt))
 
 
 def group_of(episodes: int) -> np.ndarray:
@@ -54,4 +56,17 @@ def mean_of(values: np.ndarray) -> Estimate:
 
 
 def average(estimates: list[Estimate]) -> Estimate:
-    return Estimate(np.mean([estimate.figures for estimate in estimates], 0))
+    figures = np.mean([estimate.figures for estimate in estimates], 0)
+    return Estimate(figures, float(np.mean([estimate.doubt for estimate in estimates])))
+
+
+def blend(estimates: list[Estimate], least_margin: float) -> Estimate:
+    """Of one quantity, by different methods. Each counts by its precision, up to a limit.
+
+    How far they lie from the blend widens its interval.
+    """
+    margins = np.nan_to_num([estimate.margin() for estimate in estimates], posinf=1.0)
+    weights = 1 / (np.square(margins) + least_margin**2)
+    figures = np.average([estimate.figures for estimate in estimates], 0, weights)
+    gaps = [(estimate.value - figures[0]) ** 2 for estimate in estimates]
+    return Estimate(figures, 2 * math.sqrt(np.average(gaps, weights=weights)))

@@ -8,11 +8,14 @@ action there (zero after a terminal), the value of h more steps is φ·w_h:
 Only three small matrices are needed, so a horizon of hundreds of steps is exact and quick.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-RIDGES = (1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1, 1e3)
+from reverie.dataset.episodes import Episodes
+
+RIDGE = 1e-5
 
 
 class Moments(NamedTuple):
@@ -22,36 +25,46 @@ class Moments(NamedTuple):
     onward: np.ndarray  # [..., features, features]: ΦᵀΦ'
     reward: np.ndarray  # [..., features, signals]: Φᵀr
 
-    @classmethod
-    def of(cls, features: np.ndarray, next_features: np.ndarray, signals: np.ndarray) -> "Moments":
-        left = features.T.astype(np.float64)
-        return cls(left @ left.T, left @ next_features, left @ signals)
+    @property
+    def rows(self) -> np.ndarray:
+        return self.gram[..., 0, 0]
 
 
-def stable_ridge(moments: Moments, gamma: float) -> float:
-    """The least ridge under which values cannot grow without bound, as off-policy ones may."""
-    for ridge in RIDGES:
-        _, transition = _solve(moments, ridge)
-        if np.abs(np.linalg.eigvals(transition)).max() <= 1 + (1 - gamma) / 4 + 1e-6:
-            break
-    return ridge
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Some episodes, with a vector for a (state, action) pair at each position."""
+
+    episodes: Episodes
+    logged: np.ndarray  # with the logged action
+    chosen: np.ndarray  # with the policy's
+    signals: np.ndarray  # [positions, signals]: the reward, then any other outcomes
+
+    def moments(self, steps: np.ndarray) -> Moments:
+        left = self.logged[steps].T.astype(np.float64)
+        onward = self.chosen[steps + 1] * ~self.episodes.terminals()[steps, None]
+        return Moments(left @ left.T, left @ onward, left @ self.signals[steps])
 
 
-def weights_by_horizon(moments: Moments, gamma: float, horizon: int, ridge: float) -> np.ndarray:
+def weights_by_horizon(moments: Moments, gamma: float, horizon: int) -> np.ndarray:
     """[horizon + 1, ..., features, signals]: w_0 to w_horizon."""
-    immediate, transition = _solve(moments, ridge)
+    inverse = inverse_gram(moments.gram)
+    immediate, transition = inverse @ moments.reward, _without_growth(inverse @ moments.onward)
     weights = np.zeros((horizon + 1, *immediate.shape))
     for steps in range(horizon):
         weights[steps + 1] = immediate + gamma * (transition @ weights[steps])
     return weights
 
 
-def regularised(gram: np.ndarray, ridge: float) -> np.ndarray:
-    """The constant goes unpenalised, so that a heavy ridge tends to the logs' average."""
+def inverse_gram(gram: np.ndarray) -> np.ndarray:
+    """With a ridge on every feature but the constant."""
     penalised = np.diag(np.arange(gram.shape[-1]) > 0)
-    return gram + ridge * gram[..., :1, :1] * penalised
+    return np.linalg.inv(
+        gram + RIDGE * gram[..., :1, :1] * penalised + 1e-12 * np.eye(len(penalised))
+    )
 
 
-def _solve(moments: Moments, ridge: float) -> tuple[np.ndarray, np.ndarray]:
-    inverse = np.linalg.inv(regularised(moments.gram, ridge))
-    return inverse @ moments.reward, inverse @ moments.onward
+def _without_growth(transition: np.ndarray) -> np.ndarray:
+    """No true transition has an eigenvalue beyond 1. An off-policy fit may, and diverges."""
+    values, vectors = np.linalg.eig(transition)
+    excess = values * (1 - 1 / np.maximum(np.abs(values), 1))
+    return transition - (vectors * excess[..., None, :] @ np.linalg.pinv(vectors)).real

@@ -60,4 +60,4 @@ def _play_chunk(agent: Agent, view: Translation, episodes: int, seed: int) -> Pl
             if not playing.any():
                 break
     by_member = np.stack(rewards, 1).reshape(members, episodes, -1)
-    return Played(by_member, lanes * len(rewards), ~varied.reshape(members, -1).any(1))
+    return Played(by_member, lanes * len(rewards), varied.reshape(members, -1).sum(1) == 0)

@@ -23,7 +23,8 @@ def summary(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
     if played := metrics.get("return"):
         lines.append(
             f"Return in the simulator: {_span(played, 'mean')} over seeds, against "
-            f"{played['logged']:.4g} in the logs. The worst seed scores {played['worst_seed']:.4g}, "
+            f"{played['logged']:.4g} in the logs. The worst seed scores "
+            f"{played['worst_seed']:.4g}, "
             f"and the shipped one {played['shipped']:.4g}."
         )
     lines.append(
@@ -41,7 +42,8 @@ def summary(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
     lines.append(f"Shipped the seed with the best {training['method']}.")
     if altered := training["alterations"]:
         lines.append(
-            f"Training altered the rewards ({', '.join(altered)}). The figures above use the true ones."
+            f"Training altered the rewards ({', '.join(altered)}). "
+            "The figures above use the true ones."
         )
     else:
         lines.append("Training did not alter the rewards, beyond scaling them.")

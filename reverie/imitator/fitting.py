@@ -7,7 +7,7 @@ import numpy as np
 from reverie.dataset.columns import in_chunks
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.split import Part
-from reverie.imitator.forest import NEVER, Forest, candidate_probabilities, pair_up, softmax
+from reverie.imitator.forest import NEVER, Forest, as_probabilities, softmax, tree_inputs
 from reverie.runtime.seeding import derive, generator
 from reverie.runtime.settings import Count, Positive, Settings
 
@@ -50,16 +50,12 @@ def fit_imitator(episodes: Episodes, params: ImitatorParams, seed: int) -> Imita
 
     def probabilities(rows: slice) -> np.ndarray:
         """As `Forest.probabilities`, through sklearn's compiled predictor."""
-        inputs = episodes.observation[rows]
-        legal = None if episodes.legal is None else episodes.legal[rows]
-        if episodes.candidates is not None:
-            inputs = pair_up(inputs, episodes.candidates[rows])
+        legal, candidates = episodes.options(rows)
+        inputs = tree_inputs(episodes.observation[rows], candidates)
         scores = np.tile(baseline, (len(inputs), 1))
         if model is not None:
             scores[:, scored] = model.decision_function(inputs).reshape(len(inputs), -1)
-        if episodes.candidates is None:
-            return softmax(scores, legal)
-        return candidate_probabilities(scores, episodes.candidates[rows], legal)
+        return as_probabilities(scores, legal, candidates)
 
     forest = _as_arrays(model, baseline, scored)
     return Imitation(forest, in_chunks(probabilities, len(episodes.reward)), len(training[1]))
@@ -75,7 +71,7 @@ def imitation_scores(episodes: Episodes, probabilities: np.ndarray) -> dict[str,
             at = steps[rows]
             chances, action = probabilities[at], episodes.action[at]
             if majority:
-                legal = None if episodes.legal is None else episodes.legal[at]
+                legal, _ = episodes.options(at)
                 chances = softmax(np.broadcast_to(prior, chances.shape), legal)
             chance = chances[np.arange(len(at)), action].clip(SMALLEST_PROBABILITY)
             return np.stack([chances.argmax(1) == action, -np.log(chance)], 1)
@@ -88,12 +84,13 @@ def imitation_scores(episodes: Episodes, probabilities: np.ndarray) -> dict[str,
 
 def _examples(episodes: Episodes, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """States and their actions; or legal (state, candidate) pairs and whether each was chosen."""
-    states, action = episodes.observation[steps], episodes.action[steps]
-    if episodes.candidates is None:
-        return states, action
-    chosen = action[:, None] == np.arange(episodes.candidates.shape[1])
-    legal = np.ones_like(chosen) if episodes.legal is None else episodes.legal[steps]
-    return pair_up(states, episodes.candidates[steps])[legal.ravel()], chosen[legal].astype(int)
+    legal, candidates = episodes.options(steps)
+    inputs, action = tree_inputs(episodes.observation[steps], candidates), episodes.action[steps]
+    if candidates is None:
+        return inputs, action
+    chosen = action[:, None] == np.arange(candidates.shape[1])
+    legal = np.ones_like(chosen) if legal is None else legal
+    return inputs[legal.ravel()], chosen[legal].astype(int)
 
 
 def _boost(

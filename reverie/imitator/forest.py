@@ -8,6 +8,7 @@ import numpy as np
 
 from reverie.runtime.artifacts import has_artifact, load_artifact, save_artifact
 
+RESOLUTION = 1024
 NEVER = -1e4
 """The score of an action that the logs never took."""
 
@@ -40,9 +41,7 @@ class Forest:
         self, states: np.ndarray, legal: np.ndarray | None, candidates: np.ndarray | None
     ) -> np.ndarray:
         """[rows, actions]: how likely the logging policy was to take each legal action."""
-        if candidates is None:
-            return softmax(self.scores(states), legal)
-        return candidate_probabilities(self.scores(pair_up(states, candidates)), candidates, legal)
+        return as_probabilities(self.scores(tree_inputs(states, candidates)), legal, candidates)
 
     def save(self, folder: Path) -> None:
         save_artifact(folder, "imitator", {}, {f.name: getattr(self, f.name) for f in fields(self)})
@@ -57,17 +56,26 @@ class Forest:
         )
 
 
-def pair_up(states: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """[rows × candidates, state and action features]."""
+def tree_inputs(states: np.ndarray, candidates: np.ndarray | None) -> np.ndarray:
+    """A row for each state, or for each of its candidates.
+
+    States are rounded: a split may fall exactly on a logged value, and the same state computed
+    live differs from it in the last bit.
+    """
+    states = np.round(states * RESOLUTION) / RESOLUTION
+    if candidates is None:
+        return states
     _, slots, width = candidates.shape
     return np.hstack([states.repeat(slots, 0), candidates.reshape(-1, width)])
 
 
-def candidate_probabilities(
-    log_odds: np.ndarray, candidates: np.ndarray, legal: np.ndarray | None
+def as_probabilities(
+    scores: np.ndarray, legal: np.ndarray | None, candidates: np.ndarray | None
 ) -> np.ndarray:
-    """Each candidate's chance of being the chosen one, scaled so that a list adds up to 1."""
-    return softmax(-np.logaddexp(0, -log_odds.reshape(candidates.shape[:2])), legal)
+    """A candidate's score is the log odds that it was chosen; a list's chances are scaled to 1."""
+    if candidates is not None:
+        scores = -np.logaddexp(0, -scores.reshape(candidates.shape[:2]))
+    return softmax(scores, legal)
 
 
 def softmax(scores: np.ndarray, legal: np.ndarray | None) -> np.ndarray:

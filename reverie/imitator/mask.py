@@ -11,5 +11,7 @@ def allowed(
     The maximum is over legal actions alone, so one is always left. All shapes are [..., actions].
     """
     if legal is None:
-        return probabilities >= threshold * probabilities.max(-1, keepdims=True)
+        # numpy reduces a short last axis row by row, many times more slowly than a leading one.
+        likeliest = np.ascontiguousarray(np.moveaxis(probabilities, -1, 0)).max(0)
+        return probabilities >= threshold * likeliest[..., None]
     return legal & allowed(probabilities * legal, None, threshold)

@@ -1,5 +1,6 @@
 """Fitting the world model, and scoring it on held-out episodes."""
 
+import copy
 import math
 from itertools import islice
 from typing import NamedTuple
@@ -23,6 +24,7 @@ from reverie.runtime.seeding import derive, generator
 
 TRAINING_STEPS, HELD_OUT_STEPS = 300_000, 8_000
 ROUNDS = 10
+REFIT_UPDATES, REFIT_BATCH, REFIT_RATE = 200, 256, 2e-3
 
 
 class Fit(NamedTuple):
@@ -81,6 +83,19 @@ def fit_world_model(
     model.requires_grad_(False)
     model.memory.calibrate(training)
     return Fit(model.to(CPU), curve)
+
+
+def refitted(model: WorldModel, episodes: Episodes, seed: int) -> WorldModel:
+    """A copy with the same memory, whose heads have gone on to learn from these episodes alone."""
+    model, steps = copy.deepcopy(model), episodes.steps()
+    states, actions = model.memory.embed(episodes), model.memory.encoder.logged_actions(episodes)
+    outcomes, weights = model.outcomes(episodes), list(model.heads.requires_grad_().parameters())
+    optimiser = Adam(weights)
+    for done, at in enumerate(generator(seed, "refit").choice(steps, (REFIT_UPDATES, REFIT_BATCH))):
+        losses = model.losses(model.predict(states[at], actions[at]), outcomes.at(at))
+        gradients = torch.autograd.grad(torch.stack(losses).sum(), weights)
+        optimiser.step(gradients, REFIT_RATE * cosine_decay(done / REFIT_UPDATES), done + 1)
+    return model.requires_grad_(False)
 
 
 @torch.no_grad()

@@ -34,7 +34,9 @@ def importance(model: WorldModel, episodes: Episodes) -> Importance:
         states, actions = memory.embed_tokens(tokens, inputs), encoder.logged_actions(inputs)
         return float(sum(model.losses(model.predict(states[steps], actions[steps]), outcome)))
 
-    intact, values, changes = loss(episodes), {}, {}
+    intact = loss(episodes)
+    values: dict[str, float] = {}
+    changes: dict[str, float] = {}
     owner = torch.cat([encoder.numeric] * 2 + [encoder.level_feature, encoder.missing_feature])
     is_change = torch.zeros(len(owner), dtype=torch.bool)
     is_change[encoder.numbers : 2 * encoder.numbers] = True

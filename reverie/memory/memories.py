@@ -101,7 +101,7 @@ class StackMemory(TokenMemory):
 
 
 class RecurrentMemory(TokenMemory):
-    """The token, and an LSTM's standardised summary of the episode or of its last `window` steps."""
+    """The token, and an LSTM's standardised summary of the episode or its last `window` steps."""
 
     summary_mean: Tensor
     summary_scale: Tensor
@@ -140,7 +140,7 @@ class RecurrentMemory(TokenMemory):
         return summary
 
     def summarise_windows(self, tokens: Tensor, at: Tensor, age: Tensor) -> Tensor:
-        """The LSTM's output after reading, from a blank state, the window that ends at each `at`."""
+        """The LSTM's output after reading, from a blank state, the window up to each `at`."""
         assert self.window
         reach = age.clamp(max=self.window - 1)
         ahead = torch.arange(self.window, device=at.device)

@@ -97,7 +97,7 @@ class WorldModel(nn.Module):
         return Outcome(innovation / self.innovation_scale, levels, reward, terminated)
 
     def forward(self, token: Tensor, summary: Tensor, action: Tensor) -> Prediction:
-        """The first half of the summary is the reward's own: the other heads read it but cannot teach it."""
+        """The summary's first half is the reward's own: other heads read it but cannot teach it."""
         own, shared = summary.tensor_split([summary.shape[1] // 2], 1)
         observation_head, reward_head, end_head = self.heads
         reward = reward_head(torch.cat([token, summary, action], 1))

@@ -12,6 +12,9 @@ from torch import Tensor
 from reverie.nets.device import CPU
 from reverie.runtime.seeding import generator
 
+NARROW = 8
+"""With fewer outputs than a vector register holds, the transposed product is much faster."""
+
 
 class Placement(NamedTuple):
     device: torch.device = CPU
@@ -45,8 +48,13 @@ class Network:
         layers = self.layers
         if self._precision != x.dtype:
             x, *layers = (tensor.to(self._precision) for tensor in (x, *layers))
-        for index in range(0, len(layers), 2):
-            x = torch.baddbmm(layers[index + 1], x.relu_() if index else x, layers[index])
+        *hidden, (matrix, bias) = zip(layers[::2], layers[1::2], strict=True)
+        for hidden_matrix, hidden_bias in hidden:
+            x = torch.baddbmm(hidden_bias, x, hidden_matrix).relu_()
+        if matrix.shape[-1] < NARROW:
+            x = torch.baddbmm(bias.mT, matrix.mT, x.mT).mT
+        else:
+            x = torch.baddbmm(bias, x, matrix)
         return x.float().unflatten(0, self.weights.shape[:2]) if has_copies else x.float()
 
     def gradient(self, loss: Tensor) -> Tensor:

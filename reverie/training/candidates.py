@@ -63,10 +63,10 @@ def _grid(
     algorithm = find_algorithm(str(name), actions.kind == "continuous")
     lists = {k: v for k, v in given.items() if isinstance(v, list) and k != "hidden"}
     count = 1
-    for key, values in lists.items():
-        if not values or not all(type(value) in (int, float) for value in values):
-            raise ReverieError(f"algo.{key} cannot be {values}: a list to try holds numbers only.")
-        count *= len(values)
+    for key, listed in lists.items():
+        if not listed or not all(type(value) in (int, float) for value in listed):
+            raise ReverieError(f"algo.{key} cannot be {listed}: a list to try holds numbers only.")
+        count *= len(listed)
     if count > MOST_CANDIDATES:
         raise ReverieError(
             f"The lists in algo make {count} candidates. Keep it to {MOST_CANDIDATES}."

@@ -100,7 +100,7 @@ class Experience:
 
     def possible(self, penalty: float) -> tuple[float, float]:
         """The range of values that the training rewards allow, in the user's units."""
-        reward = self._signals[self.rows] @ np.float32([1, -penalty]) / self.scale
+        reward = self._signals[self.rows] @ np.array([1, -penalty], np.float32) / self.scale
         steps = span(self._settings.gamma, int(self.data.episodes.lengths.max()))
         corners = np.outer([reward.min(), reward.max()], [1, steps])
         return float(corners.min()), float(corners.max())
@@ -121,7 +121,7 @@ class Experience:
                 yield self._batch(dict(zip(columns, fields, strict=True)))
 
     def _batch(self, fields: dict[str, Tensor]) -> Batch:
-        """States are gathered late, so that they are still in the cache when the update reads them."""
+        """States are gathered late, so that the update finds them still in the cache."""
         for name in ("state", "next_state"):
             fields[name] = torch.embedding(self._states, fields[name])
         return Batch(**fields)

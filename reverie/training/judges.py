@@ -57,7 +57,8 @@ class EstimateJudge:
 
     def _score(self, agent: Agent) -> Score:
         findings = self.estimator.examine(agent, FEWEST_ROWS)
-        figures = headline(self.estimator, findings).estimate.figures.clip(*self.estimator.possible)
-        views = [Estimate(figures), findings.cautious_rollouts]
+        blended = headline(self.estimator, findings).estimate
+        possible = Estimate(blended.figures.clip(*self.estimator.possible), blended.doubt)
+        views = [possible, findings.cautious_rollouts]
         lowest = min((view for view in views if view is not None), key=lambda view: view.value)
         return Score(lowest, findings.unsupported_actions <= MOST_UNSUPPORTED)

@@ -8,9 +8,9 @@ FEWEST_UPDATES, MOST_UPDATES, PASSES = 500, 2000, 3
 
 
 class TrainParams(Settings):
-    epochs: Count = 6
+    epochs: Count = 4
     """rounds of updates, each followed by validation"""
-    updates_per_epoch: Count | Literal["auto"] | None = 1000
+    updates_per_epoch: Count | Literal["auto"] | None = 800
     """null is one pass over the data; auto is three, kept within 500 to 2000"""
     seeds: Count = 5
     """independent learners; they share the dataset and the world model"""

@@ -25,10 +25,10 @@ def n_step(
 
     signals [positions, signals]; discounts [positions]; usable [positions] marks complete steps.
     """
-    reward, discount, arrival = signals[at], discounts[at], at + 1
+    reward, discount, arrival = signals.take(at, 0), discounts[at], at + 1
     for _ in range(n - 1):
         onward = usable[arrival]
-        reward = reward + (onward * discount)[:, None] * signals[arrival]
+        reward = reward + (onward * discount)[:, None] * signals.take(arrival, 0)
         discount = np.where(onward, discount * discounts[arrival], discount)
         arrival = arrival + onward
     return Backup(reward, discount, arrival)
@@ -49,7 +49,7 @@ def returns_to_go(episodes: Episodes, reward: np.ndarray, gamma: float) -> np.nd
 
 
 def span(gamma: float, longest: int) -> float:
-    """The discounted number of steps in an episode that never ends; without discount, the longest."""
+    """The discounted length of an endless episode; without a discount, of the longest."""
     return 1 / (1 - gamma) if gamma < 1 else longest
 
 

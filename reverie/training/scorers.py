@@ -20,10 +20,8 @@ def held_out_scores(agent: Agent, experience: Experience) -> dict[str, np.ndarra
     episodes, positions = data.episodes.take(drawn), data.episodes.positions(drawn)
     steps, complete, at = episodes.steps(), episodes.complete_steps(), np.tile(positions, members)
     state, logged = torch.from_numpy(data.episodes.observation[at]), data.episodes.action[at]
-    legal, candidates, imitated = (
-        None if column is None else column[at]
-        for column in (data.episodes.legal, data.episodes.candidates, data.imitated)
-    )
+    legal, candidates = data.episodes.options(at)
+    imitated = None if data.imitated is None else data.imitated[at]
 
     def by_member(values: np.ndarray) -> np.ndarray:
         return values.reshape(members, -1)

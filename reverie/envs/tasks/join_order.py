@@ -18,7 +18,7 @@ MAX_CANDIDATES = max(TABLES) - 1 + EXTRA_PREDICATES
 
 
 class Query:
-    """Filtered tables and the selectivities of the joins between them. A set of tables is a mask."""
+    """Filtered tables and the selectivities of their joins. A set of tables is a mask."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         count = int(rng.choice(TABLES))

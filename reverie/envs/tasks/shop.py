@@ -61,7 +61,7 @@ class Shop(gym.Env):
 
 
 def habit(stock: float) -> list[float]:
-    """The shopkeepers' chance of each order: mostly a small one, or none if the shelf looks full."""
+    """The shopkeepers' chance of each order: mostly a small one, or none if the shelf is full."""
     return [0.7, 0.25, 0.05] if stock > 8 else [0.1, 0.75, 0.15]
 
 

@@ -1,0 +1,12 @@
+# Task: swing up a pendulum with continuous torque, from random play.
+env:
+  id: Pendulum-v1
+memory: none
+algo:
+  name: td3_bc
+  gamma: 0.98
+  bc_weight: 0
+train:
+  epochs: 3
+  updates_per_epoch: 1500
+  validation_episodes: 10

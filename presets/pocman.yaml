@@ -1,0 +1,15 @@
+# Task: Pac-Man with local senses only, from random play.
+env:
+  id: reverie/PocMan-v0
+history:
+  previous_reward: true
+world_model:
+  hidden: 64
+algo:
+  gamma: 0.95
+  support_penalty: 0
+train:
+  epochs: 4
+  validation_episodes: 50
+evaluate:
+  episodes: 200

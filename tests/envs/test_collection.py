@@ -1,0 +1,121 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from numpy.testing import assert_allclose, assert_array_equal
+
+from reverie import ReverieError
+from reverie.dataset.rows import RowReader
+from reverie.dataset.spec import DiscreteActions
+from reverie.envs.collection import collect
+from reverie.envs.translation import Translation
+from tests.pipeline import make_episodes, simulate
+
+SPACES = {
+    "box": spaces.Box(-1, 1, (2, 2)),
+    "discrete": spaces.Discrete(4, start=-1),
+    "multi_discrete": spaces.MultiDiscrete([2, 3]),
+    "tuple": spaces.Tuple([spaces.Discrete(3), spaces.Box(0, 1, (2,)), spaces.MultiBinary(2)]),
+    "dict": spaces.Dict(z=spaces.Box(0, 1, ()), a=spaces.Dict(b=spaces.MultiDiscrete([2, 5]))),
+    "dict_in_tuple": spaces.Tuple([spaces.Dict(a=spaces.Discrete(2)), spaces.Box(0, 1, (1,))]),
+}
+
+
+@pytest.fixture(scope="module")
+def counted():
+    return collect(simulate("test/Counting-v0"), 5001, seed=0)
+
+
+def test_exactly_the_wanted_transitions_are_collected(counted):
+    assert counted.transitions == 5001
+
+
+def test_no_reset_is_logged_and_no_reused_array_is_shared(counted):
+    steps, step = counted.steps(), counted.step_numbers()
+    assert_array_equal(counted.observation[:, 0], step)
+    assert_array_equal(counted.reward[steps], 100 + step[steps])
+    assert_array_equal(counted.legal, np.arange(3) != step[:, None] % 3)
+
+
+def test_a_time_limit_is_no_terminal_and_keeps_its_last_transition(counted):
+    assert set(zip(counted.lengths[:-1], counted.terminated[:-1], strict=True)) == {
+        (2, True),
+        (4, False),
+    }
+    assert_array_equal(counted.complete_steps(), counted.steps())
+
+
+def test_random_actions_are_legal_and_carry_their_propensity(counted):
+    steps = counted.steps()
+    assert counted.legal[steps, counted.action[steps]].all()
+    assert_allclose(counted.propensity[steps], 0.5)
+
+
+def test_the_seed_fixes_the_logs():
+    view = simulate("reverie/BlindCartPole-v1")
+    first, again, other = (collect(view, 300, seed).observation[:200] for seed in (0, 0, 1))
+    assert_array_equal(first, again)
+    assert (first != other).any()
+
+
+@pytest.mark.parametrize("space", SPACES.values(), ids=SPACES)
+def test_an_environments_own_value_is_read_as_it_was_collected(space):
+    view = simulate("test/Anything-v0", observation_space=space)
+    single, _ = gym.make("test/Anything-v0", observation_space=space).reset(seed=5)
+    with view.simulator.open(2) as envs:
+        batch, _ = view.simulator.reset(envs, [4, 5])
+    assert_array_equal(view.observation(batch)[1], RowReader(view.spec)(single))
+    assert collect(view, 30, 0).observation.shape[1] == len(view.spec.features)
+
+
+@pytest.mark.parametrize("space", [spaces.Discrete(3, start=5), spaces.MultiDiscrete([2, 3])])
+def test_action_labels_are_the_environments_own(space):
+    view = simulate("test/Anything-v0", observation_space=SPACES["box"], action_space=space)
+    logs = collect(view, 60, 0)
+    labels = [view.spec.actions.label(action) for action in logs.action[logs.steps()]]
+    assert_array_equal([np.sum(label) for label in labels], logs.reward[logs.steps()])
+
+
+def test_an_environment_that_exists_only_as_a_vector_is_collected():
+    entry = "gymnasium.envs.classic_control.cartpole:CartPoleVectorEnv"
+    gym.register("test/OnlyVector-v0", vector_entry_point=entry)
+    logs = collect(simulate("test/OnlyVector-v0", max_steps=12), 500, 0)
+    assert logs.lengths.max() == 12
+    assert set(logs.reward[logs.steps()]) == {1}
+
+
+@pytest.mark.parametrize(
+    ("env_id", "kwargs", "message"),
+    [
+        ("CartPol-v1", {}, "CartPol-v1 cannot be made.*CartPole"),
+        ("nowhere:Env-v0", {}, "needs a package"),
+        ("CartPole-v1", {"gravty": 1}, "env.kwargs.*gravty"),
+        (None, {}, "env.id is null"),
+        ("test/Anything-v0", {"observation_space": spaces.Text(3)}, "observes a Text space"),
+    ],
+)
+def test_an_environment_that_cannot_be_used_is_explained(env_id, kwargs, message):
+    with pytest.raises(ReverieError, match=message):
+        simulate(env_id, **kwargs)
+
+
+def test_logged_names_are_matched_to_the_simulators_numbers():
+    shop = simulate("reverie/Shop-v0")
+    stock, store, _ = shop.spec.features
+    features = (store.model_copy(update={"levels": ("village", "city")}), stock)
+    spec = shop.spec.model_copy(
+        update={"features": features, "actions": DiscreteActions(labels=("large", "none"))}
+    )
+    view = Translation(shop.simulator, spec)
+    batch = {"stock": np.float32([7, 8, 9]), "store": np.arange(3), "temperature": np.zeros(3)}
+    assert view.observation(batch).tolist() == [[1, 7], [2, 8], [0, 9]]
+    assert view.action(np.array([0, 1])).tolist() == [2, 0]
+
+
+@pytest.mark.parametrize(
+    ("labels", "width", "message"), [((0, 1), 3, "observes 4 features"), ((0, 2), 4, "no action 2")]
+)
+def test_logs_that_do_not_fit_the_simulator_are_refused(labels, width, message):
+    logs = make_episodes([[1]], labels=labels, observation=np.zeros((2, width)))
+    with pytest.raises(ReverieError, match=message):
+        Translation(simulate("CartPole-v1").simulator, logs.spec)

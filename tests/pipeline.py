@@ -1,0 +1,108 @@
+"""The library's steps, strung together in memory."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+import tests.tasks  # noqa: F401
+from reverie.agent import Agent
+from reverie.dataset.episodes import Episodes, concatenate
+from reverie.dataset.spec import DiscreteActions, Feature, Spec
+from reverie.dataset.split import SplitParams, split
+from reverie.envs.collection import collect
+from reverie.envs.simulator import EnvParams, Simulator
+from reverie.envs.translation import Translation
+from reverie.evaluation.returns import play_episodes
+from reverie.imitator.fitting import ImitatorParams, fit_imitator
+from reverie.memory.embedding import embed
+from reverie.memory.encoder import Encoder
+from reverie.memory.fitting import fit_world_model
+from reverie.memory.memories import NoMemory, StackMemory
+from reverie.memory.params import HistoryParams, WorldModelParams
+from reverie.nets.network import Placement
+from reverie.training.candidates import list_candidates
+from reverie.training.experience import Embedded
+from reverie.training.judges import SimulatorJudge
+from reverie.training.offline import train_offline
+from reverie.training.params import TrainParams
+
+
+def simulate(env_id, max_steps=None, **kwargs):
+    simulator = Simulator(EnvParams(id=env_id, kwargs=kwargs, max_steps=max_steps))
+    return Translation(simulator, simulator.spec)
+
+
+def with_split(episodes):
+    return replace(episodes, part=split(episodes.ids, SplitParams()))
+
+
+def random_logs(view, transitions=2000, seed=0):
+    return with_split(collect(view, transitions, seed))
+
+
+def make_episodes(rewards, terminated=True, final_known=True, labels=(0, 1), **columns):
+    """From a list of each episode's rewards. The observation counts positions unless given."""
+    count, reward = len(rewards), np.concatenate([[*each, 0.0] for each in rewards])
+    observation = columns.pop("observation", np.arange(len(reward))[:, None])
+    features = tuple(Feature(name=f"x{i}", path=(i,)) for i in range(observation.shape[1]))
+    return Episodes(
+        spec=Spec(features=features, actions=DiscreteActions(labels=labels)),
+        ids=np.arange(count),
+        lengths=np.array([len(each) for each in rewards]),
+        terminated=np.broadcast_to(terminated, count).copy(),
+        final_known=np.broadcast_to(final_known, count).copy(),
+        observation=np.float32(observation),
+        action=columns.pop("action", np.zeros(len(reward), np.int64)),
+        reward=reward,
+        **columns,
+    )
+
+
+def fit_model(logs, window=None, previous_reward=False, **params):
+    params = WorldModelParams(**{"updates": 10, "hidden": 8, "batch_size": 256} | params)
+    history = HistoryParams(window=window, previous_reward=previous_reward)
+    return fit_world_model(logs, params, history, seed=0).model
+
+
+def make_memory(logs, kind="none", window=None, previous_reward=False, **params):
+    if kind == "mdn_rnn":
+        return fit_model(logs, window, previous_reward, **params).memory
+    encoder = Encoder.fit(logs, previous_reward)
+    return StackMemory(encoder, window) if kind == "stack" else NoMemory(encoder)
+
+
+def prepare(logs, memory=None):
+    memory = make_memory(logs) if memory is None else memory
+    states = concatenate(embed(memory, logs))
+    if logs.spec.actions.kind == "continuous":
+        return Embedded(states, memory, None, None)
+    forest, probabilities, _ = fit_imitator(states, ImitatorParams(trees=20, learning_rate=0.3), 0)
+    return Embedded(states, memory, forest, probabilities)
+
+
+@dataclass
+class Lab:
+    """A task with logs that are ready to train on."""
+
+    view: Translation
+    logs: Episodes
+    data: Embedded
+
+    @classmethod
+    def of(cls, env_id, transitions=2000, memory="none", **kwargs):
+        view = simulate(env_id, **kwargs)
+        logs = random_logs(view, transitions)
+        return cls(view, logs, prepare(logs, make_memory(logs, memory)))
+
+    def train(self, algo, updates=150, seed=0, judge=None, placement=None, **train):
+        small = {"hidden": [32], "batch_size": 64, "learning_rate": 0.01}
+        candidates = list_candidates(small | algo, self.logs.spec.actions)
+        params = TrainParams(**{"epochs": 1, "seeds": 1, "updates_per_epoch": updates} | train)
+        judge = judge or SimulatorJudge(self.view, 8, seed)
+        return train_offline(self.data, candidates, judge, params, seed, placement or Placement())
+
+    def agent(self, algo, updates=150, **train):
+        return Agent(self.data.memory, self.data.imitator, self.train(algo, updates, **train).kept)
+
+    def score(self, agent):
+        return play_episodes(agent, self.view, 30, 0, "test").returns().mean()

@@ -1,0 +1,99 @@
+"""The pipeline under the real `dvc`."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from reverie import Policy
+from tests.stages.workspace import STAGES, Workspace
+
+
+def ran(output):
+    return re.findall(r"Running stage '(\w+)'", output)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    workspace = Workspace.create(tmp_path_factory.mktemp("finished"))
+    workspace.commit()
+    assert ran(workspace.shell("dvc repro")) == list(STAGES)
+    workspace.commit()
+    return workspace
+
+
+@pytest.fixture
+def workspace(finished, tmp_path):
+    return Workspace(shutil.copytree(finished.folder, tmp_path / "copy"))
+
+
+def test_an_experiment_reruns_little_reads_well_and_is_undone_from_the_cache(workspace, tmp_path):
+    before = workspace.outputs()
+    assert ran(workspace.shell("dvc exp run -S algo.gamma=0.95")) == ["train", "evaluate"]
+    assert workspace.shell("git diff --numstat params.yaml").split()[:2] == ["1", "1"]
+    table = workspace.shell("dvc metrics diff main --md")
+    assert "mean_value" in table
+    assert len(table.splitlines()) <= 30
+
+    workspace.shell(
+        f"git checkout -qb experiment && git commit -qam gamma && git clone -q . {tmp_path}/clone"
+    )
+    clone = Workspace(tmp_path / "clone")
+    assert "mean_value" in clone.shell("dvc metrics diff origin/main --md")
+    assert "up to date" in clone.shell("dvc repro --dry --allow-missing")
+
+    assert ran(workspace.shell("dvc exp run -S algo.gamma=0.99")) == []
+    assert workspace.outputs() == before
+
+
+def test_a_forced_rerun_gives_the_same_bytes(workspace):
+    before = workspace.outputs()
+    assert ran(workspace.shell("dvc repro -f")) == list(STAGES)
+    assert workspace.outputs() == before
+
+
+def test_an_algorithm_or_the_bcq_threshold_disturbs_nothing_before_training(workspace):
+    workspace.set({"algo.bcq_threshold": 0.5})
+    with (workspace.folder / "reverie/algos/dqn.py").open("a") as file:
+        file.write("# edited\n")
+    assert set(json.loads(workspace.shell("dvc status --json"))) == {"train", "evaluate"}
+
+
+def test_the_learning_curves_are_dvc_plots(workspace):
+    plots = json.loads(workspace.shell("dvc plots show --json"))
+    assert not plots.get("errors")
+    assert {"Validation return", "metrics/world_model/trajectories.png"} <= set(plots["data"])
+
+
+def test_a_mistake_stops_the_stage_without_a_traceback(workspace):
+    output = workspace.shell("dvc exp run -S collect.transitions=-5", check=False)
+    assert "Error in collect: collect.transitions cannot be -5" in output
+    assert "Traceback" not in output
+
+
+def queued_results(workspace, options):
+    workspace.shell(f"dvc exp run --queue {options} && dvc exp run --run-all")
+    commits = workspace.shell("dvc exp list --sha-only").split()
+    return [json.loads(workspace.shell(f"git show {sha}:metrics/train.json")) for sha in commits]
+
+
+def test_a_queued_sweep_runs_each_value(workspace):
+    results = queued_results(workspace, "-S algo.gamma=0.5,0.9")
+    assert len({each["mean_value"] for each in results}) == 2
+
+
+@pytest.mark.slow
+def test_from_a_csv_to_a_policy_and_a_queued_experiment_with_the_logs_kept_out_of_git(tmp_path):
+    workspace = Workspace.create(tmp_path)
+    workspace.shell("reverie example data/logs/shop.csv --episodes 60")
+    workspace.shell("reverie inspect data/logs/shop.csv --max-steps 28 --write")
+    workspace.commit()
+    assert "Shipped the seed with the best estimated value" in workspace.shell("dvc repro")
+    action, _ = Policy.load(tmp_path / "data/policy").act(
+        {"store": "city", "stock": 2, "temperature": None}
+    )
+    assert action in ("none", "small", "large")
+    workspace.commit()
+    assert len(queued_results(workspace, "-S algo.gamma=0.5")) == 1
+    assert "shop.csv" not in workspace.shell("git ls-files")

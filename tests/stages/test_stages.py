@@ -1,0 +1,140 @@
+import json
+import shutil
+
+import grimp
+import pandas as pd
+import pytest
+from ruamel.yaml import YAML
+
+import tests.tasks  # noqa: F401
+from reverie import Policy
+from reverie.envs.tasks.shop import write_logs
+from tests.stages.workspace import ROOT, STAGES, Workspace
+
+DECLARED = YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    workspace = Workspace.create(tmp_path_factory.mktemp("finished"))
+    workspace.run_here()
+    return workspace
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_stage_declares_the_code_that_it_imports_and_the_params_that_it_reads(stage, finished):
+    graph = grimp.build_graph(
+        "reverie", "stages", exclude_type_checking_imports=True, cache_dir=None
+    )
+    listed = tuple(
+        dep.removesuffix(".py").replace("/", ".") + "." for dep in DECLARED[stage]["deps"]
+    )
+    imported = graph.find_upstream_modules(f"stages.{stage}") | {f"stages.{stage}"}
+    assert [name for name in imported if not f"{name}.".startswith(listed)] == []
+    read = json.loads((finished.folder / f"data/{stage}/_params.json").read_bytes())
+    assert {key.partition(".")[0] for key in read} <= {
+        key.partition(".")[0] for key in DECLARED[stage]["params"]
+    }
+
+
+def test_the_public_tables_and_metrics_are_there(finished):
+    collected, embedded = (
+        pd.read_parquet(finished.folder / "data" / name) for name in ("collect", "embed")
+    )
+    shared = ["episode", "step", "action", "reward", "terminated", "truncated"]
+    assert collected[shared].equals(embedded[shared])
+    assert (len(collected.observation[0]), len(embedded.state[0])) == (
+        2,
+        finished.metrics("embed")["state_width"],
+    )
+    assert finished.metrics("collect")["return"]["mean"] == pytest.approx(
+        1500 / collected.episode.nunique(), abs=0.01
+    )
+    evaluated = finished.metrics("evaluate")
+    assert {"mean", "ci_low", "ci_high", "worst_seed", "shipped"} <= set(evaluated["return"])
+    assert {"value", "ci_low", "ci_high", "logged", "reliable"} <= set(evaluated["estimate"])
+    assert Policy.load(finished.folder / "data/policy").act([0.0, 0.0])[0] in (0, 1)
+
+
+def test_no_output_holds_the_workspaces_path(finished):
+    assert not [
+        name for name, content in finished.outputs().items() if bytes(finished.folder) in content
+    ]
+
+
+def test_light_stages_never_import_torch(tmp_path):
+    workspace = Workspace.create(tmp_path, changes={"memory": "none"})
+    workspace.run_here(STAGES[:3])
+    for stage in ("collect", "world_model", "imitator"):
+        assert " torch" not in workspace.shell(f"python -X importtime -m stages.{stage}")
+    assert workspace.metrics("world_model") == {"skipped": True}
+
+
+@pytest.mark.parametrize(
+    ("preset", "changes"),
+    [
+        ("string-game", {"memory": "stack", "algo.name": "c51"}),
+        ("pocman", {"history.window": 3, "algo.name": "qr_dqn"}),
+        ("join-order", {"train.precision": "bfloat16", "collect.transitions": 400}),
+        ("blind-pendulum", {"algo.name": "iql", "env.max_steps": 20}),
+        ("default", {"env.id": "test/Masked-v0", "algo.name": "bc", "train.seeds": 1}),
+        ("default", {"env.id": "Blackjack-v1", "train.updates_per_epoch": None}),
+        pytest.param("repeat-previous", {}, marks=pytest.mark.slow),
+    ],
+)
+def test_every_kind_of_task_runs_through(preset, changes, tmp_path):
+    workspace = Workspace.create(tmp_path, preset, changes)
+    workspace.run_here()
+    played = workspace.metrics("evaluate")["return"]
+    assert played["worst_seed"] <= played["shipped"]
+    assert Policy.load(tmp_path / "data/policy").agent.learner.name == changes.get(
+        "algo.name", "dqn"
+    )
+
+
+def test_a_copy_of_collect_is_valid_logs_and_a_saved_policy_a_baseline(finished, tmp_path):
+    changes = {"collect.source": "logs", "env.id": None, "memory": "stack", "train.seeds": 1}
+    workspace = Workspace.create(tmp_path, changes=changes)
+    for source, copy in (("collect", "logs"), ("policy", "baseline")):
+        shutil.copytree(
+            finished.folder / "data" / source, tmp_path / "data" / copy, dirs_exist_ok=True
+        )
+    workspace.run_here()
+    assert workspace.metrics("collect") == finished.metrics("collect")
+    evaluated = workspace.metrics("evaluate")
+    assert "return" not in evaluated
+    assert evaluated["baseline"]["gain"]["ci_low"] <= evaluated["baseline"]["gain"]["ci_high"]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "x,action,reward\n" + "".join(f"{i % 7},{'ab'[i % 2]},{i % 2}\n" for i in range(200)),
+        "episode,action,reward\n"
+        + "".join(f"{i // 4},{'ab'[i % 3 % 2]},{i % 2}\n" for i in range(200)),
+    ],
+    ids=["one-step decisions", "no features"],
+)
+def test_the_barest_logs_give_a_policy(table, tmp_path):
+    changes = {"collect.source": "logs", "env.id": None, "logs.ends": "terminal", "train.seeds": 1}
+    workspace = Workspace.create(tmp_path, changes=changes)
+    (tmp_path / "data/logs/log.csv").write_text(table)
+    workspace.run_here()
+    assert Policy.load(tmp_path / "data/policy").act({"x": 3})[0] in "ab"
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"env.id": "Nowhere-v0"}, "env.id Nowhere-v0 cannot be made"),
+        ({"observe": [0, 5]}, "observe is .*0: position, 1: angle"),
+        ({"collect.transitions": 10}, "Too little data to split"),
+        ({"memory": "lstm"}, "memory cannot be 'lstm'"),
+        ({"collect.source": "logs", "logs.ends": "timeout"}, "logs do not fit env.id"),
+    ],
+)
+def test_a_mistake_ends_the_stage_with_one_message(changes, message, tmp_path):
+    workspace = Workspace.create(tmp_path, changes=changes)
+    write_logs(tmp_path / "data/logs/shop.csv", 5, 0)
+    with pytest.raises(SystemExit, match=message):
+        workspace.run_here()

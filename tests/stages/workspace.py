@@ -1,0 +1,84 @@
+"""A copy of the repository to run stages in."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from reverie.cli.params_file import update
+from reverie.cli.preset import apply
+from stages.stage import run
+
+ROOT = Path(__file__).parents[2]
+STAGES = ("collect", "world_model", "embed", "imitator", "train", "evaluate")
+TEMPLATE = (
+    *("reverie", "stages", "presets", "dvc.yaml", "params.yaml", ".dvc/config", ".dvc/.gitignore"),
+    *(".dvcignore", ".gitignore", "data/logs/.gitignore", "data/baseline/.gitignore"),
+)
+ENVIRONMENT = os.environ | {
+    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    "DVC_NO_ANALYTICS": "1",
+    **{f"GIT_{who}_NAME": "Test" for who in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{who}_EMAIL": "test@example.com" for who in ("AUTHOR", "COMMITTER")},
+}
+
+
+class Workspace:
+    def __init__(self, folder):
+        self.folder = folder
+
+    @classmethod
+    def create(cls, folder, preset="default", changes=()):
+        """With a task preset, shrunk by the smoke recipe."""
+        for name in TEMPLATE:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            if (ROOT / name).is_dir():
+                shutil.copytree(
+                    ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__")
+                )
+            else:
+                shutil.copy(ROOT / name, folder / name)
+        for name in (preset, "smoke"):
+            apply(ROOT / f"presets/{name}.yaml", folder / "params.yaml")
+        workspace = cls(folder)
+        workspace.set({"collect.transitions": 1500} | dict(changes))
+        return workspace
+
+    def set(self, changes):
+        update(self.folder / "params.yaml", changes)
+
+    def shell(self, command, check=True):
+        done = subprocess.run(
+            command,
+            shell=True,
+            cwd=self.folder,
+            env=ENVIRONMENT,
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        assert (done.returncode == 0) == check, done.stdout
+        return done.stdout
+
+    def commit(self):
+        self.shell("git init -q -b main && git add -A && git commit -q -m state")
+
+    def run_here(self, stages=STAGES):
+        """In this process, without DVC."""
+        with contextlib.chdir(self.folder):
+            for name in stages:
+                shutil.rmtree(f"data/{name}", ignore_errors=True)
+                run(name, import_module(f"stages.{name}").main)
+
+    def metrics(self, stage):
+        return json.loads((self.folder / f"metrics/{stage}.json").read_bytes())
+
+    def outputs(self):
+        files = [*self.folder.glob("data/**/*"), *self.folder.glob("metrics/**/*")]
+        return {
+            file.relative_to(self.folder): file.read_bytes() for file in files if file.is_file()
+        }
