@@ -228,13 +228,13 @@ algo:
 train:
   # rounds of updates, each followed by validation
   epochs: 4
-  # null is one pass over the data; auto is three, kept within 500 to 2000
+  # null is one pass over the data; auto is three, kept within 1000 to 3000
   updates_per_epoch: 800
   # independent learners; they share the dataset and the world model
   seeds: 5
   # seeds that each candidate setting is tried with
   scouts: 2
-  # played by each learner after each epoch, when there is a simulator
+  # played after each epoch; null is 20 to 200, the more the shorter they are
   validation_episodes: 20
   # which epoch to keep; best needs a simulator, and else means last
   keep: best

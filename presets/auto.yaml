@@ -7,3 +7,4 @@ train:
   updates_per_epoch: auto
   epochs: 4
   scouts: 1
+  validation_episodes:

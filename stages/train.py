@@ -31,7 +31,7 @@ def main(stage: Stage) -> None:
 
     judge: Judge
     if view := open_simulator(stage, spec):
-        judge = SimulatorJudge(view, params.validation_episodes, seed)
+        judge = SimulatorJudge(view, params.episodes(view.simulator.horizon), seed)
     else:
         logs = read_episodes(COLLECTED)
         judge = EstimateJudge(make_estimator(stage, logs, Part.VALIDATION, memory, imitator))

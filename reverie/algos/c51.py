@@ -17,7 +17,7 @@ from reverie.algos.losses import backup_action, log_loss, project, take, take_di
 from reverie.algos.models import ActionValues
 from reverie.algos.settings import QSettings
 from reverie.runtime.errors import ReverieError
-from reverie.runtime.settings import Count, Real
+from reverie.runtime.settings import Count, Positive, Real, Share
 
 
 class C51Settings(QSettings):
@@ -27,6 +27,8 @@ class C51Settings(QSettings):
     """the lowest atom, as a discounted return; by default from the logs"""
     value_max: Real | None = None
     """the highest atom"""
+    learning_rate: Positive = 5e-3
+    tau: Annotated[Share, Field(gt=0)] = 0.1
 
 
 class C51(Learner[C51Settings]):

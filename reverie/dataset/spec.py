@@ -38,6 +38,8 @@ class DiscreteActions(Frozen):
     labels: tuple[Label, ...]
     grid: tuple[int, ...] | None = None
     """The sizes of a MultiDiscrete space, whose cells the labels number in row-major order."""
+    names: tuple[str, ...] = ()
+    """What a simulator calls the actions that it numbers, if it says."""
 
     @property
     def size(self) -> int:
@@ -51,6 +53,8 @@ class DiscreteActions(Frozen):
     def index(self, label: Any) -> int:
         if self.grid and np.ndim(label):
             return int(np.ravel_multi_index(tuple(np.ravel(label)), self.grid))
+        if isinstance(label, str) and label in self.names:
+            return self.names.index(label)
         for index, known in enumerate(self.labels):
             if known == label or str(known) == str(label):
                 return index

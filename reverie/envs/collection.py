@@ -16,7 +16,8 @@ from reverie.runtime.seeding import derive, generator
 LANES = 16
 STEPS_PER_LANE = 256
 
-ActorFactory = Callable[[np.random.Generator], Actor]
+ActorFactory = Callable[[int, np.random.Generator], Actor]
+"""Given the number of lanes, and a random stream."""
 
 
 def random_actor(actions: Actions, rng: np.random.Generator) -> Actor:
@@ -38,14 +39,14 @@ def collect(
     view: Translation, transitions: int, seed: int, make_actor: ActorFactory | None = None
 ) -> Episodes:
     """Exactly this many transitions, at random by default. The last episode may be cut short."""
-    make_actor = make_actor or (lambda rng: random_actor(view.spec.actions, rng))
+    make_actor = make_actor or (lambda _, rng: random_actor(view.spec.actions, rng))
 
     def chunks() -> Iterator[Episodes]:
         wanted = transitions
         with view.simulator.open(LANES) as envs, progress("collect", transitions) as advance:
             for number in count():
                 seeds = [derive(seed, "collect", number, lane) for lane in range(LANES)]
-                actor = make_actor(generator(seed, "collect", number))
+                actor = make_actor(LANES, generator(seed, "collect", number))
                 chunk = _first(_record(play(envs, view, actor, seeds), view.spec), wanted)
                 yield chunk
                 advance(chunk.transitions)

@@ -38,7 +38,8 @@ def describe_actions(
         names = metadata.get("action_feature_names") or [f"action[{i}]" for i in range(width)]
         return ParametricActions(features=tuple(names), size=int(space.n))
     if isinstance(space, spaces.Discrete):
-        return DiscreteActions(labels=_levels(space.start, space.n))
+        names = tuple(metadata.get("action_names", ()))
+        return DiscreteActions(labels=_levels(space.start, space.n), names=names)
     if isinstance(space, spaces.MultiDiscrete) and not space.start.any() and space.nvec.ndim == 1:
         cells = space.nvec.prod(dtype=float)
         if cells <= MAX_GRID_CELLS:

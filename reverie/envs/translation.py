@@ -114,7 +114,7 @@ class Translation:
                 if len(own.features) == len(logged.features):
                     return np.arange(own.size)
             case DiscreteActions(), DiscreteActions():
-                values = _numbers(logged.labels, self.simulator.metadata.get("action_names", ()))
+                values = _numbers(logged.labels, own.names)
                 unknown = ~np.isin(values, own.labels)
                 if unknown.any():
                     label = logged.labels[unknown.argmax()]

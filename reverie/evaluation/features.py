@@ -16,7 +16,7 @@ from reverie.nets.adam import Adam, cosine_decay
 from reverie.runtime.seeding import derive, generator
 
 WIDTHS = (96, 64)
-ROUNDS, UPDATES_PER_ROUND, BATCH, LEARNING_RATE = 4, 200, 256, 1e-2
+ROUNDS, UPDATES_PER_ROUND, BATCH, LEARNING_RATE = 6, 150, 256, 1e-2
 HORIZONS = 4
 """Values are learned at this many horizons, since each one is backed up from the last."""
 

@@ -47,11 +47,11 @@ def imagine(
         strayed, inside = np.where(leaves, alive, strayed), inside & ~leaves
         action = agent.encode(agent.choose(state, None, None, rng).action, None)
         prediction = model.predict(state, action)
-        reward = model.reward(prediction).clamp(*reward_range)
-        earned = alive * reward.numpy()
+        earned = alive * model.expected_reward(prediction).numpy().clip(*reward_range)
         totals += gamma**step * (step < horizons) * np.stack([earned, earned * inside, strayed])
         alive = alive * (-prediction.end_logit).sigmoid().numpy()
         if gamma**step * max(alive.max(), strayed.max()) < NEGLIGIBLE:
             break
-        observation = model.sample_observation(prediction, observation, rng)
+        observation, reward = model.sample(prediction, observation, rng)
+        reward = reward.clamp(*reward_range)
     return Imagined(*totals)

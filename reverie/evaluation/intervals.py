@@ -69,4 +69,4 @@ def blend(estimates: list[Estimate], least_margin: float) -> Estimate:
     weights = 1 / (np.square(margins) + least_margin**2)
     figures = np.average([estimate.figures for estimate in estimates], 0, weights)
     gaps = [(estimate.value - figures[0]) ** 2 for estimate in estimates]
-    return Estimate(figures, 2 * math.sqrt(np.average(gaps, weights=weights)))
+    return Estimate(figures, 2 * math.sqrt(np.average(gaps, weights=np.sqrt(weights))))

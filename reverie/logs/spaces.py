@@ -128,9 +128,12 @@ def complete_labels(
 ) -> list[Label]:
     """Every action, also those never taken: the simulator's, a mask's, or those `offered`."""
     if isinstance(simulated, DiscreteActions):
-        foreign = np.array([label not in simulated.labels for label in logged])
-        steps.refuse(foreign[index], f"is not one of the simulator's: {listed(simulated.labels)}.")
-        return list(simulated.labels)
+        own: list[Label] = [
+            *(simulated.names if logged[0] in simulated.names else simulated.labels)
+        ]
+        foreign = np.array([label not in own for label in logged])
+        steps.refuse(foreign[index], f"is not one of the simulator's: {listed(own)}.")
+        return own
     labels = sorted({*logged, *offered}, key=label_order)
     if len(labels) > limits.ACTIONS or (width or 0) > limits.ACTIONS:
         steps.refuse(np.array([True]), f"is one of over {limits.ACTIONS:,}, which is the limit.")

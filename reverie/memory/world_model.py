@@ -50,7 +50,8 @@ class Losses(NamedTuple):
 class WorldModel(nn.Module):
     """A number is predicted through its innovation, `next − persistence × current`.
 
-    That is the change for a slow feature, and the value itself for one with no past.
+    That is the change for a slow feature, and the value itself for one with no past. A memory
+    that takes in rewards has the reward in the mixture too, so that the two are imagined together.
     """
 
     persistence: Tensor
@@ -62,7 +63,8 @@ class WorldModel(nn.Module):
         super().__init__()
         encoder = memory.encoder
         self.memory, self.gaussians = memory, gaussians
-        self._outputs = [gaussians, *[gaussians * encoder.numbers] * 2, len(encoder.level_code)]
+        self._mixed = encoder.numbers + encoder.uses_reward
+        self._outputs = [gaussians, *[gaussians * self._mixed] * 2, len(encoder.level_code)]
         inputs = memory.width + encoder.action_width
         sizes = (sum(self._outputs), encoder.action_width + 1, 1)
         self.heads = nn.ModuleList(_head(inputs, size) for size in sizes)
@@ -90,11 +92,11 @@ class WorldModel(nn.Module):
         current, following = self._pairs(episodes)
         innovation = following - self.persistence * current - self.innovation_mean
         levels = encoder.indicate(self._next_observations(episodes))[:, : len(self.level_block)]
-        reward = (
-            encoder.tensor(episodes.reward).float() - encoder.reward_mean
-        ) / encoder.reward_scale
+        reward = encoder.tensor(episodes.reward).float() - encoder.reward_mean
+        reward /= encoder.reward_scale
         terminated = encoder.tensor(episodes.terminals()).float()
-        return Outcome(innovation / self.innovation_scale, levels, reward, terminated)
+        mixed = torch.column_stack([innovation / self.innovation_scale, reward])[:, : self._mixed]
+        return Outcome(mixed, levels, reward, terminated)
 
     def forward(self, token: Tensor, summary: Tensor, action: Tensor) -> Prediction:
         """The summary's first half is the reward's own: other heads read it but cannot teach it."""
@@ -104,7 +106,7 @@ class WorldModel(nn.Module):
         inputs = torch.cat([token, own.detach(), shared, action], 1)
         observation, end = observation_head(inputs), end_head(inputs)
         weights, means, log_sigmas, logits = observation.split_with_sizes(self._outputs, 1)
-        shape = (len(token), self.gaussians, self.memory.encoder.numbers)
+        shape = (len(token), self.gaussians, self._mixed)
         floor, ceiling = LOG_SIGMA_RANGE
         return Prediction(
             weights.log_softmax(1),
@@ -123,7 +125,7 @@ class WorldModel(nn.Module):
         """Each head's mean loss."""
         numbers = mixture_loss(*prediction[:3], outcome.innovation)
         levels = -(prediction.level_log_probabilities * outcome.levels).sum(1)
-        features = max(1, self.memory.encoder.numbers + self._categories)
+        features = max(1, self._mixed + self._categories)
         return Losses(
             (numbers + levels).mean() / features,
             nn.functional.mse_loss(prediction.reward, outcome.reward),
@@ -137,30 +139,35 @@ class WorldModel(nn.Module):
         innovation = (prediction.log_weights.exp()[..., None] * prediction.means).sum(1)
         return self._observation(observation, innovation, prediction.level_log_probabilities)
 
-    def sample_observation(
+    def expected_reward(self, prediction: Prediction) -> Tensor:
+        return self._in_users_units(prediction.reward)
+
+    def sample(
         self, prediction: Prediction, observation: Tensor, rng: np.random.Generator
-    ) -> Tensor:
-        def perturbed(log_probabilities: Tensor) -> Tensor:  # the Gumbel-max trick
-            return log_probabilities + observation.new_tensor(
-                rng.gumbel(size=log_probabilities.shape)
-            )
+    ) -> tuple[Tensor, Tensor]:
+        """A next observation, and a reward to remember with it."""
+
+        def perturbed(log_chances: Tensor) -> Tensor:  # the Gumbel-max trick
+            return log_chances + observation.new_tensor(rng.gumbel(size=log_chances.shape))
 
         chosen = torch.arange(len(observation)), perturbed(prediction.log_weights).argmax(1)
         mean, sigma = prediction.means[chosen], prediction.log_sigmas[chosen].exp()
-        innovation = mean + sigma * observation.new_tensor(rng.standard_normal(mean.shape))
-        return self._observation(
-            observation, innovation, perturbed(prediction.level_log_probabilities)
-        )
+        drawn = mean + sigma * observation.new_tensor(rng.standard_normal(mean.shape))
+        levels = perturbed(prediction.level_log_probabilities)
+        reward = drawn[:, -1] if self.memory.encoder.uses_reward else prediction.reward
+        return self._observation(observation, drawn, levels), self._in_users_units(reward)
 
-    def reward(self, prediction: Prediction) -> Tensor:
-        """In the user's units."""
-        encoder = self.memory.encoder
-        return prediction.reward * encoder.reward_scale + encoder.reward_mean
+    def _in_users_units(self, reward: Tensor) -> Tensor:
+        return reward * self.memory.encoder.reward_scale + self.memory.encoder.reward_mean
 
     def _observation(self, observation: Tensor, innovation: Tensor, scores: Tensor) -> Tensor:
         encoder, following = self.memory.encoder, observation.clone()
         numbers = self.persistence * bounded(encoder.standardise(observation))
-        numbers = bounded(numbers + self.innovation_mean + self.innovation_scale * innovation)
+        numbers = bounded(
+            numbers
+            + self.innovation_mean
+            + self.innovation_scale * innovation[:, : encoder.numbers]
+        )
         following[:, encoder.numeric] = numbers * encoder.scale + encoder.mean
         for feature in encoder.level_feature.unique():
             own = encoder.level_feature == feature

@@ -18,9 +18,20 @@ MOST_CANDIDATES = 64
 AUTO_DISCRETE: list[dict[str, Any]] = [
     {"name": "bc", "acting": "softmax"},
     {"name": "dqn", "bcq_threshold": 1, "support_penalty": 0, "cql_weight": 0.02},
-    {"name": "dqn", "bcq_threshold": 0, "support_penalty": [0, 1], "cql_weight": 0},
+    {"name": "dqn", "bcq_threshold": 0, "support_penalty": 0, "cql_weight": 0},
     {"name": "dqn", "bcq_threshold": 0.3, "support_penalty": [0, 1], "cql_weight": 0.02},
     {"name": "dqn", "bcq_threshold": 0.05, "support_penalty": 0, "cql_weight": 0.2},
+    # Where rewards are noisy, a long horizon piles up more error than it brings foresight.
+    *(
+        {
+            "name": "dqn",
+            "gamma": gamma,
+            "bcq_threshold": 0.03,
+            "support_penalty": 0,
+            "cql_weight": 0.01,
+        }
+        for gamma in (0.85, 0.6)
+    ),
 ]
 AUTO_CONTINUOUS: list[dict[str, Any]] = [
     {"name": "bc"},
@@ -82,13 +93,14 @@ def _grid(
 
 
 def _auto(given: Mapping[str, Any], actions: Actions) -> list[Candidate]:
-    """The user's own settings override those of each recipe that they apply to."""
+    """The user's own settings override each recipe's, but for the short discounts."""
     continuous = actions.kind == "continuous"
     imitation, *learners = AUTO_CONTINUOUS if continuous else AUTO_DISCRETE
     candidates = []
     for recipe in learners:
         own = {key: value for key, value in recipe.items() if key != "name"}
-        candidates += _grid(recipe["name"], own | dict(given), actions, set(own))
+        shorter = {"gamma": own["gamma"]} if "gamma" in own else {}
+        candidates += _grid(recipe["name"], own | dict(given) | shorter, actions, set(own))
     algorithm = find_algorithm(imitation["name"], continuous)
     usable = applicable(algorithm, actions)
     values = {k: v for k, v in (imitation | dict(given)).items() if k in usable}

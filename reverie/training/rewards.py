@@ -7,7 +7,7 @@ import numpy as np
 from reverie.algos.settings import AlgoSettings
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import DiscreteActions
-from reverie.runtime.errors import ReverieError, suggestion
+from reverie.runtime.errors import ReverieError
 
 SCALED_SIZE = 0.1
 
@@ -58,12 +58,10 @@ def shaped(episodes: Episodes, settings: AlgoSettings) -> np.ndarray:
     reward, actions = episodes.reward.astype(np.float32), episodes.spec.actions
     for label, boost in getattr(settings, "reward_boost", {}).items():
         assert isinstance(actions, DiscreteActions)
-        known = [str(each) for each in actions.labels]
-        if str(label) not in known:
-            raise ReverieError(
-                f"algo.reward_boost names no action: {label}. {suggestion(str(label), known)}"
-            )
-        reward[episodes.action == known.index(str(label))] += boost
+        try:
+            reward[episodes.action == actions.index(label)] += boost
+        except ReverieError as error:
+            raise ReverieError(f"algo.reward_boost: {error}") from None
     limit = getattr(settings, "reward_clip", None)
     return reward if limit is None else reward.clip(-limit, limit)
 

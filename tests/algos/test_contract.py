@@ -43,7 +43,7 @@ def expert_lab(task, continuous):
         )
 
     view = simulate(f"test/{task}-v0", continuous=continuous)
-    logs = with_split(collect(view, 1000, 0, lambda rng: follow))
+    logs = with_split(collect(view, 1000, 0, lambda *_: follow))
     return Lab(view, logs, prepare(logs))
 
 

@@ -130,7 +130,10 @@ def test_the_barest_logs_give_a_policy(table, tmp_path):
         ({"observe": [0, 5]}, "observe is .*0: position, 1: angle"),
         ({"collect.transitions": 10}, "Too little data to split"),
         ({"memory": "lstm"}, "memory cannot be 'lstm'"),
-        ({"collect.source": "logs", "logs.ends": "timeout"}, "logs do not fit env.id"),
+        (
+            {"collect.source": "logs", "logs.ends": "timeout"},
+            "shop.csv, row 2.*not one of the simulator",
+        ),
     ],
 )
 def test_a_mistake_ends_the_stage_with_one_message(changes, message, tmp_path):

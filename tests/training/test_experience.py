@@ -50,7 +50,7 @@ def test_returns_to_go_match_the_recursion():
 def test_rewards_are_boosted_by_label_and_then_clipped():
     logs = make_episodes([[1, 1, -9]], labels=("a", "b"), action=np.array([0, 1, 0, 0]))
     assert shaped(logs, QSettings(reward_boost={"b": 5}, reward_clip=4))[:3].tolist() == [1, 4, -4]
-    with pytest.raises(ReverieError, match="names no action: c"):
+    with pytest.raises(ReverieError, match="reward_boost: 'c' is not one of"):
         shaped(logs, QSettings(reward_boost={"c": 1}))
 
 

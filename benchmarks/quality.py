@@ -1,0 +1,240 @@
+"""The tables of docs/results.md: what each memory, constraint, algorithm and recipe scores."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from benchmarks import peer
+from benchmarks.runs import SCRATCH, SHARED_LOGS, Run, arguments, publish, run
+from reverie import Policy
+from reverie.dataset.parquet import write_episodes
+from reverie.envs.collection import collect
+from reverie.envs.simulator import EnvParams, Simulator
+from reverie.envs.tasks.shop import write_logs
+from reverie.envs.translation import Translation
+from reverie.evaluation.returns import play_episodes
+
+Rows = Iterator[list[str]]
+SCORE = ["return (95% over 5 seeds)", "worst seed"]
+
+
+def logs(path: Path, env_id: str, max_steps: int) -> dict[str, Any]:
+    return {
+        "collect.source": "logs",
+        "logs.path": str(path),
+        "logs.max_steps": max_steps,
+        "env.id": env_id,
+    }
+
+
+EXPERT = logs(SHARED_LOGS / "expert-npz", "CartPole-v1", 500)
+ACROBOT = logs(SHARED_LOGS / "acrobot-csv", "Acrobot-v1", 500)
+SHOP = logs(SCRATCH / "shop.csv", "reverie/Shop-v0", 28) | {"logs.outcomes": ["waste"]}
+UNCONSTRAINED = {"algo.support_penalty": 0, "algo.bcq_threshold": 0, "algo.cql_weight": 0}
+
+
+def number(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def score(result: Run) -> list[str]:
+    played = {key: number(value) for key, value in result.metrics()["return"].items()}
+    return ["{mean} ({ci_low} to {ci_high})".format(**played), played["worst_seed"]]
+
+
+def logged(result: Run) -> str:
+    return number(result.metrics("collect")["return"]["mean"])
+
+
+def seeds() -> Rows:
+    yield ["`seed`", *SCORE]
+    for seed in range(5):
+        yield [str(seed), *score(run("default", {"seed": seed}))]
+
+
+def ablation() -> Rows:
+    yield ["change from the defaults", *SCORE]
+    for changes in (
+        {},
+        {"memory": "stack"},
+        {"memory": "none"},
+        {"algo.support_penalty": 0},
+        {"algo.bcq_threshold": 0},
+        {"algo.cql_weight": 0},
+    ):
+        name = ", ".join(f"`{key}: {value}`" for key, value in changes.items()) or "none"
+        yield [name, *score(run("default", changes))]
+
+
+def own_logs() -> Rows:
+    yield ["logs", "logged", "settings", *SCORE]
+    plain = {"algo.support_penalty": 0}
+    short = plain | {"algo.bcq_threshold": 0, "algo.gamma": 0.6, "algo.cql_weight": 0.01}
+    for name, data, changes in (
+        ("expert-npz", EXPERT, plain),
+        ("expert-npz", EXPERT, UNCONSTRAINED),
+        ("acrobot-csv", ACROBOT, plain | {"memory": "none", "train.updates_per_epoch": 1500}),
+        ("shop", SHOP, short | {"history.previous_reward": True}),
+        ("shop", SHOP, short | {"memory": "none"}),
+    ):
+        result = run("default", data | changes)
+        settings = ", ".join(f"`{key}: {str(value).lower()}`" for key, value in changes.items())
+        yield [name, logged(result), settings, *score(result)]
+
+
+def tasks() -> Rows:
+    yield ["preset", "logged", *SCORE, "median"]
+    presets = (
+        "string-game",
+        "repeat-previous",
+        "pendulum",
+        "blind-pendulum",
+        "join-order",
+        "pocman",
+    )
+    for preset, changes in [*((each, {}) for each in presets), ("pocman", {"memory": "none"})]:
+        result = run(preset, changes)
+        name = f"`{preset}`" + (" with `memory: none`" if changes else "")
+        yield [name, logged(result), *score(result), number(result.metrics()["return"]["median"])]
+
+
+def peer_return(result: Run, algorithm: str, **job: Any) -> str:
+    """d3rlpy on the same training episodes, with the same network, discount and update count."""
+    params = result.params
+    job |= {"algorithm": algorithm, "gamma": params["algo.gamma"]}
+    job["updates"] = params["train.epochs"] * params["train.updates_per_epoch"]
+    if params["env.id"] == "reverie/BlindCartPole-v1":
+        job |= {"env": "CartPole-v1", "observe": [0, 2], "stack": 4}
+    saved = result.folder / f"{algorithm}.json"
+    if not saved.exists():
+        saved.write_text(json.dumps(peer.train(result, **{"env": params["env.id"]} | job)))
+    return f"{number(json.loads(saved.read_text())['return'])} ({algorithm.removesuffix('Config')})"
+
+
+def discrete() -> Rows:
+    yield ["`algo.name`", *SCORE, "d3rlpy"]
+    peers: dict[str, tuple[str, dict[str, Any]]] = {
+        "dqn": ("DiscreteBCQConfig", {}),
+        "qr_dqn": ("DoubleDQNConfig", {"n_quantiles": 8}),
+        "cql": ("DiscreteCQLConfig", {}),
+    }
+    for name in ("dqn", "c51", "qr_dqn", "cql"):
+        result = run("default", {"algo.name": name})
+        theirs = "has none"
+        if name in peers:
+            # At its default of 8,000 the target network would never move in so few updates.
+            options = {"target_update_interval": 100, "learning_rate": 1e-3}
+            theirs = peer_return(result, peers[name][0], options=options, **peers[name][1])
+        yield [f"`{name}`", *score(result), theirs]
+
+
+def noisy_expert() -> dict[str, Any]:
+    """Logs of the `pendulum` preset's policy, with Gaussian noise of half its torque."""
+    folder = SCRATCH / "noisy-expert"
+    if not folder.exists():
+        agent = Policy.load(run("pendulum").folder / "data/policy").agent
+        view = Translation(Simulator(EnvParams(id="Pendulum-v1")), agent.spec)
+        episodes = collect(
+            view, 100_000, 0, lambda lanes, rng: agent.actor(lanes, rng, explore=0.5)
+        )
+        write_episodes(folder, [episodes])
+    return logs(folder, "Pendulum-v1", 200)
+
+
+def continuous() -> Rows:
+    yield ["`algo.name`", "logs", "logged", *SCORE, "d3rlpy"]
+    for name, kind, theirs in (
+        ("sac", "random", "SACConfig"),
+        ("cql", "random", "CQLConfig"),
+        ("awac", "noisy expert", "AWACConfig"),
+        ("iql", "noisy expert", "IQLConfig"),
+        ("td3_bc", "noisy expert", "TD3PlusBCConfig"),
+        ("bc", "noisy expert", "BCConfig"),
+    ):
+        data = {} if kind == "random" else noisy_expert()
+        result = run("pendulum", data | {"algo.name": name, "algo.bc_weight": None})
+        options = {"n_action_samples": 2} if name == "cql" else {}
+        yield [
+            f"`{name}`",
+            kind,
+            logged(result),
+            *score(result),
+            peer_return(result, theirs, options=options),
+        ]
+
+
+AUTO = {
+    "default task": {},
+    "expert-npz": EXPERT,
+    "expert-npz, `observe: [0, 2]`": EXPERT | {"observe": [0, 2]},
+    "acrobot-csv": ACROBOT,
+    "StringGame": {"env.id": "reverie/StringGame-v0"},
+    "RepeatPreviousEasy": {"env.id": "popgym:popgym-RepeatPreviousEasy-v0"},
+    "Pendulum": {"env.id": "Pendulum-v1"},
+    "shop": SHOP,
+}
+
+
+def auto() -> Rows:
+    yield ["data", "logged", "chose", *SCORE, "shipped"]
+    for name, data in AUTO.items():
+        result = run("auto", data)
+        shipped = number(result.metrics()["return"]["shipped"])
+        yield [
+            name,
+            logged(result),
+            result.metrics("train")["choice"]["winner"],
+            *score(result),
+            shipped,
+        ]
+
+
+def without_simulator(data: dict[str, Any]) -> tuple[Run, float]:
+    """`auto` from the logs alone, and what its policy then scores in the simulator."""
+    collected = run("auto", data, until="collect")
+    source = {"collect.source": "logs", "logs.path": str(collected.folder / "data/collect")}
+    result = run("auto", (data if "logs.path" in data else source) | {"env.id": None})
+    agent = Policy.load(result.folder / "data/policy").agent
+    view = Translation(Simulator(EnvParams(id=collected.params["env.id"])), agent.spec)
+    return result, play_episodes(agent, view, 100, 0, "test").returns().mean()
+
+
+def auto_from_logs() -> Rows:
+    yield [
+        "data",
+        "logged",
+        "chose",
+        "better than the logs?",
+        "true return",
+        "share of the gain above",
+    ]
+    for name, data in AUTO.items():
+        result, true = without_simulator(data)
+        with_simulator = run("auto", data).metrics()["return"]
+        room = with_simulator["shipped"] - with_simulator["logged"]
+        share = (
+            f"{(true - with_simulator['logged']) / room:.0%}" if "expert" not in name else "no room"
+        )
+        winner, verdict = (
+            result.metrics("train")["choice"]["winner"],
+            result.metrics()["better_than_logs"],
+        )
+        yield [name, logged(result), winner, verdict, number(true), share]
+
+
+TABLES = (seeds, ablation, own_logs, tasks, discrete, continuous, auto, auto_from_logs)
+
+
+def main() -> None:
+    only = arguments(__doc__).only
+    if not Path(SHOP["logs.path"]).exists():
+        write_logs(Path(SHOP["logs.path"]), episodes=2000, seed=0)
+    for table in TABLES:
+        if not only or table.__name__ in only:
+            header, *rows = table()
+            publish("results.md", table.__name__, header, rows)
+
+
+if __name__ == "__main__":
+    main()
