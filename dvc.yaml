@@ -7,6 +7,7 @@ stages:
       - ${logs.path}
       - stages/collect.py
       - stages/stage.py
+      - stages/scratch.py
       - stages/__init__.py
       - reverie/__init__.py
       - reverie/dataset
@@ -19,11 +20,12 @@ stages:
 
   world_model:
     cmd: python -m stages.world_model
-    params: [seed, device, memory, history, world_model]
+    params: [seed, device, memory, history, world_model, tensorboard]
     deps:
       - data/collect
       - stages/world_model.py
       - stages/stage.py
+      - stages/scratch.py
       - stages/__init__.py
       - reverie/__init__.py
       - reverie/dataset
@@ -44,6 +46,7 @@ stages:
       - data/world_model
       - stages/embed.py
       - stages/stage.py
+      - stages/scratch.py
       - stages/__init__.py
       - reverie/__init__.py
       - reverie/dataset
@@ -61,6 +64,7 @@ stages:
       - data/embed
       - stages/imitator.py
       - stages/stage.py
+      - stages/scratch.py
       - stages/__init__.py
       - reverie/__init__.py
       - reverie/dataset
@@ -72,7 +76,7 @@ stages:
 
   train:
     cmd: python -m stages.train
-    params: [seed, device, env, algo, train, evaluate.gamma]
+    params: [seed, device, env, algo, train, evaluate.gamma, tensorboard]
     deps:
       - data/collect
       - data/world_model
@@ -81,6 +85,7 @@ stages:
       - stages/train.py
       - stages/inputs.py
       - stages/stage.py
+      - stages/scratch.py
       - stages/__init__.py
       - reverie/__init__.py
       - reverie/agent.py
@@ -114,6 +119,7 @@ stages:
       - stages/evaluate.py
       - stages/inputs.py
       - stages/stage.py
+      - stages/scratch.py
       - stages/__init__.py
       - reverie/__init__.py
       - reverie/agent.py
@@ -132,6 +138,73 @@ stages:
     plots:
       - metrics/evaluate/estimators.csv:
           {cache: false, template: bar_horizontal, x: value, y: estimator, title: Estimates}
+
+  # These two exist only when their `run` is [on].
+  behaviour:
+    foreach: ${behaviour.run}
+    do:
+      cmd: python -m stages.behaviour
+      params: [seed, device, env, behaviour, tensorboard]
+      deps:
+        - ${behaviour.policy}
+        - stages/behaviour.py
+        - stages/online.py
+        - stages/inputs.py
+        - stages/stage.py
+        - stages/scratch.py
+        - stages/__init__.py
+        - reverie/__init__.py
+        - reverie/agent.py
+        - reverie/policy.py
+        - reverie/algos
+        - reverie/dataset
+        - reverie/envs
+        - reverie/evaluation
+        - reverie/imitator
+        - reverie/memory
+        - reverie/nets
+        - reverie/online
+        - reverie/runtime
+        - reverie/training
+      outs: [data/behaviour]
+      metrics:
+        - metrics/behaviour.json: {cache: false}
+      plots:
+        - metrics/behaviour/curves.csv: {cache: false, x: step, y: score, title: Online score}
+
+  finetune:
+    foreach: ${finetune.run}
+    do:
+      cmd: python -m stages.finetune
+      params: [seed, device, env, finetune, tensorboard]
+      deps:
+        - data/embed
+        - data/imitator
+        - data/train
+        - stages/finetune.py
+        - stages/online.py
+        - stages/inputs.py
+        - stages/stage.py
+        - stages/scratch.py
+        - stages/__init__.py
+        - reverie/__init__.py
+        - reverie/agent.py
+        - reverie/policy.py
+        - reverie/algos
+        - reverie/dataset
+        - reverie/envs
+        - reverie/evaluation
+        - reverie/imitator
+        - reverie/memory
+        - reverie/nets
+        - reverie/online
+        - reverie/runtime
+        - reverie/training
+      outs: [data/finetune]
+      metrics:
+        - metrics/finetune.json: {cache: false}
+      plots:
+        - metrics/finetune/curves.csv: {cache: false, x: step, y: score, title: Online score}
 
 plots:
   - Validation return:

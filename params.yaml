@@ -251,3 +251,235 @@ evaluate:
   gamma: 0.99
   # a saved policy to compare with; an empty folder (never null) is none
   baseline: data/baseline
+  # record an episode as data/evaluate/episode.gif
+  gif: false
+# write learning curves to .scratch/tensorboard
+tensorboard: false
+
+# optional: learn online from nothing, and log it
+behaviour:
+  # [on] adds this stage; point logs.path at data/behaviour/logs to learn from it
+  run: []
+  # a saved policy to log instead of learning one; an empty folder is none
+  policy: data/behaviour_policy
+  # none, or a stack of 4 steps
+  memory: none
+  # random steps, from which features and rewards take their scale
+  warm_up: 1000
+  # which episodes become logs
+  logging:
+    # start logging once this many episodes are over
+    from_episode: 0
+    # and an evaluation has reached this
+    from_score:
+    # logged by the frozen policy, once learning has stopped
+    extra_episodes: 0
+    # false logs the extra episodes alone
+    while_learning: true
+  # the online loop
+  loop:
+    # learning stops at the first of these
+    budget:
+      # in the simulator, warm-up included
+      steps: 100000
+      # finished
+      episodes:
+      # gradient steps
+      updates:
+    # environments stepped together
+    lanes: 8
+    # steps between rounds of updates
+    update_interval: 32
+    # gradient steps for each step in the simulator
+    updates_per_step: 0.25
+    # the buffer
+    replay:
+      # positions kept; the oldest give way
+      capacity: 200000
+      # exponent of a transition's error in its chance; 0 is uniform
+      prioritised: 0.0
+      # exponent of the importance weights that undo that bias
+      correction: 0.5
+    # while learning
+    exploration:
+      # epsilon, softmax, gaussian, or the actor's own noise; null suits the learner
+      kind:
+      # how the amount falls: constant, linear or multiplicative
+      schedule: linear
+      # the epsilon, temperature, or deviation as a share of half the range
+      start: 1.0
+      # the least that it falls to
+      floor: 0.05
+      # over which it falls to the floor, if linear; or halves, if multiplicative
+      steps: 10000
+      # steps between bursts of random actions
+      burst_every:
+      # length of a burst
+      burst_steps: 100
+    # while learning; the best policy found is the one saved
+    evaluation:
+      # steps between evaluations
+      every: 2500
+      # played in each, on environments of their own
+      episodes: 20
+      # instead, play whole episodes until this many steps
+      steps:
+      # exploration while evaluating
+      epsilon: 0.0
+    # the evaluation score that solves the task; null is the environment's own
+    score_bar:
+    # or else go on to the end of the budget
+    stop_when_solved: true
+    # for the final scores
+    test_episodes: 50
+  # its own learner; null is the algorithm's default, and constraints are off
+  algo:
+    # dqn, c51, qr_dqn, cql, sac, awac, td3_bc, iql, ppo
+    name: dqn
+    # the discount, for training only
+    gamma: 0.99
+    # rows in a minibatch
+    batch_size:
+    # layer widths
+    hidden:
+    # conservatism: pushes down the value of unlogged actions
+    cql_weight:
+    # how the policy picks: greedy, epsilon or softmax
+    acting:
+    # chance of a random action, when acting is epsilon
+    epsilon:
+    # divides the values, when acting is softmax
+    temperature:
+    # at the start; it decays to zero along a cosine
+    learning_rate:
+    # adam, rmsprop or sgd
+    optimiser:
+    # decoupled, as in AdamW
+    weight_decay:
+    # minibatches averaged into one optimiser step
+    accumulate:
+    # the longest that a member's gradient may be
+    clip_gradient:
+    # logged rewards to add up before bootstrapping
+    n_step:
+    # discount by gamma to the power of the logged time gap
+    discount_by_gap:
+    # multiplies rewards; by default, to a mean size of 0.1
+    reward_scale:
+    # clip rewards to plus or minus this, before scaling
+    reward_clip:
+    # value networks in each learner
+    critics:
+    # how the critics' values are joined: min or mean
+    combine:
+    # the critics share every layer but the last
+    shared_encoder:
+    # share of the transitions that each critic learns from
+    bootstrap:
+    # how far the target network moves at each update
+    tau:
+    # instead, copy it whole every so many updates
+    target_period:
+    # the online network picks the target's action
+    double:
+    # learn a state's value and each action's advantage apart
+    dueling:
+    # back up the logged next action instead of the best
+    sarsa:
+    # added to the reward of each named action
+    reward_boost:
+    # points in the distribution of returns
+    atoms:
+    # the lowest atom, as a discounted return; by default from the logs
+    value_min:
+    # the highest atom
+    value_max:
+    # how many describe the distribution of returns
+    quantiles:
+    # where the learned weight of the entropy starts
+    entropy_weight:
+    # in deviations of the advantage; lower imitates only the best
+    advantage_temperature:
+    # pull towards the logged action; 0 is plain TD3
+    bc_weight:
+    # 0.5 values the logging policy; near 1, the best logged actions
+    expectile:
+    # uniform actions, and as many of the policy's, for each state
+    cql_samples:
+    # steps gathered before each round of updates
+    rollout_steps:
+    # over those steps
+    passes:
+    # 0 trusts the critic, and 1 the rewards
+    gae_lambda:
+    # how far one round may move an action's probability
+    clip_ratio:
+    # keeps the policy exploring
+    entropy_bonus:
+
+# optional: continue the shipped learner online
+finetune:
+  # [on] adds this stage
+  run: []
+  # null is the offline learner's starting rate
+  learning_rate:
+  # go on with BCQ, the support penalty, and the CQL or cloning term
+  keep_constraints: false
+  # random steps before the policy takes over
+  warm_up: 0
+  # the online loop
+  loop:
+    # learning stops at the first of these
+    budget:
+      # in the simulator, warm-up included
+      steps: 20000
+      # finished
+      episodes:
+      # gradient steps
+      updates:
+    # environments stepped together
+    lanes: 8
+    # steps between rounds of updates
+    update_interval: 32
+    # gradient steps for each step in the simulator
+    updates_per_step: 0.25
+    # the buffer
+    replay:
+      # positions kept; the oldest give way
+      capacity: 200000
+      # exponent of a transition's error in its chance; 0 is uniform
+      prioritised: 0.0
+      # exponent of the importance weights that undo that bias
+      correction: 0.5
+    # while learning
+    exploration:
+      # epsilon, softmax, gaussian, or the actor's own noise; null suits the learner
+      kind:
+      # how the amount falls: constant, linear or multiplicative
+      schedule: linear
+      # the epsilon, temperature, or deviation as a share of half the range
+      start: 0.1
+      # the least that it falls to
+      floor: 0.05
+      # over which it falls to the floor, if linear; or halves, if multiplicative
+      steps: 10000
+      # steps between bursts of random actions
+      burst_every:
+      # length of a burst
+      burst_steps: 100
+    # while learning; the best policy found is the one saved
+    evaluation:
+      # steps between evaluations
+      every: 2500
+      # played in each, on environments of their own
+      episodes: 20
+      # instead, play whole episodes until this many steps
+      steps:
+      # exploration while evaluating
+      epsilon: 0.0
+    # the evaluation score that solves the task; null is the environment's own
+    score_bar:
+    # or else go on to the end of the budget
+    stop_when_solved: true
+    # for the final scores
+    test_episodes: 50

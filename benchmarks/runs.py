@@ -47,7 +47,8 @@ class Run:
 def run(preset: str, changes: Mapping[str, Any] | None = None, until: str = "evaluate") -> Run:
     params = flatten(read_params(ROOT / f"presets/{preset}.yaml")) | dict(changes or {})
     chain, folder = [], None
-    for name, stage in STAGES.items():
+    for name in [until] if until == "behaviour" else _order(params):
+        stage = STAGES[name].get("do", STAGES[name])
         read = tuple(f"{section}." for section in stage["params"])
         chain.append([name, {k: v for k, v in params.items() if f"{k}.".startswith(read)}])
         key = hashlib.sha256(json.dumps(chain).encode()).hexdigest()[:12]
@@ -57,6 +58,11 @@ def run(preset: str, changes: Mapping[str, Any] | None = None, until: str = "eva
         if name == until:
             break
     return Run(folder, params)
+
+
+def _order(params: dict[str, Any]) -> list[str]:
+    usual = [name for name, stage in STAGES.items() if "do" not in stage]
+    return ["behaviour"] * bool(params["behaviour.run"]) + usual + ["finetune"]
 
 
 def arguments(description: str) -> argparse.Namespace:
@@ -87,9 +93,11 @@ def _run_stage(name: str, params: dict[str, Any], before: Path | None, folder: P
         shutil.copytree(
             before, draft, copy_function=os.link, ignore=shutil.ignore_patterns("params.yaml")
         )
-    for needed in (f"data/{name}", "data/baseline"):
+    for needed in (f"data/{name}", "data/baseline", "data/behaviour_policy"):
         (draft / needed).mkdir(parents=True, exist_ok=True)
     (draft / "params.yaml").write_text(render(params), encoding="utf-8")
+    if not (draft / "dvc.yaml").exists():
+        shutil.copy(ROOT / "dvc.yaml", draft)
     main, started = import_module(f"stages.{name}").main, time.perf_counter()
     with contextlib.chdir(draft), contextlib.redirect_stdout(io.StringIO()):
         main(Stage(name))

@@ -1,5 +1,6 @@
 """A memory, an imitator and a population of learners, acting together."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,7 +11,7 @@ from torch import Tensor
 from reverie.algos.learner import Learner
 from reverie.algos.settings import ActingSettings
 from reverie.dataset.spec import ContinuousActions, Spec
-from reverie.envs.rollout import Actor, Choice, Situation
+from reverie.envs.rollout import Choice, Situation
 from reverie.imitator.forest import Forest, softmax
 from reverie.imitator.mask import allowed
 from reverie.memory.memories import Memory
@@ -106,22 +107,11 @@ class Agent:
         features = None if candidates is None else torch.from_numpy(candidates)
         return self.memory.encoder.action(torch.from_numpy(action), features)
 
-    def actor(self, lanes: int, rng: np.random.Generator, explore: float = 0.0) -> Actor:
-        """Acts in each lane of a vector environment, and forgets when a lane starts anew."""
-        carry = torch.zeros(lanes, self.memory.carry_width)
-        previous = torch.zeros(lanes, self.memory.encoder.action_width)
+    def actor(self, lanes: int, rng: np.random.Generator, explore: float = 0.0) -> "Tracker":
+        def choose(state: Tensor, now: Situation) -> Choice:
+            return self.choose(state, now.legal, now.candidates, rng, explore)
 
-        @torch.inference_mode()
-        def act(now: Situation) -> Choice:
-            nonlocal carry, previous
-            carry = carry.masked_fill(torch.from_numpy(now.first)[:, None], 0)
-            observation, reward = torch.from_numpy(now.observation), torch.from_numpy(now.reward)
-            state, carry = self.memory.step(carry, observation, previous, reward.float())
-            choice = self.choose(state, now.legal, now.candidates, rng, explore)
-            previous = self.encode(choice.action, now.candidates)
-            return choice
-
-        return act
+        return Tracker(self, lanes, choose)
 
     def _by_member(
         self, state: Tensor, candidates: np.ndarray | None
@@ -132,6 +122,34 @@ class Agent:
             return state, None
         features = self.memory.encoder.action_features(torch.from_numpy(candidates))
         return state, features.to(device).unflatten(0, blocks)
+
+
+class Tracker:
+    """Acts in each lane of a vector environment, and forgets when a lane starts anew."""
+
+    state: Tensor
+    """What it last acted on."""
+
+    def __init__(
+        self, agent: Agent, lanes: int, choose: Callable[[Tensor, Situation], Choice]
+    ) -> None:
+        self._agent, self._choose = agent, choose
+        self._carry = torch.zeros(lanes, agent.memory.carry_width)
+        self._previous = torch.zeros(lanes, agent.memory.encoder.action_width)
+
+    @torch.inference_mode()
+    def __call__(self, now: Situation) -> Choice:
+        carry = self._carry.masked_fill(torch.from_numpy(now.first)[:, None], 0)
+        observation, reward = (
+            torch.from_numpy(now.observation),
+            torch.from_numpy(now.reward).float(),
+        )
+        self.state, self._carry = self._agent.memory.step(
+            carry, observation, self._previous, reward
+        )
+        choice = self._choose(self.state, now)
+        self._previous = self._agent.encode(choice.action, now.candidates)
+        return choice
 
 
 def mix(probabilities: np.ndarray, options: np.ndarray, epsilon: float) -> np.ndarray:

@@ -65,9 +65,10 @@ class Policy:
     def save(self, path: str | Path) -> None:
         folder = Path(path)
         save_memory(folder, self.agent.memory)
-        save_learner(folder, self.agent.learner, resumable=False)
         if self.agent.imitator is not None:
             self.agent.imitator.save(folder)
+        # Last, so that a folder that was only partly written does not load.
+        save_learner(folder, self.agent.learner, resumable=False)
 
     @property
     def spec(self) -> Spec:

@@ -9,21 +9,24 @@ from reverie.agent import Agent
 from reverie.algos.storage import load_learner
 from reverie.dataset.parquet import read_episodes
 from reverie.dataset.split import Part
+from reverie.envs.simulator import EnvParams
 from reverie.evaluation.assessment import EvaluateParams, Simulated, assess
+from reverie.evaluation.recording import record_gif
 from reverie.evaluation.returns import play_episodes
 from reverie.evaluation.summary import summary
 from reverie.nets.device import prepare_device
 from reverie.policy import Policy
-from stages.inputs import COLLECTED, load_senses, make_estimator, open_simulator
+from stages.inputs import COLLECTED, TRAINED, is_filled, load_senses, make_estimator, open_simulator
 from stages.stage import Stage, run
 
-TRAINED, POLICY = Path("data/train"), Path("data/policy")
+POLICY = Path("data/policy")
 
 
 def main(stage: Stage) -> None:
     params = stage.param("evaluate", EvaluateParams)
     prepare_device("cpu")
-    baseline = load_baseline(Path(params.baseline))
+    folder = Path(params.baseline)
+    baseline = Policy.load(folder).agent if is_filled(folder) else None
     training = json.loads((TRAINED / "outcome.json").read_bytes())
     agent = Agent(*load_senses(), load_learner(TRAINED))
     shipped, simulated = agent.only(training["shipped"]), None
@@ -33,6 +36,8 @@ def main(stage: Stage) -> None:
             latest = replace(agent, learner=load_learner(TRAINED / "last"))
             last = play_episodes(latest, view, params.episodes, stage.seed, "test")
         simulated = Simulated(kept, last, training["shipped"])
+    if params.gif:
+        record_gif(stage.output / "episode.gif", shipped, stage.param("env", EnvParams), stage.seed)
 
     logs = read_episodes(COLLECTED)
     estimator = make_estimator(stage, logs, Part.TEST, agent.memory, agent.imitator)
@@ -47,11 +52,6 @@ def main(stage: Stage) -> None:
     lines = [*summary(assessment, training), f'The policy is in {POLICY}: Policy.load("{POLICY}").']
     (stage.output / "summary.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")
     print("", *(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines), "", sep="\n")
-
-
-def load_baseline(folder: Path) -> Agent | None:
-    empty = folder.is_dir() and all(file.name.startswith(".") for file in folder.iterdir())
-    return None if empty else Policy.load(folder).agent
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What train and evaluate both take from the earlier stages."""
+"""What the later stages take from the earlier ones."""
 
 from pathlib import Path
 
@@ -17,6 +17,12 @@ from stages.stage import Stage
 
 COLLECTED, WORLD_MODEL = Path("data/collect"), Path("data/world_model")
 EMBEDDED, IMITATOR = Path("data/embed"), Path("data/imitator")
+TRAINED = Path("data/train")
+
+
+def is_filled(folder: Path) -> bool:
+    """Whether an optional input is meant: DVC needs it to exist, so none is an empty folder."""
+    return not folder.is_dir() or any(not file.name.startswith(".") for file in folder.iterdir())
 
 
 def load_senses() -> tuple[Memory, Forest | None]:

@@ -5,21 +5,25 @@ import json
 import logging
 import math
 import os
+import shutil
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
 from pydantic_core import to_jsonable_python
 
+from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.params import read_params
 from reverie.runtime.settings import Index, parse
+from stages.scratch import SCRATCH, TensorBoard, fingerprint
 
 T = TypeVar("T")
 
-TIMINGS = Path(".scratch/timings")
 LOG_LEVEL = "REVERIE_LOG_LEVEL"
 
 
@@ -27,6 +31,7 @@ class Stage:
     def __init__(self, name: str) -> None:
         self.name, self._params = name, read_params(Path("params.yaml"))
         self.in_force: dict[str, Any] = {}
+        self.cleanup = ExitStack()
         self.output, self.plots = Path("data", name), Path("metrics", name)
 
     @overload
@@ -35,6 +40,28 @@ class Stage:
     def param(self, key: str, kind: Any) -> Any: ...
     def param(self, key: str, kind: Any) -> Any:
         """The validated value of a key, which may be dotted. dvc.yaml must list it."""
+        self.in_force[key] = parse(kind, self._look_up(key), key)
+        return self.in_force[key]
+
+    @property
+    def seed(self) -> int:
+        return self.param("seed", Index)
+
+    @cached_property
+    def checkpoints(self) -> Checkpoints:
+        """Those of this stage with these params, inputs and code, and no others."""
+        return Checkpoints(SCRATCH / "checkpoints" / self.name / self._fingerprint)
+
+    def watch(self) -> None:
+        """Send the learning curves to TensorBoard, if that is switched on."""
+        if self.param("tensorboard", bool):
+            self.cleanup.callback(TensorBoard(self.name, self._fingerprint).close)
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint(self.name, self._look_up)
+
+    def _look_up(self, key: str) -> Any:
         value: Any = self._params
         for part in key.split("."):
             if not isinstance(value, Mapping) or part not in value:
@@ -42,12 +69,7 @@ class Stage:
                     f"params.yaml has no {key}. `reverie preset default` restores it."
                 )
             value = value[part]
-        self.in_force[key] = parse(kind, value, key)
-        return self.in_force[key]
-
-    @property
-    def seed(self) -> int:
-        return self.param("seed", Index)
+        return value
 
     def write_metrics(self, metrics: Mapping[str, Any]) -> None:
         write_json(Path("metrics", f"{self.name}.json"), _tidy(metrics))
@@ -69,12 +91,17 @@ def run(name: str, main: Callable[[Stage], None]) -> None:
         _configure_logging()
         stage = Stage(name)
         stage.output.mkdir(parents=True, exist_ok=True)
-        main(stage)
+        with stage.cleanup:
+            main(stage)
         write_json(stage.output / "_params.json", to_jsonable_python(stage.in_force))
     except (ReverieError, OSError) as error:
         logging.getLogger("reverie").debug("", exc_info=True)
+        shutil.rmtree(Path("data", name), ignore_errors=True)  # so that none of it passes for whole
         sys.exit(f"Error in {name}: {error}")
-    write_json(TIMINGS / f"{name}.json", {"seconds": round(time.perf_counter() - started, 2)})
+    shutil.rmtree(SCRATCH / "checkpoints" / name, ignore_errors=True)
+    write_json(
+        SCRATCH / "timings" / f"{name}.json", {"seconds": round(time.perf_counter() - started, 2)}
+    )
 
 
 def write_json(path: Path, content: Any) -> None:

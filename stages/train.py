@@ -23,6 +23,7 @@ from stages.stage import Stage, run, write_json
 def main(stage: Stage) -> None:
     params, seed = stage.param("train", TrainParams), stage.seed
     device = prepare_device(stage.param("device", DeviceName))
+    stage.watch()
     memory, imitator = load_senses()
     spec = memory.encoder.spec
     candidates = list_candidates(stage.param("algo", dict[str, Any]), spec.actions)
@@ -36,7 +37,7 @@ def main(stage: Stage) -> None:
         logs = read_episodes(COLLECTED)
         judge = EstimateJudge(make_estimator(stage, logs, Part.VALIDATION, memory, imitator))
     placement = Placement(device, getattr(torch, params.precision))
-    trained = train_offline(data, candidates, judge, params, seed, placement)
+    trained = train_offline(data, candidates, judge, params, seed, placement, stage.checkpoints)
 
     save_learner(stage.output, trained.kept)
     if any(entry.kept is not entry.last for entry in trained.entries):

@@ -31,8 +31,11 @@ def fit(stage: Stage) -> None:
     params = stage.param("world_model", WorldModelParams)
     history, seed = stage.param("history", HistoryParams), stage.seed
     device = prepare_device(stage.param("device", DeviceName))
+    stage.watch()
     episodes, rng = read_episodes(Path("data/collect")), generator(seed, "insight")
-    model, curve = fitting.fit_world_model(episodes, params, history, seed, device)
+    model, curve = fitting.fit_world_model(
+        episodes, params, history, seed, device, stage.checkpoints
+    )
     save_world_model(stage.output, model)
 
     test = episodes.sample(Part.TEST, fitting.HELD_OUT_STEPS, rng)

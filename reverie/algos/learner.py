@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -16,6 +16,14 @@ S = TypeVar("S", bound=AlgoSettings, covariant=True)
 
 MEMBERS = -2
 """The axis along which members lie, in every loss and every tensor of a learner's state."""
+
+
+class OnPolicy(NamedTuple):
+    """What was worked out before a round of on-policy updates."""
+
+    log_probability: Tensor
+    advantage: Tensor
+    value_target: Tensor
 
 
 class Batch(NamedTuple):
@@ -32,6 +40,7 @@ class Batch(NamedTuple):
     candidates: Tensor | None = None  # [..., actions, action features]
     next_candidates: Tensor | None = None
     weight: Tensor | None = None  # [critics, members, batch]: each critic's share of a row
+    on_policy: OnPolicy | None = None
 
 
 @dataclass(frozen=True)
@@ -129,6 +138,16 @@ class Learner(ABC, Generic[S]):
         for name, tensor in state.items():
             own[name].copy_(tensor)
         return self
+
+    def snapshot(self) -> dict[str, Any]:
+        """The state and the random streams, for a checkpoint."""
+        state = {name: tensor.numpy(force=True) for name, tensor in self.state().items()}
+        return {"state": state, "streams": [each.get_state().numpy() for each in self._streams]}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.load({name: torch.tensor(array) for name, array in snapshot["state"].items()})
+        for stream, state in zip(self._streams, snapshot["streams"], strict=True):
+            stream.set_state(torch.tensor(state))
 
     def only(self, members: Sequence[int]) -> Self:
         """A population of these members, as they are now."""

@@ -89,6 +89,12 @@ def advantage_weights(advantage: Tensor, temperature: Tensor) -> Tensor:
     return exponent.clamp(max=math.log(MAX_ADVANTAGE_WEIGHT)).exp().detach()
 
 
+def clipped_surrogate(log_ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
+    """PPO's loss: nothing is gained by moving a probability further than `clip`."""
+    ratio = log_ratio.exp()
+    return -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+
+
 def gaussian_log_density(deviations: Tensor, log_sigma: Tensor) -> Tensor:
     """Of a diagonal Gaussian, at this many deviations from its mean; both [..., size]."""
     return (-0.5 * deviations.square() - log_sigma - 0.5 * math.log(2 * math.pi)).sum(-1)

@@ -10,6 +10,7 @@ from reverie.algos.cql import CQL, DiscreteCQL
 from reverie.algos.dqn import DQN
 from reverie.algos.iql import IQL
 from reverie.algos.learner import Learner
+from reverie.algos.ppo import PPO, DiscretePPO
 from reverie.algos.qr_dqn import QRDQN
 from reverie.algos.sac import SAC
 from reverie.algos.settings import AlgoSettings
@@ -32,20 +33,27 @@ ALGORITHMS: list[type[Learner]] = [
     BC,
 ]
 
+ONLINE_ONLY: list[type[Learner]] = [DiscretePPO, PPO]
+
 FIXED_ACTIONS_ONLY = {"dueling", "reward_boost"}
 """Settings that need each action to be the same one at every step."""
 
 
-def find_algorithm(name: str, continuous: bool) -> type[Learner]:
-    fitting = {each.name: each for each in ALGORITHMS if each.continuous == continuous}
+def find_algorithm(name: str, continuous: bool, section: str = "algo") -> type[Learner]:
+    """`section` is where params.yaml named it. The section `algo` trains offline."""
+    offered = ALGORITHMS if section == "algo" else ALGORITHMS + ONLINE_ONLY
+    fitting = {each.name: each for each in offered if each.continuous == continuous}
     if name in fitting:
         return fitting[name]
-    kind = "continuous" if continuous else "discrete"
-    if any(each.name == name for each in ALGORITHMS):
+    if any(each.name == name for each in ALGORITHMS + ONLINE_ONLY):
+        kind = "continuous" if continuous else "discrete"
+        what = f"{kind} actions" if any(each.name == name for each in offered) else "logs"
         raise ReverieError(
-            f"algo.name {name} does not apply to {kind} actions. These do: {', '.join(fitting)}."
+            f"{section}.name {name} does not apply to {what}. These do: {', '.join(fitting)}."
         )
-    raise ReverieError(f"algo.name cannot be {name!r}. {suggestion(name, [*fitting, 'auto'])}")
+    raise ReverieError(
+        f"{section}.name cannot be {name!r}. {suggestion(str(name), [*fitting, 'auto'])}"
+    )
 
 
 def applicable(algorithm: type[Learner], actions: Actions) -> list[str]:
@@ -53,16 +61,18 @@ def applicable(algorithm: type[Learner], actions: Actions) -> list[str]:
     return [key for key in algorithm.Settings.model_fields if key not in excluded]
 
 
-def settle(algorithm: type[Learner], actions: Actions, given: Mapping[str, Any]) -> AlgoSettings:
+def settle(
+    algorithm: type[Learner], actions: Actions, given: Mapping[str, Any], section: str = "algo"
+) -> AlgoSettings:
     """The algorithm's defaults, overridden by the given values."""
     usable = applicable(algorithm, actions)
-    known = {key for each in ALGORITHMS for key in each.Settings.model_fields}
+    known = {key for each in ALGORITHMS + ONLINE_ONLY for key in each.Settings.model_fields}
     for key in given:
         if key not in known:
-            raise ReverieError(f"algo.{key} is not a setting. {suggestion(str(key), usable)}")
+            raise ReverieError(f"{section}.{key} is not a setting. {suggestion(str(key), usable)}")
         if key not in usable:
             raise ReverieError(
-                f"algo.{key} does not apply to {algorithm.name} with {actions.kind} actions. "
+                f"{section}.{key} does not apply to {algorithm.name} with {actions.kind} actions. "
                 f"Set it to null. These apply: {', '.join(usable)}."
             )
-    return parse(algorithm.Settings, dict(given), "algo")
+    return parse(algorithm.Settings, dict(given), section)

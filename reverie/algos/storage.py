@@ -32,7 +32,7 @@ def save_learner(folder: Path, learner: Learner, resumable: bool = True) -> None
 def load_learner(folder: Path) -> Learner:
     """On the CPU, wherever it was trained."""
     description, arrays = load_artifact(folder, "learner")
-    algorithm = find_algorithm(description["algorithm"], description["continuous"])
+    algorithm = find_algorithm(description["algorithm"], description["continuous"], "learner")
     members = [
         Member(member["seed"], algorithm.Settings.model_validate(member["settings"]))
         for member in description["members"]

@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from reverie.algos.registry import ALGORITHMS
+from reverie.algos.learner import Learner
+from reverie.algos.registry import ALGORITHMS, ONLINE_ONLY
 from reverie.dataset.params import CollectParams
 from reverie.envs.simulator import EnvParams
 from reverie.evaluation.assessment import EvaluateParams
 from reverie.imitator.fitting import ImitatorParams
 from reverie.logs.params import LogsParams
 from reverie.memory.params import HistoryParams, WorldModelParams
+from reverie.online.params import BehaviourParams, FinetuneParams
 from reverie.training.candidates import DEFAULT_ALGORITHM
 from reverie.training.params import TrainParams
 
@@ -25,40 +27,51 @@ class Key(NamedTuple):
 
 
 def default_keys() -> dict[str, Key]:
+    behaviour, online = (
+        _keys(BehaviourParams()),
+        _algo_keys([a for a in ALGORITHMS if a.name != "bc"] + ONLINE_ONLY),
+    )
+    del online["bcq_threshold"], online["support_penalty"]
+    online["batch_size"] = online["batch_size"]._replace(default=None)
+    behaviour["algo"] = behaviour["algo"]._replace(default=online)
     return {
         "seed": Key(0, "root of all randomness"),
         "device": Key("cpu", "cpu, cuda or auto"),
-        "env": Key(_keys(EnvParams), "the simulator"),
+        "env": Key(_keys(EnvParams()), "the simulator"),
         "observe": Key(None, "indices of the features that the agent may see; null is all"),
         "memory": Key("mdn_rnn", "mdn_rnn, stack or none"),
-        "history": Key(_keys(HistoryParams), "what the memory is told"),
-        "collect": Key(_keys(CollectParams), "where the transitions come from"),
-        "logs": Key(_keys(LogsParams), "your own files"),
-        "world_model": Key(_keys(WorldModelParams), "the MDN-RNN"),
-        "imitator": Key(_keys(ImitatorParams), "boosted trees that predict the logged action"),
-        "algo": Key(_algo_keys(), "null is the algorithm's default; a list of numbers tries each"),
-        "train": Key(_keys(TrainParams), "the offline loop"),
-        "evaluate": Key(_keys(EvaluateParams), "the reported figures"),
+        "history": Key(_keys(HistoryParams()), "what the memory is told"),
+        "collect": Key(_keys(CollectParams()), "where the transitions come from"),
+        "logs": Key(_keys(LogsParams()), "your own files"),
+        "world_model": Key(_keys(WorldModelParams()), "the MDN-RNN"),
+        "imitator": Key(_keys(ImitatorParams()), "boosted trees that predict the logged action"),
+        "algo": Key(
+            _algo_keys(ALGORITHMS, " or auto"),
+            "null is the algorithm's default; a list of numbers tries each",
+        ),
+        "train": Key(_keys(TrainParams()), "the offline loop"),
+        "evaluate": Key(_keys(EvaluateParams()), "the reported figures"),
+        "tensorboard": Key(False, "write learning curves to .scratch/tensorboard"),
+        "behaviour": Key(behaviour, "optional: learn online from nothing, and log it"),
+        "finetune": Key(_keys(FinetuneParams()), "optional: continue the shipped learner online"),
     }
 
 
-def _keys(model: type[BaseModel]) -> dict[str, Key]:
+def _keys(defaults: BaseModel) -> dict[str, Key]:
     return {
         name: Key(
-            _keys(type(field.default))
-            if isinstance(field.default, BaseModel)
-            else to_jsonable_python(field.default),
-            field.description or "",
+            _keys(value) if isinstance(value, BaseModel) else to_jsonable_python(value),
+            type(defaults).model_fields[name].description or "",
         )
-        for name, field in model.model_fields.items()
+        for name, value in defaults
     }
 
 
-def _algo_keys() -> dict[str, Key]:
-    names = ", ".join(dict.fromkeys(algorithm.name for algorithm in ALGORITHMS))
+def _algo_keys(algorithms: list[type[Learner]], other_names: str = "") -> dict[str, Key]:
+    names = ", ".join(dict.fromkeys(algorithm.name for algorithm in algorithms))
     comments: dict[str, str] = {}
     defaults = {}
-    for algorithm in ALGORITHMS:
+    for algorithm in algorithms:
         for model in reversed(algorithm.Settings.__mro__):
             for name, field in getattr(model, "__pydantic_fields__", {}).items():
                 comments.setdefault(name, field.description or "")
@@ -73,4 +86,4 @@ def _algo_keys() -> dict[str, Key]:
         *comments,
     ]
     keys = {name: Key(defaults.get(name), comments[name]) for name in order}
-    return {"name": Key(DEFAULT_ALGORITHM, f"{names} or auto"), **keys}
+    return {"name": Key(DEFAULT_ALGORITHM, names + other_names), **keys}

@@ -24,14 +24,21 @@ OUTCOME = "outcome."
 PARTS = [part.name.lower() for part in Part]
 
 
-def write_episodes(folder: Path, pieces: Iterable[Episodes], column: str = "observation") -> None:
-    """Write each piece as one or more files of whole episodes. `column` names the observation."""
+def write_episodes(
+    folder: Path, pieces: Iterable[Episodes], column: str = "observation", first: int = 0
+) -> int:
+    """Write each piece as one or more files of whole episodes. `column` names the observation.
+
+    Files are numbered from `first`. Returns the number that the next one would have.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    chunks = (chunk for piece in pieces for chunk in piece.chunks(_positions_per_file(piece)))
-    for number, chunk in enumerate(chunks):
-        table = _to_table(chunk, column)
-        repetitive = [name for name in ("episode", "action", "split") if name in table.schema.names]
-        pq.write_table(table, folder / f"part-{number:05}.parquet", use_dictionary=repetitive)
+    number = first
+    for piece in pieces:
+        for chunk in piece.chunks(_positions_per_file(piece)):
+            table, path = _to_table(chunk, column), folder / f"part-{number:05}.parquet"
+            pq.write_table(table, path, use_dictionary=["episode", "action", "split"])
+            number += 1
+    return number
 
 
 def read_episodes(folder: Path) -> Episodes:

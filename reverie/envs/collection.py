@@ -67,7 +67,11 @@ def _record(stream: Iterator[Step], spec: Spec) -> Episodes:
         kept.append(playing)
         if len(steps) > STEPS_PER_LANE:
             playing = playing & ~step.closing
-    keep = np.stack(kept, axis=1)
+    return as_episodes(steps, np.stack(kept, axis=1), spec)
+
+
+def as_episodes(steps: list[Step], keep: np.ndarray, spec: Spec) -> Episodes:
+    """The whole episodes that `keep` [lanes, steps] marks, lane by lane."""
 
     def column(read: Callable[[Step], np.ndarray | None]) -> np.ndarray:
         return np.stack([np.asarray(read(step)) for step in steps], axis=1)[keep]
@@ -76,7 +80,7 @@ def _record(stream: Iterator[Step], spec: Spec) -> Episodes:
     action = column(lambda step: step.choice.action)
     propensity = column(lambda step: step.choice.propensity).astype(np.float32)
     action[ends] = propensity[ends] = 0
-    sample = step.situation
+    sample = steps[0].situation
     return Episodes(
         spec=spec,
         ids=np.arange(len(ends)),

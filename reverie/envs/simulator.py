@@ -38,6 +38,7 @@ class Simulator:
         with self._explained():
             self._registered = self._look_up()
             self.horizon = params.max_steps or self._registered.max_episode_steps or STEP_CAP
+            self.threshold = self._registered.reward_threshold
             self._native = self._native_vector_serves()
         with self.open(1) as envs:
             _, info = self.reset(envs, [0])

@@ -20,6 +20,8 @@ class EvaluateParams(Settings):
     """the discount of every reported discounted return and estimate"""
     baseline: str = "data/baseline"
     """a saved policy to compare with; an empty folder (never null) is none"""
+    gif: bool = False
+    """record an episode as data/evaluate/episode.gif"""
 
 
 @dataclass(frozen=True)

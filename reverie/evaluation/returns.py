@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie.agent import Agent
-from reverie.envs.rollout import play
+from reverie.envs.collection import ActorFactory
+from reverie.envs.rollout import Actor, play
 from reverie.envs.translation import Translation
 from reverie.runtime.seeding import derive, generator
 
@@ -17,6 +18,8 @@ class Played(NamedTuple):
     steps: int
     """How many the simulator was asked for, those of lanes that had finished included."""
     one_action: np.ndarray  # [members]: whether it took the same action throughout
+    transitions: int = 0
+    """How many steps the episodes took."""
 
     def returns(self, gamma: float = 1.0, horizon: int | None = None) -> np.ndarray:
         """[members, episodes]."""
@@ -25,15 +28,19 @@ class Played(NamedTuple):
 
 
 def play_episodes(
-    agent: Agent, view: Translation, episodes: int, seed: int, purpose: str
+    agent: Agent,
+    view: Translation,
+    episodes: int,
+    seed: int,
+    purpose: str,
+    make_actor: ActorFactory | None = None,
 ) -> Played:
     """Each purpose has episodes of its own. Members share them, where the simulator allows."""
-    chunks = [
-        _play_chunk(
-            agent, view, min(EPISODES_PER_CHUNK, episodes - first), derive(seed, purpose, first)
-        )
-        for first in range(0, episodes, EPISODES_PER_CHUNK)
-    ]
+    chunks = []
+    for first in range(0, episodes, EPISODES_PER_CHUNK):
+        count, key = min(EPISODES_PER_CHUNK, episodes - first), derive(seed, purpose, first)
+        actor = (make_actor or agent.actor)(agent.members * count, generator(key, "acting"))
+        chunks.append(_play_chunk(actor, view, agent.members, count, key))
     longest = max(chunk.rewards.shape[-1] for chunk in chunks)
     padded = [
         np.pad(c.rewards, [(0, 0), (0, 0), (0, longest - c.rewards.shape[-1])]) for c in chunks
@@ -42,22 +49,26 @@ def play_episodes(
         np.concatenate(padded, 1),
         sum(chunk.steps for chunk in chunks),
         np.all([chunk.one_action for chunk in chunks], 0),
+        sum(chunk.transitions for chunk in chunks),
     )
 
 
-def _play_chunk(agent: Agent, view: Translation, episodes: int, seed: int) -> Played:
+def _play_chunk(actor: Actor, view: Translation, members: int, episodes: int, seed: int) -> Played:
     """One episode in each lane, so that short episodes are not counted more often."""
-    members, lanes = agent.members, agent.members * episodes
+    lanes, transitions = members * episodes, 0
     seeds = [derive(seed, episode) for episode in range(episodes)] * members
     playing, varied, rewards, opening = np.ones(lanes, bool), np.zeros(lanes, bool), [], None
     with view.simulator.open(lanes) as envs:
-        for step in play(envs, view, agent.actor(lanes, generator(seed, "acting")), seeds):
+        for step in play(envs, view, actor, seeds):
             action = step.choice.action.reshape(lanes, -1)
             opening = action[::episodes].repeat(episodes, 0) if opening is None else opening
             varied |= playing & (action != opening).any(1)
             rewards.append(step.reward * playing)
+            transitions += int(playing.sum())
             playing &= ~(step.terminated | step.truncated)
             if not playing.any():
                 break
     by_member = np.stack(rewards, 1).reshape(members, episodes, -1)
-    return Played(by_member, lanes * len(rewards), varied.reshape(members, -1).sum(1) == 0)
+    return Played(
+        by_member, lanes * len(rewards), varied.reshape(members, -1).sum(1) == 0, transitions
+    )

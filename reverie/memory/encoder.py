@@ -45,7 +45,8 @@ class Encoder(nn.Module):
         self.token_width = 2 * self.numbers + self.indicators + self.action_width + uses_reward
 
     @classmethod
-    def fit(cls, episodes: Episodes, uses_reward: bool) -> Self:
+    def fit(cls, episodes: Episodes, uses_reward: bool, every_level: bool = False) -> Self:
+        """`every_level` also encodes those that the episodes lack, for an agent that will roam."""
         spec, steps = episodes.spec, episodes.steps()
         seen = episodes.observation[steps]
         is_numeric = np.array([feature.kind == "numeric" for feature in spec.features], bool)
@@ -56,7 +57,11 @@ class Encoder(nn.Module):
         levels = [
             (feature, code)
             for feature in np.flatnonzero(~is_numeric)
-            for code in np.unique(seen[:, feature])
+            for code in (
+                np.arange(max(2, len(spec.features[feature].levels)))
+                if every_level
+                else np.unique(seen[:, feature])
+            )
             if not np.isnan(code)
         ]
         actions = spec.actions

@@ -2,7 +2,6 @@
 
 import copy
 import math
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +17,13 @@ from reverie.memory.sequences import summaries
 from reverie.memory.world_model import Losses, Prediction, WorldModel
 from reverie.nets.adam import Adam, cosine_decay
 from reverie.nets.device import CPU
+from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.errors import ReverieError
-from reverie.runtime.progress import progress
+from reverie.runtime.progress import progress, record
 from reverie.runtime.seeding import derive, generator
 
 TRAINING_STEPS, HELD_OUT_STEPS = 300_000, 8_000
-ROUNDS = 10
+FEWEST_ROUNDS, LONGEST_ROUND = 10, 200
 REFIT_UPDATES, REFIT_BATCH, REFIT_RATE = 200, 256, 2e-3
 
 
@@ -43,6 +43,7 @@ def fit_world_model(
     history: HistoryParams,
     seed: int,
     device: torch.device = CPU,
+    checkpoints: Checkpoints | None = None,
 ) -> Fit:
     """Train on the training episodes, and keep the weights that did best on validation."""
     training = training_sample(episodes, seed)
@@ -61,25 +62,44 @@ def fit_world_model(
             gradients, params.learning_rate * cosine_decay(done / params.updates), done + 1
         )
 
-    best, lowest, curve, done = None, math.inf, [], 0
+    def snapshot() -> list[np.ndarray]:
+        return [tensor.numpy(force=True).copy() for tensor in learned]
+
+    def restore(arrays: list[np.ndarray]) -> None:
+        for tensor, array in zip(learned, arrays, strict=True):
+            tensor.detach().copy_(torch.tensor(array))
+
+    def total(row: dict[str, float]) -> float:
+        return float(np.dot(emphasis, [row[name] for name in Losses._fields]))
+
+    checkpoints, learned = (
+        checkpoints or Checkpoints(),
+        [*weights, *optimiser.means, *optimiser.squares],
+    )
+    state = checkpoints.load("rounds") or {"last": snapshot(), "best": None, "curve": []}
+    restore(state["last"])
+    curve, rounds = state["curve"], max(FEWEST_ROUNDS, params.updates // LONGEST_ROUND)
     with progress("world model", params.updates) as advance:
-        for share in np.array_split(np.arange(params.updates), min(ROUNDS, params.updates)):
+        for share in np.array_split(np.arange(params.updates), min(rounds, params.updates))[
+            len(curve) :
+        ]:
             batches = summaries(
-                model.memory, tokens, training, params, generator(seed, "memory", done)
+                model.memory, tokens, training, params, generator(seed, "memory", share[0])
             )
-            for at, summary in islice(batches, len(share)):
+            for done, (at, summary) in zip(share.tolist(), batches, strict=False):
                 update(at, summary, done)
-                done += 1
             losses = held_out_losses(model, validation)
-            total = float(np.dot(emphasis, list(losses.values())))
-            if not math.isfinite(total):
+            if not math.isfinite(total(losses)):
                 raise ReverieError("The world model diverged. Lower world_model.learning_rate.")
-            if total <= lowest:
-                best, lowest = {k: v.clone() for k, v in model.state_dict().items()}, total
-            curve.append({"update": done, **losses})
+            state["last"] = snapshot()
+            if total(losses) <= min(map(total, curve), default=math.inf):
+                state["best"] = state["last"]
+            curve.append({"update": done + 1, **losses})
+            record("validation", done + 1, losses)
             advance(len(share))
-    assert best is not None
-    model.load_state_dict(best)
+            if checkpoints.due():
+                checkpoints.save("rounds", state)
+    restore(state["best"])
     model.requires_grad_(False)
     model.memory.calibrate(training)
     return Fit(model.to(CPU), curve)

@@ -2,10 +2,13 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 log = logging.getLogger(__name__)
+curves = logging.getLogger("reverie.curves")
+curves.setLevel(logging.INFO)
+curves.propagate = False
 
 PLAIN_LINES = 4
 
@@ -34,3 +37,8 @@ def progress(label: str, total: int, plain: bool = True) -> Iterator[Callable[[f
             log.info("%s: %s of %s", label, f"{done:,.0f}", f"{total:,}")
 
     yield advance
+
+
+def record(series: str, step: int, figures: Mapping[str, float]) -> None:
+    """Offer a point on some curves to whoever listens to this logger, such as TensorBoard."""
+    curves.info("%s at %d: %s", series, step, figures)

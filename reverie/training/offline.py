@@ -10,8 +10,9 @@ from torch import Tensor
 
 from reverie.algos.learner import MEMBERS, Learner
 from reverie.nets.network import Placement
+from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.errors import ReverieError
-from reverie.runtime.progress import progress
+from reverie.runtime.progress import progress, record
 from reverie.training.candidates import Candidate
 from reverie.training.choosing import Choice, choose, laggards, rank, standings
 from reverie.training.experience import Embedded, Experience
@@ -44,7 +45,9 @@ def train_offline(
     params: TrainParams,
     seed: int,
     placement: Placement,
+    checkpoints: Checkpoints | None = None,
 ) -> Trained:
+    checkpoints = checkpoints or Checkpoints()
     if params.score_bar is not None and not judge.every_epoch:
         raise ReverieError("train.score_bar needs a simulator. Set env.id, or set it to null.")
 
@@ -56,7 +59,7 @@ def train_offline(
     scouts = min(params.scouts, params.seeds) if len(candidates) > 1 else params.seeds
     entries = [Entry(candidate, number) for candidate in candidates for number in range(scouts)]
     populations = start(entries)
-    dropped = _race(populations, judge, params, params.epochs)
+    dropped = _race(populations, judge, params, params.epochs, checkpoints)
     table = standings(entries)
     choice = choose({c: score for c, score in table.items() if c not in dropped})
     home = next(p for p in populations if any(e.candidate is choice.winner for e in p.entries))
@@ -68,7 +71,7 @@ def train_offline(
         rest.learner = type(rest.learner)(
             replace(rest.learner.setup, problem=home.learner.setup.problem)
         )
-        _race([rest], judge, params.model_copy(update={"score_bar": None}), home.epoch)
+        _race([rest], judge, params.model_copy(update={"score_bar": None}), home.epoch, checkpoints)
         entries, members = entries + rest.entries, [*members, *rest.learner.setup.members]
 
     def assemble(states: Iterable[dict[str, Tensor]]) -> Learner:
@@ -91,7 +94,11 @@ def train_offline(
 
 
 def _race(
-    populations: list[Population], judge: Judge, params: TrainParams, epochs: int
+    populations: list[Population],
+    judge: Judge,
+    params: TrainParams,
+    epochs: int,
+    checkpoints: Checkpoints,
 ) -> list[Candidate]:
     """Train the populations side by side. Returns the candidates that were dropped half-way."""
     dropped: list[Candidate] = []
@@ -99,11 +106,10 @@ def _race(
         running = [population for population in populations if population.entries]
         entries = [entry for population in running for entry in population.entries]
         culling = epoch == (epochs + 1) // 2 < epochs and len({e.candidate for e in entries}) > 2
+        judged = judge.every_epoch or culling or epoch == epochs
         with progress(f"epoch {epoch} of {epochs}", len(running), plain=False) as advance:
             for population in running:
-                population.train_epoch(advance)
-                if judge.every_epoch or culling or epoch == epochs:
-                    population.judge(judge)
+                population.advance(judge if judged else None, checkpoints, advance)
         _log_epoch(epoch, epochs, entries)
         if (
             params.score_bar is not None
@@ -121,6 +127,8 @@ def _race(
 def _log_epoch(epoch: int, epochs: int, entries: list[Entry]) -> None:
     for candidate in dict.fromkeys(entry.candidate for entry in entries):
         rows = [entry.curve[-1] for entry in entries if entry.candidate is candidate]
-        shown = [name for name in ("td_loss", "mean_value", "validation_return") if name in rows[0]]
-        figures = ", ".join(f"{name} {np.mean([row[name] for row in rows]):.4g}" for name in shown)
+        means = {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
+        record(candidate.label, epoch, means)
+        shown = [name for name in ("td_loss", "mean_value", "validation_return") if name in means]
+        figures = ", ".join(f"{name} {means[name]:.4g}" for name in shown)
         log.info("epoch %d of %d, %s: %s", epoch, epochs, candidate.label, figures)

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
-import torch
 from torch import Tensor
 
 from reverie.agent import Agent
-from reverie.algos.learner import MEMBERS, Learner, Member, Setup, select
-from reverie.nets.adam import cosine_decay
+from reverie.algos.learner import Learner, Member, Setup, select
+from reverie.evaluation.intervals import Estimate
 from reverie.nets.network import Placement
-from reverie.runtime.errors import ReverieError
+from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.seeding import derive
 from reverie.training.candidates import Candidate
-from reverie.training.experience import BLOCK, Embedded, Experience
+from reverie.training.epochs import train_epoch
+from reverie.training.experience import Embedded, Experience
 from reverie.training.judges import Judge, Score
 from reverie.training.params import TrainParams
 from reverie.training.scorers import held_out_scores
@@ -59,49 +59,67 @@ class Population:
         return cls(entries, candidate.algorithm(setup), experience, params)
 
     @property
-    def updates_per_epoch(self) -> int:
-        return self.params.updates(len(self.experience.rows), self.learner.settings.batch_size)
-
-    @property
     def agent(self) -> Agent:
         return Agent(self.experience.data.memory, self.experience.data.imitator, self.learner)
 
-    def train_epoch(self, advance: Callable[[float], None]) -> None:
-        """`advance` is told of each share of an epoch that is done."""
-        learner, updates, losses = self.learner, self.updates_per_epoch, []
-        learner.reseed(self.epoch)
-        for number, batch in enumerate(self.experience.batches(learner.setup, self.epoch, updates)):
-            starts_block = number % BLOCK == 0
-            if starts_block:
-                learner.anneal(cosine_decay((self.epoch + number / updates) / self.params.epochs))
-                advance(min(BLOCK, updates - number) / updates)
-            loss = learner.update(batch)
-            if starts_block:
-                losses.append(loss.movedim(MEMBERS, 0).flatten(1).mean(1))
+    def advance(
+        self, judge: Judge | None, checkpoints: Checkpoints, advance: Callable[[float], None]
+    ) -> None:
+        """Train an epoch, and have it judged if there is a judge; or take that from a checkpoint."""
+        members = derive(*(f"{entry.candidate.label} {entry.number}" for entry in self.entries))
+        name = f"epoch-{self.epoch + 1}-{members:x}"
+        if result := checkpoints.load(name):
+            self.learner.restore(result["learner"])
+        else:
+            result = self._run_epoch(judge, checkpoints, f"{name}-partway", advance)
+            checkpoints.save(name, result)
         self.epoch += 1
-        mean_loss, state = torch.stack(losses).mean(0), learner.state()
-        if not all(tensor.isfinite().all() for tensor in (mean_loss, *state.values())):
-            raise ReverieError(
-                f"Training diverged in epoch {self.epoch}: the weights are no longer finite. "
-                "Lower algo.learning_rate or algo.reward_scale, or set algo.clip_gradient."
-            )
-        scores = {"td_loss": mean_loss.numpy(force=True)} | held_out_scores(
-            self.agent, self.experience
-        )
+        state = self.learner.state()
         for index, entry in enumerate(self.entries):
-            entry.curve.append({name: float(values[index]) for name, values in scores.items()})
+            entry.curve.append({key: values[index] for key, values in result["figures"].items()})
             entry.last = select(state, [index])
-
-    def judge(self, judge: Judge) -> None:
-        """Score this epoch, and keep it unless an earlier one did better and the best is wanted."""
-        keep_best = self.params.keep == "best" and judge.every_epoch
-        for entry, score in zip(self.entries, judge(self.agent), strict=True):
-            if judge.every_epoch:
-                entry.curve[-1]["validation_return"] = score.estimate.value
-            if not (
-                keep_best and entry.score and entry.score.estimate.value > score.estimate.value
+        if judge is not None:
+            judge.simulator_steps = result["simulator_steps"]
+            for entry, (figures, doubt, trusted) in zip(
+                self.entries, result["scores"], strict=True
             ):
-                entry.score, entry.kept_epoch, entry.kept = score, self.epoch, entry.last
+                self._consider(entry, Score(Estimate(figures, doubt), trusted), judge.every_epoch)
+
+    def _run_epoch(
+        self,
+        judge: Judge | None,
+        checkpoints: Checkpoints,
+        name: str,
+        advance: Callable[[float], None],
+    ) -> dict[str, Any]:
+        loss = train_epoch(
+            self.learner,
+            self.experience,
+            epoch=self.epoch,
+            epochs=self.params.epochs,
+            updates=self.params.updates(
+                len(self.experience.rows), self.learner.settings.batch_size
+            ),
+            checkpoints=checkpoints,
+            name=name,
+            advance=advance,
+        )
+        figures = {"td_loss": loss} | held_out_scores(self.agent, self.experience)
+        scores = [] if judge is None else judge(self.agent)
+        return {
+            "learner": self.learner.snapshot(),
+            "figures": {key: values.tolist() for key, values in figures.items()},
+            "scores": [(s.estimate.figures, s.estimate.doubt, s.trusted) for s in scores],
+            "simulator_steps": None if judge is None else judge.simulator_steps,
+        }
+
+    def _consider(self, entry: Entry, score: Score, played: bool) -> None:
+        """Keep this epoch, unless an earlier one played better and the best is wanted."""
+        if played:
+            entry.curve[-1]["validation_return"] = score.estimate.value
+        worse = entry.score is not None and score.estimate.value < entry.score.estimate.value
+        if not (worse and played and self.params.keep == "best"):
+            entry.score, entry.kept_epoch, entry.kept = score, self.epoch, entry.last
 
     def drop(self, candidates: Sequence[Candidate]) -> None:
         staying = [i for i, entry in enumerate(self.entries) if entry.candidate not in candidates]

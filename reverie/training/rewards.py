@@ -6,7 +6,7 @@ import numpy as np
 
 from reverie.algos.settings import AlgoSettings
 from reverie.dataset.episodes import Episodes
-from reverie.dataset.spec import DiscreteActions
+from reverie.dataset.spec import Actions, DiscreteActions
 from reverie.runtime.errors import ReverieError
 
 SCALED_SIZE = 0.1
@@ -19,19 +19,36 @@ class Backup(NamedTuple):
 
 
 def n_step(
-    at: np.ndarray, signals: np.ndarray, discounts: np.ndarray, usable: np.ndarray, n: int
+    at: np.ndarray,
+    signals: np.ndarray,
+    discounts: np.ndarray,
+    usable: np.ndarray,
+    n: int,
+    following: np.ndarray | None = None,
 ) -> Backup:
     """Add up to n steps of each signal, from each position, never past an episode's end.
 
     signals [positions, signals]; discounts [positions]; usable [positions] marks complete steps.
     """
-    reward, discount, arrival = signals.take(at, 0), discounts[at], at + 1
+
+    def after(positions: np.ndarray) -> np.ndarray:
+        return positions + 1 if following is None else following[positions]
+
+    reward, discount, arrival = signals.take(at, 0), discounts[at], after(at)
     for _ in range(n - 1):
         onward = usable[arrival]
         reward = reward + (onward * discount)[:, None] * signals.take(arrival, 0)
         discount = np.where(onward, discount * discounts[arrival], discount)
-        arrival = arrival + onward
+        arrival = np.where(onward, after(arrival), arrival)
     return Backup(reward, discount, arrival)
+
+
+def accumulate(values: np.ndarray, carried: np.ndarray, following: np.ndarray) -> np.ndarray:
+    """Solves total = values + carried × total[following] by doubling. Each chain ends on a zero."""
+    while carried.any():
+        values, carried = values + carried * values[following], carried * carried[following]
+        following = following[following]
+    return values
 
 
 def returns_to_go(episodes: Episodes, reward: np.ndarray, gamma: float) -> np.ndarray:
@@ -40,12 +57,7 @@ def returns_to_go(episodes: Episodes, reward: np.ndarray, gamma: float) -> np.nd
     total, carried = reward.astype(np.float64), episodes.discounts(gamma).astype(np.float64)
     total[episodes.ends] = reward[steps].mean() * span(gamma, int(episodes.lengths.max()))
     carried[episodes.ends] = 0
-    for shift in 2 ** np.arange(int(episodes.lengths.max()).bit_length()):  # a scan by doubling
-        total, carried = (
-            total + carried * np.roll(total, -shift),
-            carried * np.roll(carried, -shift),
-        )
-    return total[steps]
+    return accumulate(total, carried, np.roll(np.arange(len(total)), -1))[steps]
 
 
 def span(gamma: float, longest: int) -> float:
@@ -53,13 +65,15 @@ def span(gamma: float, longest: int) -> float:
     return 1 / (1 - gamma) if gamma < 1 else longest
 
 
-def shaped(episodes: Episodes, settings: AlgoSettings) -> np.ndarray:
-    """Each position's reward, boosted and then clipped."""
-    reward, actions = episodes.reward.astype(np.float32), episodes.spec.actions
+def shaped(
+    reward: np.ndarray, action: np.ndarray, actions: Actions, settings: AlgoSettings
+) -> np.ndarray:
+    """The rewards, boosted and then clipped."""
+    reward = reward.astype(np.float32)
     for label, boost in getattr(settings, "reward_boost", {}).items():
         assert isinstance(actions, DiscreteActions)
         try:
-            reward[episodes.action == actions.index(label)] += boost
+            reward[action == actions.index(label)] += boost
         except ReverieError as error:
             raise ReverieError(f"algo.reward_boost: {error}") from None
     limit = getattr(settings, "reward_clip", None)

@@ -17,7 +17,13 @@ ROOT = Path(__file__).parents[2]
 STAGES = ("collect", "world_model", "embed", "imitator", "train", "evaluate")
 TEMPLATE = (
     *("reverie", "stages", "presets", "dvc.yaml", "params.yaml", ".dvc/config", ".dvc/.gitignore"),
-    *(".dvcignore", ".gitignore", "data/logs/.gitignore", "data/baseline/.gitignore"),
+    *(
+        ".dvcignore",
+        ".gitignore",
+        "data/logs/.gitignore",
+        "data/baseline/.gitignore",
+        "data/behaviour_policy/.gitignore",
+    ),
 )
 ENVIRONMENT = os.environ | {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",

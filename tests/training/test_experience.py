@@ -30,7 +30,9 @@ def first_batch(data, *variations, **shared):
     ]
     experience = Experience(data, members[0].settings, CPU)
     setup = Setup(experience.problem(0), members)
-    return next(experience.batches(setup, 0, 1)), setup
+    return next(
+        experience.transitions.batches(np.tile(experience.rows[:256], (1, len(members), 1)), setup)
+    ), setup
 
 
 def test_n_step_returns_stop_at_an_episodes_end():
@@ -49,9 +51,11 @@ def test_returns_to_go_match_the_recursion():
 
 def test_rewards_are_boosted_by_label_and_then_clipped():
     logs = make_episodes([[1, 1, -9]], labels=("a", "b"), action=np.array([0, 1, 0, 0]))
-    assert shaped(logs, QSettings(reward_boost={"b": 5}, reward_clip=4))[:3].tolist() == [1, 4, -4]
+    assert shaped(
+        logs.reward, logs.action, logs.spec.actions, QSettings(reward_boost={"b": 5}, reward_clip=4)
+    )[:3].tolist() == [1, 4, -4]
     with pytest.raises(ReverieError, match="reward_boost: 'c' is not one of"):
-        shaped(logs, QSettings(reward_boost={"c": 1}))
+        shaped(logs.reward, logs.action, logs.spec.actions, QSettings(reward_boost={"c": 1}))
 
 
 def test_a_batchs_columns_belong_to_one_transition(counting):

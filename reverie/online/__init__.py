@@ -1,0 +1,1 @@
+"""Learning while playing: the replay buffer, exploration, and the one online loop."""

@@ -1,0 +1,226 @@
+"""The one online loop: act, remember, update, and now and then evaluate."""
+
+import logging
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from reverie.agent import Tracker
+from reverie.dataset.episodes import Episodes
+from reverie.envs.rollout import Choice, Situation, Step, play
+from reverie.envs.translation import Translation
+from reverie.evaluation.returns import play_episodes
+from reverie.online.exploration import Explorer
+from reverie.online.params import LoggingParams
+from reverie.online.recorder import Recorder
+from reverie.online.teachers import Teacher
+from reverie.runtime.checkpoints import Checkpoints
+from reverie.runtime.errors import ReverieError
+from reverie.runtime.progress import progress, record
+from reverie.runtime.seeding import derive, generator
+
+log = logging.getLogger(__name__)
+
+RECENT_EPISODES = 20
+
+
+@dataclass
+class Tally:
+    steps: int = 0
+    episodes: int = 0
+    recent: list[float] = field(default_factory=list)
+    """The last few returns, exploration included."""
+    curve: list[dict[str, float]] = field(default_factory=list)
+    """A row for each evaluation."""
+    solved_at: int | None = None
+
+    @property
+    def best_score(self) -> float:
+        return max((row["score"] for row in self.curve), default=-math.inf)
+
+    def count(self, returns: np.ndarray, steps: int) -> None:
+        self.steps, self.episodes = self.steps + steps, self.episodes + len(returns)
+        self.recent = (self.recent + returns.tolist())[-RECENT_EPISODES:]
+
+
+class OnlineLoop:
+    """Leaves the learner at its best evaluation, and its logs in `folder`."""
+
+    def __init__(
+        self,
+        view: Translation,
+        teacher: Teacher,
+        logging: LoggingParams,
+        folder: Path,
+        seed: int,
+        checkpoints: Checkpoints,
+        warm_up: int = 0,
+    ) -> None:
+        self.view, self.teacher, self.agent, self.params = (
+            view,
+            teacher,
+            teacher.agent,
+            teacher.params,
+        )
+        self._logging, self._seed, self._checkpoints = logging, seed, checkpoints
+        self.explorer = Explorer(self.agent, self.params.exploration, warm_up)
+        self.tally, self._best, counts = Tally(), self.agent.learner.snapshot(), (0, 0, 0)
+        if saved := checkpoints.load("online"):
+            teacher.restore(saved["teacher"])
+            self.tally, self._best, counts = Tally(**saved["tally"]), saved["best"], saved["logs"]
+        self.resumed = saved is not None
+        self.recorder = Recorder(folder, self.agent.spec, self.params.lanes, counts)
+        self._loss = 0.0
+
+    def count_in(self, episodes: Episodes) -> None:
+        """Steps that were played before the loop began, such as the warm-up."""
+        if self._wants_logs():
+            self.recorder.write(episodes)
+        self.tally.count(episodes.returns(), episodes.transitions)
+
+    def learn(self) -> None:
+        params, tally, teacher = self.params, self.tally, self.teacher
+        rng = generator(self._seed, "updates", tally.steps)
+        if not tally.curve:
+            self._evaluate()
+        with progress("online", 100, plain=False) as advance:
+            shown = 0.0
+            for state, step in self._play("online"):
+                if (spent := self._spent()) >= 1 or (
+                    tally.solved_at is not None and params.stop_when_solved
+                ):
+                    break
+                advance(100 * (spent - shown))
+                shown, self.recorder.on = spent, self._wants_logs()
+                self.recorder.add(step)
+                self._count(step)
+                teacher.observe(state, step)
+                if losses := teacher.learn(
+                    rng, (params.budget.updates or math.inf) - teacher.updates
+                ):
+                    self._loss = float(losses[-1].mean())
+                    if not math.isfinite(self._loss):
+                        raise ReverieError(
+                            f"Learning diverged at step {tally.steps}. Lower the learning_rate."
+                        )
+                if (
+                    tally.steps // params.evaluation.every
+                    > tally.curve[-1]["step"] // params.evaluation.every
+                ):
+                    self._evaluate()
+                if self._checkpoints.due():
+                    self._save()
+        if tally.steps > tally.curve[-1]["step"]:
+            self._evaluate()
+        self.recorder.abandon()
+        self._save()
+        teacher.learner.restore(self._best)
+
+    def log_frozen(self, episodes: int) -> None:
+        """Play exactly this many more, with exploration and without learning."""
+        recorder, left = self.recorder, episodes
+        recorder.on = True
+        with progress("logging", max(1, episodes)) as advance:
+            for _, step in self._play("frozen") if episodes else ():
+                starting = step.situation.first & (step.situation.first.cumsum() <= left)
+                left -= starting.sum()
+                advance(starting.sum())
+                recorder.add(step, starting)
+                if not left and not recorder.under_way:
+                    break
+        recorder.flush()
+
+    def score(self, exploring: bool) -> np.ndarray:
+        """Returns on test episodes."""
+        episodes, make_actor = self.params.test_episodes, self._actor if exploring else None
+        return play_episodes(
+            self.agent, self.view, episodes, self._seed, "test", make_actor
+        ).returns()[0]
+
+    def _actor(self, lanes: int, rng: np.random.Generator) -> Tracker:
+        def choose(state: Tensor, now: Situation) -> Choice:
+            return self.explorer.choose(state, now, self.tally.steps, rng)
+
+        return Tracker(self.agent, lanes, choose)
+
+    def _play(self, purpose: str) -> Iterator[tuple[Tensor, Step]]:
+        lanes, key = self.params.lanes, (self._seed, purpose, self.tally.steps)
+        actor, self._returns = self._actor(lanes, generator(*key)), np.zeros(lanes)
+        with self.view.simulator.open(lanes) as envs:
+            for step in play(envs, self.view, actor, [derive(*key, lane) for lane in range(lanes)]):
+                yield actor.state, step
+
+    def _count(self, step: Step) -> None:
+        over = step.terminated | step.truncated
+        self._returns += step.reward
+        self.tally.count(self._returns[over], int((~step.closing).sum()))
+        self._returns[over] = 0
+
+    def _spent(self) -> float:
+        """The share of the tightest budget that is used up."""
+        used, budget = (
+            (self.tally.steps, self.tally.episodes, self.teacher.updates),
+            self.params.budget,
+        )
+        limits = (budget.steps, budget.episodes, budget.updates)
+        return max(count / limit for count, limit in zip(used, limits, strict=True) if limit)
+
+    def _wants_logs(self) -> bool:
+        wanted, tally = self._logging, self.tally
+        scored = wanted.from_score is None or tally.best_score >= wanted.from_score
+        return wanted.while_learning and tally.episodes >= wanted.from_episode and scored
+
+    def _evaluate(self) -> None:
+        tally, recent = self.tally, self.tally.recent
+        row = {
+            "score": self._validation_score(),
+            "loss": self._loss,
+            "exploration": self.explorer.amount(tally.steps),
+        }
+        if recent:
+            row |= {
+                "recent_mean": float(np.mean(recent)),
+                "recent_min": min(recent),
+                "recent_max": max(recent),
+            }
+        if row["score"] >= tally.best_score:
+            self._best = self.agent.learner.snapshot()
+        bar = (
+            self.view.simulator.threshold
+            if self.params.score_bar is None
+            else self.params.score_bar
+        )
+        if bar is not None and row["score"] >= bar and tally.solved_at is None:
+            tally.solved_at = tally.steps
+        tally.curve.append({"step": tally.steps, **row})
+        record("online", tally.steps, row)
+        log.info(
+            "step %s: %s", f"{tally.steps:,}", ", ".join(f"{k} {v:.4g}" for k, v in row.items())
+        )
+
+    def _validation_score(self) -> float:
+        probe, returns, steps = self.params.evaluation, [], 0
+
+        def make_actor(lanes: int, rng: np.random.Generator) -> Tracker:
+            return self.agent.actor(lanes, rng, probe.epsilon)
+
+        while not returns or steps < (probe.steps or 0):
+            episodes = self.params.lanes if probe.steps else probe.episodes
+            purpose = f"validation {self.tally.steps} {len(returns)}"
+            played = play_episodes(self.agent, self.view, episodes, self._seed, purpose, make_actor)
+            returns += played.returns()[0].tolist()
+            steps += played.transitions
+        return float(np.mean(returns))
+
+    def _save(self) -> None:
+        self.recorder.flush()
+        state = {
+            "teacher": self.teacher.snapshot(),
+            "tally": asdict(self.tally),
+            "best": self._best,
+        }
+        self._checkpoints.save("online", state | {"logs": self.recorder.counts})

@@ -1,0 +1,127 @@
+"""The settings of the online loop, and of the two stages that run it."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from reverie.runtime.settings import Count, Index, NonNegative, Positive, Real, Settings, Share
+
+Switch = Annotated[tuple[Literal["on"], ...], Field(max_length=1)]
+
+
+class BudgetParams(Settings):
+    steps: Count | None = 100_000
+    """in the simulator, warm-up included"""
+    episodes: Count | None = None
+    """finished"""
+    updates: Count | None = None
+    """gradient steps"""
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if not (self.steps or self.episodes or self.updates):
+            raise ValueError("set at least one of steps, episodes and updates")
+        return self
+
+
+class ReplayParams(Settings):
+    capacity: Count = 200_000
+    """positions kept; the oldest give way"""
+    prioritised: Share = 0.0
+    """exponent of a transition's error in its chance; 0 is uniform"""
+    correction: Share = 0.5
+    """exponent of the importance weights that undo that bias"""
+
+
+class ExplorationParams(Settings):
+    kind: Literal["epsilon", "softmax", "gaussian", "own"] | None = None
+    """epsilon, softmax, gaussian, or the actor's own noise; null suits the learner"""
+    schedule: Literal["constant", "linear", "multiplicative"] = "linear"
+    """how the amount falls: constant, linear or multiplicative"""
+    start: NonNegative = 1.0
+    """the epsilon, temperature, or deviation as a share of half the range"""
+    floor: NonNegative = 0.05
+    """the least that it falls to"""
+    steps: Count = 10_000
+    """over which it falls to the floor, if linear; or halves, if multiplicative"""
+    burst_every: Count | None = None
+    """steps between bursts of random actions"""
+    burst_steps: Count = 100
+    """length of a burst"""
+
+
+class ProbeParams(Settings):
+    every: Count = 2500
+    """steps between evaluations"""
+    episodes: Count = 20
+    """played in each, on environments of their own"""
+    steps: Count | None = None
+    """instead, play whole episodes until this many steps"""
+    epsilon: Share = 0.0
+    """exploration while evaluating"""
+
+
+class LoopParams(Settings):
+    budget: BudgetParams = BudgetParams()
+    """learning stops at the first of these"""
+    lanes: Count = 8
+    """environments stepped together"""
+    update_interval: Count = 32
+    """steps between rounds of updates"""
+    updates_per_step: Positive = 0.25
+    """gradient steps for each step in the simulator"""
+    replay: ReplayParams = ReplayParams()
+    """the buffer"""
+    exploration: ExplorationParams = ExplorationParams()
+    """while learning"""
+    evaluation: ProbeParams = ProbeParams()
+    """while learning; the best policy found is the one saved"""
+    score_bar: Real | None = None
+    """the evaluation score that solves the task; null is the environment's own"""
+    stop_when_solved: bool = True
+    """or else go on to the end of the budget"""
+    test_episodes: Count = 50
+    """for the final scores"""
+
+
+class LoggingParams(Settings):
+    from_episode: Index = 0
+    """start logging once this many episodes are over"""
+    from_score: Real | None = None
+    """and an evaluation has reached this"""
+    extra_episodes: Index = 0
+    """logged by the frozen policy, once learning has stopped"""
+    while_learning: bool = True
+    """false logs the extra episodes alone"""
+
+
+class BehaviourParams(Settings):
+    run: Switch = ()
+    """[on] adds this stage; point logs.path at data/behaviour/logs to learn from it"""
+    policy: str = "data/behaviour_policy"
+    """a saved policy to log instead of learning one; an empty folder is none"""
+    memory: Literal["none", "stack"] = "none"
+    """none, or a stack of 4 steps"""
+    warm_up: Count = 1000
+    """random steps, from which features and rewards take their scale"""
+    logging: LoggingParams = LoggingParams()
+    """which episodes become logs"""
+    loop: LoopParams = LoopParams()
+    """the online loop"""
+    algo: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies it)
+    """its own learner; null is the algorithm's default, and constraints are off"""
+
+
+class FinetuneParams(Settings):
+    run: Switch = ()
+    """[on] adds this stage"""
+    learning_rate: Positive | None = None
+    """null is the offline learner's starting rate"""
+    keep_constraints: bool = False
+    """go on with BCQ, the support penalty, and the CQL or cloning term"""
+    warm_up: Index = 0
+    """random steps before the policy takes over"""
+    loop: LoopParams = LoopParams(
+        budget=BudgetParams(steps=20_000), exploration=ExplorationParams(start=0.1)
+    )
+    """the online loop"""

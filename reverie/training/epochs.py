@@ -1,0 +1,55 @@
+"""One epoch of updates, which a checkpoint can break off and take up again."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from reverie.algos.learner import MEMBERS, Learner
+from reverie.nets.adam import cosine_decay
+from reverie.runtime.checkpoints import Checkpoints
+from reverie.runtime.errors import ReverieError
+from reverie.runtime.seeding import generator
+from reverie.training.experience import Experience
+
+BLOCK = 32
+
+
+def train_epoch(
+    learner: Learner,
+    experience: Experience,
+    *,
+    epoch: int,
+    epochs: int,
+    updates: int,
+    checkpoints: Checkpoints,
+    name: str,
+    advance: Callable[[float], None],
+) -> np.ndarray:
+    """Returns each member's mean loss. `advance` is told of each share of the epoch that is done."""
+    setup, rows = learner.setup, experience.rows
+    # Each member draws rows from a stream of its own, so that none depends on the others.
+    streams = [generator(seed) for seed in setup.seeds("batches", epoch)]
+    learner.reseed(epoch)
+    losses = []
+    if saved := checkpoints.load(name):
+        learner.restore(saved["learner"])
+        losses = list(saved["losses"])
+    for block, done in enumerate(range(0, updates, BLOCK)):
+        shape = (min(BLOCK, updates - done), learner.settings.batch_size)
+        at = rows[np.stack([rng.integers(len(rows), size=shape) for rng in streams], 1)]
+        advance(len(at) / updates)
+        if block < len(losses):
+            continue
+        learner.anneal(cosine_decay((epoch + done / updates) / epochs))
+        first, *_ = map(learner.update, experience.transitions.batches(at, setup))
+        losses.append(first.movedim(MEMBERS, 0).flatten(1).mean(1).numpy(force=True))
+        if checkpoints.due():
+            checkpoints.save(name, {"learner": learner.snapshot(), "losses": np.stack(losses)})
+    if not np.isfinite(losses).all() or not all(
+        t.isfinite().all() for t in learner.state().values()
+    ):
+        raise ReverieError(
+            f"Training diverged in epoch {epoch + 1}: the weights are no longer finite. "
+            "Lower algo.learning_rate or algo.reward_scale, or set algo.clip_gradient."
+        )
+    return np.mean(losses, 0)

@@ -1,0 +1,49 @@
+"""An agent trained online from nothing, or a saved one, and the logs that it leaves."""
+
+from pathlib import Path
+
+from reverie.envs.collection import collect
+from reverie.envs.simulator import EnvParams, Simulator
+from reverie.envs.translation import Translation
+from reverie.nets.device import DeviceName, prepare_device
+from reverie.nets.network import Placement
+from reverie.online.loop import OnlineLoop
+from reverie.online.params import BehaviourParams
+from reverie.online.starts import from_scratch
+from reverie.online.teachers import Teacher
+from reverie.policy import Policy
+from reverie.runtime.errors import ReverieError
+from reverie.runtime.seeding import derive
+from stages.inputs import is_filled
+from stages.online import draft_logs, finish
+from stages.stage import Stage, run
+
+
+def main(stage: Stage) -> None:
+    params, seed = stage.param("behaviour", BehaviourParams), derive(stage.seed, "behaviour")
+    placement = Placement(prepare_device(stage.param("device", DeviceName)))
+    simulator = Simulator(stage.param("env", EnvParams))
+    stage.watch()
+    saved = Policy.load(params.policy).agent if is_filled(Path(params.policy)) else None
+    # The logs hold every feature. `observe` hides some from the offline learner alone.
+    view = Translation(simulator, simulator.spec if saved is None else saved.spec)
+    if saved is None:
+        warm_up = collect(view, params.warm_up, seed)
+        teacher = from_scratch(warm_up, params, seed, placement)
+    elif params.logging.extra_episodes:
+        teacher = Teacher(saved, params.loop)
+    else:
+        raise ReverieError("Set behaviour.logging.extra_episodes to say how many episodes to log.")
+    loop = OnlineLoop(view, teacher, params.logging, draft_logs(stage), seed, stage.checkpoints)
+    if saved is None:
+        if not loop.resumed:
+            loop.count_in(warm_up)
+        loop.learn()
+        learner = teacher.learner
+        stage.in_force["behaviour.algo"] = {"name": learner.name, **learner.settings.model_dump()}
+    loop.log_frozen(params.logging.extra_episodes)
+    finish(stage, loop)
+
+
+if __name__ == "__main__":
+    run("behaviour", main)
