@@ -30,11 +30,11 @@ TASKS: dict[str, tuple[str, dict[str, Any], list[dict[str, Any]]]] = {
     "RepeatPreviousEasy": ("repeat-previous", {}, BRIEFLY),
     "Pendulum": (
         "pendulum",
-        {"memory": "mdn_rnn"},
+        {"memory": "mdn_rnn", "algo.name": "td3_bc"},
         [
             {"algo.bc_weight": weight, "train.updates_per_epoch": updates}
-            for weight in (0, 0.01, 0.03, 0.1, 0.4)
-            for updates in (400, 1500)
+            for weight in (0, 0.02, 0.04, 0.08, 0.4)
+            for updates in (1000, 2500)
         ],
     ),
 }

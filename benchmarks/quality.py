@@ -70,13 +70,13 @@ def ablation() -> Rows:
 def own_logs() -> Rows:
     yield ["logs", "logged", "settings", *SCORE]
     plain = {"algo.support_penalty": 0}
-    short = plain | {"algo.bcq_threshold": 0, "algo.gamma": 0.6, "algo.cql_weight": 0.01}
+    free = plain | {"algo.bcq_threshold": 0}
     for name, data, changes in (
         ("expert-npz", EXPERT, plain),
         ("expert-npz", EXPERT, UNCONSTRAINED),
         ("acrobot-csv", ACROBOT, plain | {"memory": "none", "train.updates_per_epoch": 1500}),
-        ("shop", SHOP, short | {"history.previous_reward": True}),
-        ("shop", SHOP, short | {"memory": "none"}),
+        ("shop", SHOP, free | {"history.previous_reward": True}),
+        ("shop", SHOP, free | {"memory": "none"}),
     ):
         result = run("default", data | changes)
         settings = ", ".join(f"`{key}: {str(value).lower()}`" for key, value in changes.items())
@@ -130,10 +130,11 @@ def discrete() -> Rows:
 
 
 def noisy_expert() -> dict[str, Any]:
-    """Logs of the `pendulum` preset's policy, with Gaussian noise of half its torque."""
+    """Logs of a good policy, with Gaussian noise of half its torque."""
     folder = SCRATCH / "noisy-expert"
     if not folder.exists():
-        agent = Policy.load(run("pendulum").folder / "data/policy").agent
+        expert = run("pendulum", {"algo.name": "td3_bc", "algo.bc_weight": 0})
+        agent = Policy.load(expert.folder / "data/policy").agent
         view = Translation(Simulator(EnvParams(id="Pendulum-v1")), agent.spec)
         episodes = collect(
             view, 100_000, 0, lambda lanes, rng: agent.actor(lanes, rng, explore=0.5)
@@ -153,7 +154,7 @@ def continuous() -> Rows:
         ("bc", "noisy expert", "BCConfig"),
     ):
         data = {} if kind == "random" else noisy_expert()
-        result = run("pendulum", data | {"algo.name": name, "algo.bc_weight": None})
+        result = run("pendulum", data | {"algo.name": name})
         options = {"n_action_samples": 2} if name == "cql" else {}
         yield [
             f"`{name}`",

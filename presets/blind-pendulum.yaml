@@ -5,10 +5,9 @@ observe:
 - 0
 - 1
 algo:
-  name: td3_bc
+  name: sac
   gamma: 0.98
-  bc_weight: 0
 train:
-  epochs: 3
+  epochs: 4
   updates_per_epoch: 1500
   validation_episodes: 10

@@ -3,9 +3,8 @@ env:
   id: Pendulum-v1
 memory: none
 algo:
-  name: td3_bc
+  name: sac
   gamma: 0.98
-  bc_weight: 0
 train:
   epochs: 3
   updates_per_epoch: 1500

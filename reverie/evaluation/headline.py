@@ -11,6 +11,8 @@ from reverie.evaluation.intervals import Estimate, blend
 FEWEST_EPISODES = 10
 FEWEST_EFFECTIVE_EPISODES = 30
 MOST_UNSUPPORTED = 0.1
+LONGEST_UNCHECKED = 30
+"""Discounted steps. Over more, fitted Q can be far off with a narrow interval."""
 TOLERANCE = 0.15
 """Of the *stakes*: the claimed gain over the logs or, if larger, the spread of their returns."""
 
@@ -94,6 +96,9 @@ def _doubts(
     if max(values.values()) - min(values.values()) > 1.5 * slack:
         listed = ", ".join(f"{name} {value:.4g}" for name, value in values.items())
         doubts.append(f"the estimators disagree ({listed})")
+    steps = np.sum(estimator.gamma ** np.arange(estimator.held_out.episodes.lengths.max()))
+    if len(names) == 1 and steps > LONGEST_UNCHECKED:
+        doubts.append("the episodes are long, and no second estimator applies to check fitted_q")
     margin = max(findings.estimates[name].margin() for name in names)
     if episodes < FEWEST_EPISODES:
         doubts.append(f"the sample is too small: the test episodes number {episodes}")
