@@ -40,6 +40,8 @@ register(
 )
 register("reverie/StringGame-v0", f"{_TASKS}.string_game:StringGame", max_episode_steps=6)
 register("reverie/PocMan-v0", f"{_TASKS}.pocman:PocMan", max_episode_steps=200)
+register("reverie/Catch-v0", f"{_TASKS}.catch:Catch")
+register("reverie/Atari-v0", f"{_TASKS}.atari:make_atari", max_episode_steps=27_000)
 register("reverie/JoinOrder-v0", f"{_TASKS}.join_order:JoinOrder")
 # Gymnasium's checker takes a missing reading for an error.
 register("reverie/Shop-v0", f"{_TASKS}.shop:Shop", max_episode_steps=28, disable_env_checker=True)

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from reverie.dataset.parquet import read_episodes, write_episodes
 from reverie.memory.embedding import embed
-from reverie.memory.encoder import Encoder
 from reverie.memory.fitting import training_sample
-from reverie.memory.memories import Memory, NoMemory, StackMemory
+from reverie.memory.memories import Memory
 from reverie.memory.params import HistoryParams, MemoryKind
+from reverie.memory.simple import simple_memory
 from reverie.memory.storage import EMBEDDED_MEMORY, load_world_model, save_memory
 from stages.stage import Stage, run
 
@@ -20,8 +20,7 @@ def main(stage: Stage) -> None:
     if kind == "mdn_rnn":
         memory = load_world_model(Path("data/world_model")).memory
     else:
-        encoder = Encoder.fit(training_sample(episodes, stage.seed), history.previous_reward)
-        memory = StackMemory(encoder, history.window) if kind == "stack" else NoMemory(encoder)
+        memory = simple_memory(training_sample(episodes, stage.seed), kind == "stack", history)
     write_episodes(stage.output, embed(memory, episodes), column="state")
     save_memory(stage.output / EMBEDDED_MEMORY, memory)
     stage.write_metrics({"state_width": memory.width})

@@ -1,4 +1,4 @@
-"""Boosted trees that predict the logged action. Continuous actions skip them."""
+"""Boosted trees that predict the logged action. Continuous actions and images skip them."""
 
 from pathlib import Path
 
@@ -13,7 +13,8 @@ EMBEDDED = Path("data/embed")
 
 def main(stage: Stage) -> None:
     params = stage.param("imitator", ImitatorParams)
-    if next(stream_episodes(EMBEDDED)).spec.actions.kind == "continuous":
+    spec = next(stream_episodes(EMBEDDED)).spec
+    if spec.actions.kind == "continuous" or spec.image:
         stage.write_metrics({"skipped": True})
         return
     episodes = read_episodes(EMBEDDED)

@@ -26,13 +26,17 @@ def main(stage: Stage) -> None:
     stage.watch()
     memory, imitator = load_senses()
     spec = memory.encoder.spec
-    candidates = list_candidates(stage.param("algo", dict[str, Any]), spec.actions)
     imitated = None if imitator is None else np.load(IMITATOR / "probabilities.npy", mmap_mode="r")
     data = Embedded(read_episodes(EMBEDDED), memory, imitator, imitated)
 
+    rows = len(data.episodes.complete_steps(Part.TRAINING))
+    candidates = list_candidates(stage.param("algo", dict[str, Any]), spec.actions, rows)
+
     judge: Judge
     if view := open_simulator(stage, spec):
-        judge = SimulatorJudge(view, params.episodes(view.simulator.horizon), seed)
+        judge = SimulatorJudge(
+            view, params.episodes(view.simulator.limit or int(data.episodes.lengths.max())), seed
+        )
     else:
         logs = read_episodes(COLLECTED)
         judge = EstimateJudge(make_estimator(stage, logs, Part.VALIDATION, memory, imitator))

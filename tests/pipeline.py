@@ -15,10 +15,9 @@ from reverie.envs.translation import Translation
 from reverie.evaluation.returns import play_episodes
 from reverie.imitator.fitting import ImitatorParams, fit_imitator
 from reverie.memory.embedding import embed
-from reverie.memory.encoder import Encoder
 from reverie.memory.fitting import fit_world_model
-from reverie.memory.memories import NoMemory, StackMemory
 from reverie.memory.params import HistoryParams, WorldModelParams
+from reverie.memory.simple import simple_memory
 from reverie.nets.network import Placement
 from reverie.training.candidates import list_candidates
 from reverie.training.experience import Embedded
@@ -67,14 +66,15 @@ def fit_model(logs, window=None, previous_reward=False, **params):
 def make_memory(logs, kind="none", window=None, previous_reward=False, **params):
     if kind == "mdn_rnn":
         return fit_model(logs, window, previous_reward, **params).memory
-    encoder = Encoder.fit(logs, previous_reward)
-    return StackMemory(encoder, window) if kind == "stack" else NoMemory(encoder)
+    return simple_memory(
+        logs, kind == "stack", HistoryParams(window=window, previous_reward=previous_reward)
+    )
 
 
 def prepare(logs, memory=None):
     memory = make_memory(logs) if memory is None else memory
     states = concatenate(embed(memory, logs))
-    if logs.spec.actions.kind == "continuous":
+    if logs.spec.actions.kind == "continuous" or logs.spec.image:
         return Embedded(states, memory, None, None)
     forest, probabilities, _ = fit_imitator(states, ImitatorParams(trees=20, learning_rate=0.3), 0)
     return Embedded(states, memory, forest, probabilities)
@@ -94,12 +94,16 @@ class Lab:
         logs = random_logs(view, transitions)
         return cls(view, logs, prepare(logs, make_memory(logs, memory)))
 
-    def train(self, algo, updates=150, seed=0, judge=None, placement=None, **train):
+    def train(
+        self, algo, updates=150, seed=0, judge=None, placement=None, checkpoints=None, **train
+    ):
         small = {"hidden": [32], "batch_size": 64, "learning_rate": 0.01}
         candidates = list_candidates(small | algo, self.logs.spec.actions)
         params = TrainParams(**{"epochs": 1, "seeds": 1, "updates_per_epoch": updates} | train)
         judge = judge or SimulatorJudge(self.view, 8, seed)
-        return train_offline(self.data, candidates, judge, params, seed, placement or Placement())
+        return train_offline(
+            self.data, candidates, judge, params, seed, placement or Placement(), checkpoints
+        )
 
     def agent(self, algo, updates=150, **train):
         return Agent(self.data.memory, self.data.imitator, self.train(algo, updates, **train).kept)

@@ -52,6 +52,8 @@ class Problem:
     reward_scale: float = 1.0
     value_range: tuple[float, float] = (-10.0, 10.0)
     """Where scaled returns are expected to lie."""
+    image: tuple[int, int, int] | None = None
+    """The shape of a state that is made of pixels."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,9 @@ class Model:
         self, setup: Setup, name: str, inputs: int, outputs: int, copies: int | None = None
     ) -> None:
         sizes = [inputs, *setup.settings.hidden, outputs]
-        self.network = Network(sizes, setup.seeds(name), setup.placement, copies)
+        self.network = Network(
+            sizes, setup.seeds(name), setup.placement, copies, setup.problem.image
+        )
         self.optimiser = Optimiser(self.network.weights, setup.settings)
 
     def __call__(self, inputs: Tensor) -> Tensor:

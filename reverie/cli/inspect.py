@@ -8,6 +8,7 @@ import typer
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from reverie.cli.preset import auto_unless_tuned
 from reverie.runtime.errors import ReverieError
 
 if TYPE_CHECKING:
@@ -66,6 +67,7 @@ def inspect(
         from reverie.cli.params_file import update
 
         changes = {"collect.source": "logs", "env.id": env, **_settled(params, imported)}
+        changes |= auto_unless_tuned(PARAMS)
         for line in update(PARAMS, changes):
             typer.echo(line)
         typer.echo("params.yaml is set to these logs. Train on them with `dvc repro`.")

@@ -1,7 +1,7 @@
 """`reverie preset`: params.yaml from the defaults and a named set of changes."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -45,3 +45,18 @@ def apply(preset_file: Path, params_file: Path) -> list[str]:
     if wanted.keys().isdisjoint(DATA_SECTIONS):
         wanted |= {section: current[section] for section in DATA_SECTIONS if section in current}
     return rewrite(params_file, flatten(wanted))
+
+
+def auto_unless_tuned(params_file: Path) -> dict[str, Any]:
+    """The recipe auto's values, if every setting that a recipe would reset is at its default."""
+    from reverie.cli.params_file import flatten
+
+    def recipe(file: Path) -> dict[str, Any]:
+        return flatten({k: v for k, v in read_params(file).items() if k not in DATA_SECTIONS})
+
+    defaults, auto = flatten({}), recipe(available()["auto"])
+    return (
+        {k: v for k, v in auto.items() if v != defaults[k]}
+        if recipe(params_file) == defaults
+        else {}
+    )

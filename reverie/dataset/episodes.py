@@ -36,7 +36,7 @@ class Episodes:
 
     # [positions, ...]
     observation: np.ndarray
-    """float32 [positions, features]; in an embedded table, the state."""
+    """float32 [positions, features]; in an embedded table, the state. Images stay uint8."""
     action: np.ndarray
     """int64 [positions], or float32 [positions, size] when continuous."""
     reward: np.ndarray
@@ -73,6 +73,13 @@ class Episodes:
     @cached_property
     def starts(self) -> np.ndarray:
         return self.ends - self.lengths
+
+    @cached_property
+    def previous(self) -> np.ndarray:
+        """The position before each one; for an episode's first, itself."""
+        previous = np.arange(len(self.reward)) - 1
+        previous[self.starts] += 1
+        return previous
 
     def spread(self, per_episode: np.ndarray) -> np.ndarray:
         """Repeat each episode's value over its positions."""

@@ -149,7 +149,7 @@ def _from_table(table: pa.Table, spec: Spec, column: str) -> Episodes:
         lengths=lengths,
         terminated=table["terminated"].to_numpy()[last],
         final_known=known,
-        observation=read(column, len(table[column][0])),
+        observation=read(column, len(table[column][0].as_py())),
         action=action,
         reward=read("reward"),
         outcomes={name[len(OUTCOME) :]: read(name) for name in names if name.startswith(OUTCOME)},
@@ -159,16 +159,20 @@ def _from_table(table: pa.Table, spec: Spec, column: str) -> Episodes:
 
 
 def _to_lists(values: np.ndarray) -> pa.Array:
-    """An array of any rank as nested lists."""
+    """An array of any rank as nested lists; the rows of an image as bytes."""
     if values.ndim == 1:
         return pa.array(values)
     rows, width, *rest = values.shape
+    if values.dtype == np.uint8:
+        return pa.Array.from_buffers(pa.binary(width), rows, [None, pa.py_buffer(values.tobytes())])
     offsets = np.arange(rows + 1, dtype=np.int32) * width
     return pa.ListArray.from_arrays(offsets, _to_lists(values.reshape(rows * width, *rest)))
 
 
 def _from_lists(lists: pa.ChunkedArray, shape: tuple[int, ...]) -> np.ndarray:
     rows = len(lists)
+    if pa.types.is_fixed_size_binary(lists.type):
+        return np.frombuffer(b"".join(lists.to_pylist()), np.uint8).reshape(rows, *shape)
     for _ in shape:
         lists = pc.list_flatten(lists)
     return lists.to_numpy().reshape(rows, *shape)

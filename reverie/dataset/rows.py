@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from reverie.dataset.spec import Feature, Spec
+from reverie.dataset.images import channels_first
+from reverie.dataset.spec import Feature, Label, Spec
 from reverie.dataset.values import NO_NUMBER, name_key, to_label, to_number, unpack
 from reverie.runtime.errors import ReverieError
 
@@ -18,14 +19,14 @@ class RowReader:
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
         self._no_categories = all(feature.kind != "categorical" for feature in spec.features)
-        self._codes = [
-            {level: code for code, level in enumerate(feature.levels)} for feature in spec.features
-        ]
+        self._codes = [_codes(feature) for feature in spec.features]
         roots = {feature.path[:1] for feature in spec.features}
         self._one_column = len(roots) == 1 and all(len(f.path) > 1 for f in spec.features)
 
     def __call__(self, observation: Any) -> np.ndarray:
-        """float32 [features]."""
+        """float32 [features], or uint8 [pixels]."""
+        if self._spec.image is not None:
+            return self._image(np.asarray(observation))
         if not self._spec.features:
             return np.empty(0, np.float32)
         values = self._values(observation)
@@ -38,6 +39,15 @@ class RowReader:
             name = self._spec.features[np.isinf(row).argmax()].name
             raise ReverieError(f"The feature {name} is infinite. Pass NaN for a missing value.")
         return row
+
+    def _image(self, image: np.ndarray) -> np.ndarray:
+        if image.dtype == np.uint8 and image.ndim in (2, 3):
+            image = channels_first(image[None])[0]
+        if image.dtype != np.uint8 or image.shape != self._spec.image:
+            raise ReverieError(
+                f"The observation must be a uint8 image of shape {self._spec.image}."
+            )
+        return image.flatten()
 
     def _values(self, observation: Any) -> Any:
         """The raw value of each feature."""
@@ -86,6 +96,15 @@ class RowReader:
         except ValueError as error:
             raise ReverieError(f"The feature {feature.name} is {value!r}, which {error}.") from None
         return math.nan if label is None else self._codes[index].get(label, len(feature.levels))
+
+
+def _codes(feature: Feature) -> dict[Label, int]:
+    """A simulator's level may come as its number or as its name."""
+    codes = {level: code for code, level in enumerate(feature.levels)}
+    for number, name in enumerate(feature.names):
+        if (code := codes.get(name, codes.get(number))) is not None:
+            codes[name] = codes[number] = code
+    return codes
 
 
 class _Row:

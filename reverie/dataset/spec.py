@@ -27,6 +27,8 @@ class Feature(Frozen):
     """The keys and indices that lead to it in a logged row or an environment's own value."""
     kind: Literal["numeric", "boolean", "categorical"] = "numeric"
     levels: tuple[Label, ...] = ()
+    names: tuple[str, ...] = ()
+    """What a simulator calls the levels that it numbers from 0, if it says."""
     optional: bool = False
     """Whether the logs ever lacked it."""
 
@@ -100,6 +102,8 @@ Actions = DiscreteActions | ParametricActions | ContinuousActions
 class Spec(Frozen):
     features: tuple[Feature, ...]
     actions: Annotated[Actions, Field(discriminator="kind")]
+    image: tuple[int, int, int] | None = None
+    """Channels, height and width, when the observation is an image. It then has no features."""
     horizon: int | None = None
     """The time limit in steps, when there is one."""
     observed: tuple[int, ...] | None = None

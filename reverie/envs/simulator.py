@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import reduce
 from importlib import import_module
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from reverie.dataset.spec import Spec
-from reverie.envs.spaces import describe_actions, describe_features
+from reverie.envs.spaces import describe_actions, describe_features, describe_image
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.settings import Count, Settings
 
@@ -25,6 +27,26 @@ class EnvParams(Settings):
     """step cap; null is the environment's own limit, or else 1000"""
 
 
+class _OptionsOnly(gym.Wrapper):
+    """Keeps only the part of `info` that says what can be done, since the rest may not stack."""
+
+    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(**kwargs)
+        return observation, self._options(info)
+
+    def step(self, action: Any) -> Any:
+        *result, info = self.env.step(action)
+        return *result, self._options(info)
+
+    def _options(self, info: dict[str, Any]) -> dict[str, Any]:
+        kept = {key: info[key] for key in ("action_mask", "action_features") if key in info}
+        if isinstance(self.action_space, gym.spaces.MultiDiscrete) and isinstance(
+            kept.get("action_mask"), tuple
+        ):
+            kept["action_mask"] = reduce(np.outer, kept["action_mask"]).ravel()
+        return kept
+
+
 class Simulator:
     """Describes an environment, and opens vectors of it that reset on the step after an end."""
 
@@ -37,17 +59,23 @@ class Simulator:
         self.name, self._params = params.id, params
         with self._explained():
             self._registered = self._look_up()
-            self.horizon = params.max_steps or self._registered.max_episode_steps or STEP_CAP
+            self.limit = params.max_steps or self._registered.max_episode_steps
+            self.horizon = self.limit or STEP_CAP
             self.threshold = self._registered.reward_threshold
             self._native = self._native_vector_serves()
         with self.open(1) as envs:
             _, info = self.reset(envs, [0])
+            # Some give a mask only after a step.
+            self.masked = (
+                "action_mask" in info or "action_mask" in envs.step(envs.action_space.sample())[-1]
+            )
             self.metadata = envs.metadata
             self.observation_space = envs.single_observation_space
             self.action_space = envs.single_action_space
-        self.masked = "action_mask" in info
+        image = describe_image(self.observation_space)
         self.spec = Spec(
-            features=describe_features(self.observation_space, self.metadata),
+            image=image,
+            features=() if image else describe_features(self.observation_space, self.metadata),
             actions=describe_actions(self.action_space, self.metadata, info),
             horizon=self.horizon,
         )
@@ -75,7 +103,9 @@ class Simulator:
 
     def _make_one(self) -> gym.Env:
         kwargs = self._params.kwargs or {}
-        return gym.make(self._registered, self.horizon, disable_env_checker=True, **kwargs)
+        return _OptionsOnly(
+            gym.make(self._registered, self.horizon, disable_env_checker=True, **kwargs)
+        )
 
     def _make_native(self, lanes: int) -> VectorEnv:
         kwargs = dict(self._params.kwargs or {})

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from reverie.dataset.images import channels_first
 from reverie.dataset.spec import (
     Actions,
     ContinuousActions,
@@ -25,8 +26,24 @@ def describe_features(space: spaces.Space, metadata: Mapping[str, Any]) -> tuple
     features = tuple(_features(space, ()))
     names = metadata.get("feature_names", ())
     if len(names) != len(features):
-        return features
-    return tuple(f.model_copy(update={"name": n}) for f, n in zip(features, names, strict=True))
+        names = [feature.name for feature in features]
+    level_names = metadata.get("level_names", {})
+    return tuple(
+        feature.model_copy(update={"name": name, "names": tuple(level_names.get(name, ()))})
+        for feature, name in zip(features, names, strict=True)
+    )
+
+
+def describe_image(space: spaces.Space) -> tuple[int, int, int] | None:
+    """A Box of bytes with two or three axes is an image."""
+    if (
+        not isinstance(space, spaces.Box)
+        or space.dtype != np.uint8
+        or len(space.shape) not in (2, 3)
+    ):
+        return None
+    _, channels, height, width = channels_first(space.low[None]).shape
+    return channels, height, width
 
 
 def describe_actions(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from reverie.dataset.images import channels_first
 from reverie.dataset.spec import ContinuousActions, DiscreteActions, Label, ParametricActions, Spec
 from reverie.envs.simulator import Simulator
 from reverie.envs.spaces import flatten
@@ -23,9 +24,8 @@ class Translation:
     def __init__(self, simulator: Simulator, spec: Spec) -> None:
         self.simulator, self.spec = simulator, spec
         self._columns = self._match_features()
-        names = simulator.metadata.get("level_names", {})
         self._levels = {
-            index: _numbers(feature.levels, names.get(simulator.spec.features[column].name, ()))
+            index: _numbers(feature.levels, simulator.spec.features[column].names)
             for index, (feature, column) in enumerate(
                 zip(spec.features, self._columns, strict=True)
             )
@@ -37,7 +37,9 @@ class Translation:
         self._actions = self._match_actions()
 
     def observation(self, batch: Any) -> np.ndarray:
-        """float32 [lanes, features]."""
+        """float32 [lanes, features], or uint8 [lanes, pixels]."""
+        if self.spec.image is not None:
+            return channels_first(batch).reshape(len(batch), -1).copy()
         matrix = flatten(self.simulator.observation_space, batch)[:, self._columns]
         if np.isinf(matrix).any():
             raise ReverieError(f"env.id {self.simulator.name} gave an infinite observation.")
@@ -53,6 +55,10 @@ class Translation:
         legal = self._from_info(
             info, "action_mask", np.ones(self.simulator.spec.actions.size, bool)
         )
+        if legal.shape[-1] != self.simulator.spec.actions.size or legal.ndim > 2:
+            raise ReverieError(
+                f"env.id {self.simulator.name} must give one action_mask entry for each action."
+            )
         legal = np.broadcast_to(legal, (len(closing), legal.shape[-1]))[:, self._actions]
         stuck = legal.sum(1) == 0
         if (stuck & ~closing).any():
@@ -94,6 +100,10 @@ class Translation:
 
     def _match_features(self) -> list[int]:
         spec, own = self.spec, [feature.name for feature in self.simulator.spec.features]
+        if spec.image != self.simulator.spec.image:
+            raise self._misfit(
+                f"its images are {self.simulator.spec.image}, and the logs' {spec.image}"
+            )
         if all(feature.name in own for feature in spec.features):
             return [own.index(feature.name) for feature in spec.features]
         width = spec.full_width or len(spec.features)

@@ -1,6 +1,6 @@
 """All that is reported of a trained agent, from test episodes that no choice has touched."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from reverie.agent import Agent
 from reverie.evaluation.estimator import Estimator, Findings
 from reverie.evaluation.headline import Answer, Headline, headline, is_better
+from reverie.evaluation.horizon import Horizon
 from reverie.evaluation.intervals import Estimate, mean_of
 from reverie.evaluation.returns import Played
 from reverie.runtime.settings import Count, Settings, Share
@@ -53,7 +54,7 @@ class Assessment:
     estimator: Estimator
     findings: Findings
     headline: Headline
-    baseline: Headline | None
+    baseline: Findings | None
     simulated: Simulated | None
     logged_returns: np.ndarray
     one_action: bool
@@ -63,8 +64,10 @@ class Assessment:
         """By the simulator where there is one, over the logs' horizon; else by the estimates."""
         if self.simulated is None:
             return is_better(self.headline.estimate - self.estimator.logged, self.headline)
-        played = self.simulated.kept.returns(horizon=self.estimator.horizon)[self.simulated.shipped]
-        ours, theirs = mean_of(played), mean_of(self.logged_returns)
+        logs = self.estimator.training.episodes
+        horizon = Horizon.of(logs, logs, gamma=1)
+        played = self.simulated.kept.returns(horizon=horizon.steps)[self.simulated.shipped]
+        ours, theirs = mean_of(played), horizon.logged(logs, logs.reward, gamma=1)
         gain, margin = ours.value - theirs.value, np.hypot(ours.margin(), theirs.margin())
         return "yes" if gain > margin else "no" if gain + margin <= 0 else "cannot tell"
 
@@ -73,7 +76,7 @@ class Assessment:
         """What the headline estimates, as the simulator measures it."""
         if self.simulated is None:
             return None
-        returns = self.simulated.kept.returns(self.estimator.gamma, self.estimator.horizon)
+        returns = self.simulated.kept.returns(self.estimator.gamma, self.estimator.horizon.steps)
         return float(returns[self.simulated.shipped].mean())
 
     def metrics(self) -> dict[str, Any]:
@@ -87,27 +90,41 @@ class Assessment:
             "true": self.true_value,
             "method": top.method,
             "propensities": estimator.propensities,
-            "horizon": estimator.horizon,
+            "horizon": estimator.horizon.steps,
         }
         metrics["outcomes"] = {
             name: _bounded(self.findings.outcomes[name]) | {"logged": logged.value}
             for name, logged in estimator.logged_outcomes.items()
         }
         if self.baseline is not None:
-            difference = top.estimate - self.baseline.estimate
-            metrics["baseline"] = _described(self.baseline) | {"gain": _bounded(difference)}
-            metrics["better_than_baseline"] = is_better(difference, top, self.baseline)
+            ours, theirs = self._like_for_like(self.baseline)
+            difference = ours.estimate - theirs.estimate
+            metrics["baseline"] = _described(theirs) | {"gain": _bounded(difference)}
+            metrics["better_than_baseline"] = is_better(difference, top, theirs)
         return metrics
+
+    def _like_for_like(self, baseline: Findings) -> tuple[Headline, Headline]:
+        """Both policies by the estimators that both have, so that no one's bias enters the gain."""
+        effective = min(self.findings.effective_episodes, baseline.effective_episodes)
+        ours, theirs = (
+            replace(
+                each,
+                estimates={k: each.estimates[k] for k in baseline.estimates},
+                effective_episodes=effective,
+            )
+            for each in (self.findings, baseline)
+        )
+        return headline(self.estimator, ours), headline(self.estimator, theirs)
 
     def estimator_rows(self) -> list[dict[str, Any]]:
         """Each estimator's figure, with a note wherever it should not be believed."""
         lowest, highest = self.estimator.possible
-        rows = []
+        rows, rounding = [], 1e-3 * max(abs(lowest), abs(highest))
         for name, estimate in self.findings.estimates.items():
             note = "in the headline" if name in self.headline.method.split(", ") else ""
             if name not in ("fitted_q", "direct_method", "model_rollouts") and not note:
                 note = f"rests on {self.findings.effective_episodes:.1f} effective episodes"
-            if not lowest <= estimate.value <= highest + 1e-6 * abs(highest):
+            if not lowest - rounding <= estimate.value <= highest + rounding:
                 note = "outside the possible range"
             rows.append(
                 {"estimator": name, "ci_low": None, "ci_high": None}
@@ -135,7 +152,7 @@ def assess(
         estimator,
         findings,
         headline(estimator, findings),
-        None if baseline is None else headline(estimator, estimator.examine(baseline)),
+        None if baseline is None else estimator.examine(baseline),
         simulated,
         logged_returns,
         bool(one_action),

@@ -1,5 +1,6 @@
 """The logged episodes that estimates are made from, and how an agent sees them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,14 +9,14 @@ import torch
 from torch import Tensor
 
 from reverie.agent import Agent
-from reverie.dataset.columns import in_chunks
+from reverie.dataset.columns import CHUNK_ROWS, in_chunks
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import DiscreteActions, Feature, Spec
 from reverie.imitator.forest import Forest
 from reverie.memory.memories import Memory
 from reverie.runtime.errors import ReverieError
 
-FOREST_ROWS = 2048
+FOREST_ROWS, CHUNK_NUMBERS = 2048, 2**23
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,10 @@ class Evidence:
     @cached_property
     @torch.no_grad()
     def states(self) -> Tensor:
-        return torch.cat([self.memory.embed(chunk) for chunk in self.episodes.chunks()])
+        """Condensed, if they are images."""
+        return torch.cat(
+            [self.memory.condense(self.memory.embed(chunk)) for chunk in self._chunks()]
+        )
 
     @cached_property
     def imitated(self) -> np.ndarray | None:
@@ -44,10 +48,19 @@ class Evidence:
 
     def decisions(self, agent: Agent) -> np.ndarray:
         """What a one-member agent would do at each position: probabilities, or the action."""
-        actions, episodes = agent.spec.actions, self.episodes
-        if actions.kind == "continuous":
-            return actions.from_unit(agent.prefer(self.states))
-        return agent.probabilities(self.states, episodes.legal, episodes.candidates, self.imitated)
+        actions = agent.spec.actions
+
+        def decide(states: Tensor, episodes: Episodes) -> np.ndarray:
+            if actions.kind == "continuous":
+                return actions.from_unit(agent.prefer(states))
+            return agent.probabilities(states, episodes.legal, episodes.candidates, self.imitated)
+
+        if self.memory.image is None:
+            return decide(self.states, self.episodes)
+        return np.concatenate([decide(self.memory.embed(each), each) for each in self._chunks()])
+
+    def _chunks(self) -> Iterator[Episodes]:
+        return self.episodes.chunks(min(CHUNK_ROWS, CHUNK_NUMBERS // self.memory.width + 1))
 
 
 def foreign_decisions(agent: Agent, episodes: Episodes) -> tuple[Tensor, np.ndarray]:
@@ -75,6 +88,12 @@ def foreign_decisions(agent: Agent, episodes: Episodes) -> tuple[Tensor, np.ndar
 
 def _recoded(episodes: Episodes, spec: Spec) -> np.ndarray:
     """The observations under another spec: its features, by name, with its level codes."""
+    if spec.image or episodes.spec.image:
+        if spec.image != episodes.spec.image:
+            raise ReverieError(
+                "evaluate.baseline sees images of another shape than these logs hold."
+            )
+        return episodes.observation
     ours = {feature.name: (index, feature) for index, feature in enumerate(episodes.spec.features)}
 
     def column(wanted: Feature) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from reverie.evaluation.linear_q import Pairs, weights_by_horizon
+from reverie.evaluation.linear_q import Pairs, weights_at
 from reverie.nets.adam import Adam, cosine_decay
 from reverie.runtime.seeding import derive, generator
 
@@ -45,8 +45,7 @@ def learn_features(pairs: Pairs, gamma: float, horizon: int, seed: int) -> Calla
         if round_:
             current = featurise(pairs)
             moments, onward = current.moments(steps), gamma * ~ends * current.chosen[steps + 1]
-            weights = weights_by_horizon(moments, gamma, horizon)
-            backed_up = [signals + onward @ weights[span - 1] for span in spans]
+            backed_up = [signals + onward @ each for each in weights_at(moments, gamma, spans - 1)]
         wanted = _standardised(np.hstack([ends, *backed_up]))
         batches = torch.from_numpy(rng.integers(len(steps), size=(UPDATES_PER_ROUND, BATCH)))
         for done, rows in enumerate(batches, round_ * UPDATES_PER_ROUND):

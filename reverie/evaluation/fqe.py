@@ -12,7 +12,7 @@ from reverie.evaluation.linear_q import (
     Moments,
     Pairs,
     inverse_gram,
-    weights_by_horizon,
+    weights_at,
 )
 
 BORROWED_ROWS = 32
@@ -32,34 +32,24 @@ class FittedQ(NamedTuple):
     """The share of held-out steps at which the policy's action is unlike any logged one."""
 
 
-def fitted_q(
-    training: Pairs, held_out: Pairs, gamma: float, horizons: np.ndarray, fewest_rows: int = 0
-) -> FittedQ:
-    """`horizons` gives the steps to count from each held-out start.
-
-    Where there are under `fewest_rows` held-out transitions, training ones make up the difference.
-    """
+def fitted_q(training: Pairs, held_out: Pairs, gamma: float, horizon: int) -> FittedQ:
     episodes, kept = held_out.episodes, leave_outs(len(held_out.episodes)).astype(float)
     known, fresh = (_jackknifed(pairs, len(kept) - 1) for pairs in (training, held_out))
-    borrowed = min(1, max(BORROWED_ROWS, fewest_rows - fresh.rows[0]) / known.rows[0])
+    borrowed = min(1, BORROWED_ROWS / known.rows[0])
     fresh = Moments(*(own + borrowed * lent for own, lent in zip(fresh, known, strict=True)))
-    model, solved = (weights_by_horizon(m, gamma, int(horizons.max())) for m in (known, fresh))
+    starts = kept @ held_out.chosen[episodes.starts] / kept.sum(1, keepdims=True)
 
-    def of_starts(weights: np.ndarray) -> list[Estimate]:
-        totals = np.zeros((weights.shape[-1], len(kept)))  # [signals, figures]
-        for horizon in np.unique(horizons):
-            starts = (
-                kept[:, horizons == horizon] @ held_out.chosen[episodes.starts[horizons == horizon]]
-            )
-            totals += np.einsum("kf,kfs->sk", starts, weights[horizon])
-        return [Estimate(figures) for figures in totals / kept.sum(1)]
+    def of_starts(moments: Moments) -> list[Estimate]:
+        (weights,) = weights_at(moments, gamma, np.array([horizon]))
+        return [Estimate(figures) for figures in np.einsum("kf,kfs->sk", starts, weights)]
 
     at = episodes.steps()
-    left = model[(episodes.spread(horizons) - episodes.step_numbers())[at], 0, :, 0]
+    spans, which = np.unique((horizon - episodes.step_numbers()[at]).clip(0), return_inverse=True)
+    left = weights_at(Moments(*(each[0] for each in known)), gamma, spans)[which, :, 0]
     logged, chosen = held_out.logged[at], held_out.chosen[at]
     return FittedQ(
-        held_out=of_starts(solved),
-        direct=of_starts(model)[0],
+        held_out=of_starts(fresh),
+        direct=of_starts(known)[0],
         q=(logged * left).sum(1),
         v=(chosen * left).sum(1),
         unfamiliar=_unfamiliar(known.gram[0], logged, chosen),

@@ -96,7 +96,7 @@ def _doubts(
     if max(values.values()) - min(values.values()) > 1.5 * slack:
         listed = ", ".join(f"{name} {value:.4g}" for name, value in values.items())
         doubts.append(f"the estimators disagree ({listed})")
-    steps = np.sum(estimator.gamma ** np.arange(estimator.held_out.episodes.lengths.max()))
+    steps = estimator.span(estimator.held_out.episodes.lengths.max())
     if len(names) == 1 and steps > LONGEST_UNCHECKED:
         doubts.append("the episodes are long, and no second estimator applies to check fitted_q")
     margin = max(findings.estimates[name].margin() for name in names)

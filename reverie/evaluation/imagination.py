@@ -20,6 +20,8 @@ class Imagined(NamedTuple):
     """Counting rewards only until the episode first leaves the logged states."""
     unsupported_steps: np.ndarray
     """The discounted number of steps from then until the horizon."""
+    steps: np.ndarray
+    """The discounted number of steps that the episode lasts."""
 
 
 @torch.inference_mode()
@@ -27,7 +29,7 @@ def imagine(
     agent: Agent,
     model: WorldModel,
     starts: np.ndarray,
-    horizons: np.ndarray,
+    horizon: int,
     gamma: float,
     support: Support,
     reward_range: tuple[float, float],
@@ -40,15 +42,15 @@ def imagine(
     action = torch.zeros(lanes, memory.encoder.action_width)
     alive, strayed = np.ones(lanes), np.zeros(lanes)
     inside = np.ones(lanes, bool)
-    totals = np.zeros((3, lanes))
-    for step in range(horizons.max()):
+    totals = np.zeros((4, lanes))
+    for step in range(horizon):
         state, carry = memory.step(carry, observation, action, reward)
         leaves = inside & support.outside(state.numpy())
         strayed, inside = np.where(leaves, alive, strayed), inside & ~leaves
         action = agent.encode(agent.choose(state, None, None, rng).action, None)
         prediction = model.predict(state, action)
         earned = alive * model.expected_reward(prediction).numpy().clip(*reward_range)
-        totals += gamma**step * (step < horizons) * np.stack([earned, earned * inside, strayed])
+        totals += gamma**step * np.stack([earned, earned * inside, strayed, alive])
         alive = alive * (-prediction.end_logit).sigmoid().numpy()
         if gamma**step * max(alive.max(), strayed.max()) < NEGLIGIBLE:
             break

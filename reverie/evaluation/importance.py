@@ -77,8 +77,12 @@ class Trajectories:
 
 
 def effective_episodes(logs: Trajectories) -> float:
-    """How many equally weighted episodes the whole-episode ratios are worth (Kish)."""
-    rho = logs.rho[logs.last]
+    """How many equally weighted episodes the ratios are worth (Kish), among those still running.
+
+    Taken at the step by which nine tenths of the logs' discounted steps are over.
+    """
+    steps = np.bincount(logs.step, logs.gamma**logs.step).cumsum()
+    rho = logs.rho[logs.step == np.searchsorted(steps, 0.9 * steps[-1])]
     return float(rho.sum() ** 2 / np.square(rho).sum()) if rho.max() > 1e-100 else 0.0
 
 

@@ -45,14 +45,16 @@ class Pairs:
         return Moments(left @ left.T, left @ onward, left @ self.signals[steps])
 
 
-def weights_by_horizon(moments: Moments, gamma: float, horizon: int) -> np.ndarray:
-    """[horizon + 1, ..., features, signals]: w_0 to w_horizon."""
+def weights_at(moments: Moments, gamma: float, horizons: np.ndarray) -> np.ndarray:
+    """[horizons, ..., features, signals]: w_h for each of some ascending h."""
     inverse = inverse_gram(moments.gram)
     immediate, transition = inverse @ moments.reward, _without_growth(inverse @ moments.onward)
-    weights = np.zeros((horizon + 1, *immediate.shape))
-    for steps in range(horizon):
-        weights[steps + 1] = immediate + gamma * (transition @ weights[steps])
-    return weights
+    weights, found = np.zeros_like(immediate), []
+    for further in np.diff(horizons, prepend=0):
+        for _ in range(further):
+            weights = immediate + gamma * (transition @ weights)
+        found.append(weights)
+    return np.stack(found)
 
 
 def inverse_gram(gram: np.ndarray) -> np.ndarray:

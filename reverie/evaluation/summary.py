@@ -6,6 +6,7 @@ from typing import Any
 from reverie.evaluation.assessment import Assessment
 
 ANSWERS = {"yes": "Yes", "no": "No", "cannot tell": "These logs cannot tell"}
+MOST_UNUSED_REWARD = 0.3
 
 
 def summary(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
@@ -56,6 +57,12 @@ def warnings(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
     measured = assessment.simulated is not None or top.reliable
     if answer == "no" or (answer != "yes" and measured):
         found.append("the policy is no better than the logs.")
+    if (share := training["unused_reward"]) > MOST_UNUSED_REWARD:
+        found.append(
+            f"{share:.0%} of the reward falls on time-outs with no final observation, which "
+            "training cannot use. If those episodes truly end, set logs.ends: terminal, and "
+            "logs.max_steps to null."
+        )
     if assessment.one_action:
         found.append("the policy always picks the same action.")
     if (value := training["mean_value"]) is not None:

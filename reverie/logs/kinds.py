@@ -129,7 +129,7 @@ def _as_in_simulator(
             feature = feature.model_copy(update={"kind": model.kind, "levels": model.levels})
         elif feature.kind == "categorical" and set(leaf.codes) <= set(model.levels):
             feature = feature.model_copy(update={"levels": model.levels})
-        matched.append((leaf, feature))
+        matched.append((leaf, feature.model_copy(update={"names": model.names})))
     return matched
 
 

@@ -15,6 +15,6 @@ def embed(memory: Memory, episodes: Episodes) -> Iterator[Episodes]:
     with progress("embed", episodes.transitions) as advance:
         for chunk in episodes.chunks():
             with torch.no_grad():
-                states = memory.embed(chunk).numpy(force=True)
+                states = memory.embed_for_storage(chunk)
             yield replace(chunk, observation=states)
             advance(chunk.transitions)

@@ -64,6 +64,7 @@ class Encoder(nn.Module):
             )
             if not np.isnan(code)
         ]
+        drift, jitter = moments(change)
         actions = spec.actions
         if isinstance(actions, DiscreteActions):
             action_mean, action_scale = np.zeros(actions.size), np.ones(actions.size)
@@ -77,7 +78,8 @@ class Encoder(nn.Module):
             "numeric": numeric,
             "mean": mean,
             "scale": scale,
-            "change_scale": moments(change)[1],
+            # The change is not centred, so a steady drift is scaled by its size.
+            "change_scale": np.maximum(abs(drift), jitter),
             "level_feature": np.array([feature for feature, _ in levels], np.int64),
             "level_code": np.array([code for _, code in levels], np.float32),
             "missing_feature": np.flatnonzero(np.isnan(seen).any(0)),
@@ -86,7 +88,7 @@ class Encoder(nn.Module):
             "reward_mean": reward_mean,
             "reward_scale": reward_scale,
         }
-        return cls(spec, uses_reward or not spec.features, statistics)
+        return cls(spec, uses_reward or not (spec.features or spec.image), statistics)
 
     def standardise(self, observation: Tensor) -> Tensor:
         """[rows, numbers], still NaN where missing."""

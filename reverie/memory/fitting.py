@@ -23,6 +23,7 @@ from reverie.runtime.progress import progress, record
 from reverie.runtime.seeding import derive, generator
 
 TRAINING_STEPS, HELD_OUT_STEPS = 300_000, 8_000
+SAMPLE_BYTES = 2**26
 FEWEST_ROUNDS, LONGEST_ROUND = 10, 200
 REFIT_UPDATES, REFIT_BATCH, REFIT_RATE = 200, 256, 2e-3
 
@@ -34,7 +35,8 @@ class Fit(NamedTuple):
 
 
 def training_sample(episodes: Episodes, seed: int) -> Episodes:
-    return episodes.sample(Part.TRAINING, TRAINING_STEPS, generator(seed, "memory"))
+    steps = min(TRAINING_STEPS, SAMPLE_BYTES // max(1, episodes.observation[0].nbytes))
+    return episodes.sample(Part.TRAINING, steps, generator(seed, "memory"))
 
 
 def fit_world_model(
@@ -46,6 +48,8 @@ def fit_world_model(
     checkpoints: Checkpoints | None = None,
 ) -> Fit:
     """Train on the training episodes, and keep the weights that did best on validation."""
+    if episodes.spec.image is not None:
+        raise ReverieError("The world model does not take images. Set memory to stack or none.")
     training = training_sample(episodes, seed)
     validation = episodes.sample(Part.VALIDATION, HELD_OUT_STEPS, generator(seed, "memory"))
     model = _untrained(training, params, history, seed).to(device)

@@ -1,4 +1,4 @@
-"""The three memories. Each embeds logged episodes in bulk, and live ones a step at a time.
+"""The memories. Each embeds logged episodes in bulk, and live ones a step at a time.
 
 The state at step t holds observation t and what came before it, never action t or reward t.
 Between live steps a memory needs only its *carry*, a vector that is zero when an episode starts.
@@ -23,6 +23,8 @@ class Memory(nn.Module, ABC):
     carry_width: int
     numbers: int
     """How many leading entries of a state are measured quantities, and so have a distance."""
+    image: tuple[int, int, int] | None = None
+    """The shape of a state that is made of pixels."""
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
@@ -37,6 +39,23 @@ class Memory(nn.Module, ABC):
         self, carry: Tensor, observation: Tensor, action: Tensor, reward: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The state and the new carry, given the encoded action and the reward that led here."""
+
+    # A memory of images overrides the rest, as its states are too large to keep whole.
+
+    def embed_for_storage(self, episodes: Episodes) -> np.ndarray:
+        return self.for_storage(self.embed(episodes))
+
+    def for_storage(self, state: Tensor) -> np.ndarray:
+        """What a table or a replay buffer keeps of each state."""
+        return state.numpy(force=True)
+
+    def recall(self, stored: Tensor, previous: np.ndarray, at: Tensor) -> Tensor:
+        """The states at some positions of what was stored."""
+        return torch.embedding(stored, at)
+
+    def condense(self, state: Tensor) -> Tensor:
+        """The state in few enough numbers for the estimators."""
+        return state
 
 
 class NoMemory(Memory):

@@ -9,6 +9,7 @@ from torch import nn
 
 from reverie.dataset.spec import Spec
 from reverie.memory.encoder import Encoder
+from reverie.memory.frames import FrameMemory
 from reverie.memory.memories import Memory, NoMemory, RecurrentMemory, StackMemory
 from reverie.memory.world_model import WorldModel
 from reverie.runtime.artifacts import load_artifact, save_artifact
@@ -42,6 +43,8 @@ def _describe(memory: Memory) -> dict[str, Any]:
     shape: dict[str, Any] = {"kind": "none"}
     if isinstance(memory, StackMemory):
         shape = {"kind": "stack", "window": memory.window}
+    if isinstance(memory, FrameMemory):
+        shape = {"kind": "frames", "window": memory.window}
     if isinstance(memory, RecurrentMemory):
         sizes = {"hidden": memory.lstm.hidden_size, "layers": memory.lstm.num_layers}
         shape = {"kind": "mdn_rnn", "window": memory.window, **sizes}
@@ -57,6 +60,8 @@ def _blank(description: dict[str, Any], arrays: dict[str, np.ndarray], prefix: s
     encoder = Encoder(spec, description["previous_reward"], statistics)
     if description["kind"] == "none":
         return NoMemory(encoder)
+    if description["kind"] == "frames":
+        return FrameMemory(encoder, description["window"])
     if description["kind"] == "stack":
         return StackMemory(encoder, description["window"])
     return RecurrentMemory(encoder, *(description[key] for key in ("window", "hidden", "layers")))

@@ -24,7 +24,11 @@ class WithMemory(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.Wrapper.__init__(self, env)
         inner = Path(path, EMBEDDED_MEMORY)
         self._memory = load_memory(inner if inner.exists() else Path(path))
-        self._read = RowReader(self._memory.encoder.spec)
+        spec, names = self._memory.encoder.spec, env.metadata.get("level_names", {})
+        features = [
+            f.model_copy(update={"names": names.get(f.name, f.names)}) for f in spec.features
+        ]
+        self._read = RowReader(spec.model_copy(update={"features": features}))
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (self._memory.width,))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from reverie.nets.convolutions import Front
 from reverie.nets.device import CPU
 from reverie.runtime.seeding import generator
 
@@ -35,9 +36,14 @@ class Network:
         seeds: Sequence[int],
         placement: Placement,
         copies: int | None = None,
+        image: Sequence[int] | None = None,
     ) -> None:
-        self._sizes, self._precision = sizes, placement.precision
-        drawn = np.array([[_initial(sizes, s, c) for s in seeds] for c in range(copies or 1)])
+        """With an `image` shape, the inputs start with its pixels, which convolutions read."""
+        self._front, self._precision = None if image is None else Front(image), placement.precision
+        self._shapes = shapes = list(pairwise(sizes))
+        if front := self._front:
+            shapes[:1] = [*front.shapes, (sizes[0] - front.pixels + front.outputs, sizes[1])]
+        drawn = np.array([[_initial(shapes, s, c) for s in seeds] for c in range(copies or 1)])
         weights = torch.from_numpy(drawn if copies else drawn[0]).to(placement.device)
         self._adopt(weights, trainable=True)
 
@@ -49,6 +55,9 @@ class Network:
         if self._precision != x.dtype:
             x, *layers = (tensor.to(self._precision) for tensor in (x, *layers))
         *hidden, (matrix, bias) = zip(layers[::2], layers[1::2], strict=True)
+        if self._front:
+            depth = len(self._front.shapes)
+            x, hidden = self._front(x, hidden[:depth]), hidden[depth:]
         for hidden_matrix, hidden_bias in hidden:
             x = torch.baddbmm(hidden_bias, x, hidden_matrix).relu_()
         if matrix.shape[-1] < NARROW:
@@ -68,7 +77,7 @@ class Network:
         return clone
 
     def _adopt(self, weights: Tensor, trainable: bool) -> None:
-        shapes = [(rows, out) for into, out in pairwise(self._sizes) for rows in (into, 1)]
+        shapes = [(rows, out) for into, out in self._shapes for rows in (into, 1)]
         parts = weights.flatten(0, -2).split([rows * out for rows, out in shapes], 1)
         self.weights = weights
         # Matrix, bias, matrix, bias...: leaves for autograd that share the buffer's memory.
@@ -78,8 +87,8 @@ class Network:
         ]
 
 
-def _initial(sizes: Sequence[int], seed: int, copy_number: int) -> np.ndarray:
+def _initial(shapes: Sequence[tuple[int, int]], seed: int, copy_number: int) -> np.ndarray:
     """The distribution that `torch.nn.Linear` starts from."""
     rng = generator(seed, copy_number)
-    layers = [rng.uniform(-1, 1, (into + 1) * out) / into**0.5 for into, out in pairwise(sizes)]
+    layers = [rng.uniform(-1, 1, (into + 1) * out) / into**0.5 for into, out in shapes]
     return np.concatenate(layers, dtype=np.float32)

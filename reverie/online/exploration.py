@@ -26,7 +26,7 @@ class Explorer:
     def __post_init__(self) -> None:
         if self.kind not in self._kinds or (self._on_policy and self.params.burst_every):
             raise ReverieError(
-                f"For {self.agent.learner.name}, exploration.kind must be {' or '.join(self._kinds)}"
+                f"{self.agent.learner.name} needs exploration.kind {' or '.join(self._kinds)}"
                 + (", with no bursts." if self._on_policy else ".")
             )
         if self.kind == "epsilon" and max(self.params.start, self.params.floor) > 1:

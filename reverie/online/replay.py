@@ -28,6 +28,7 @@ class Replay:
         self._params, capacity = params, params.capacity
         self.columns: dict[str, np.ndarray] = {}
         self.following, self.usable = np.arange(capacity), np.zeros(capacity, bool)
+        self.previous = np.arange(capacity)
         self._priorities = Priorities(capacity) if params.prioritised else None
         self._added, self._highest = 0, 1.0
 
@@ -69,6 +70,7 @@ class Replay:
         return {
             "columns": {name: column[held] for name, column in self.columns.items()},
             "following": self.following[held],
+            "previous": self.previous[held],
             "usable": self.usable[held],
             "priorities": None
             if self._priorities is None
@@ -80,7 +82,8 @@ class Replay:
     def restore(self, saved: dict[str, Any]) -> None:
         self._added = 0
         at = self._write(saved["columns"]) if saved["added"] else np.arange(0)
-        self.following[at], self.usable[at] = saved["following"], saved["usable"]
+        for name in ("following", "previous", "usable"):
+            getattr(self, name)[at] = saved[name]
         if self._priorities is not None:
             self._priorities[at] = saved["priorities"]
         self._added, self._highest = saved["added"], saved["highest"]
@@ -93,12 +96,14 @@ class Replay:
             if name not in self.columns:
                 self.columns[name] = np.zeros((capacity, *values.shape[1:]), values.dtype)
             self.columns[name][at] = values
-        self.following[at], self.usable[at] = at, False
+        orphans = self.following[at]  # whose history now starts with themselves
+        self.previous[orphans] = orphans
+        self.following[at], self.previous[at], self.usable[at] = at, at, False
         if self._priorities is not None:
             self._priorities[at] = 0
         return at
 
     def _link(self, steps: np.ndarray, following: np.ndarray) -> None:
-        self.following[steps], self.usable[steps] = following, True
+        self.following[steps], self.previous[following], self.usable[steps] = following, steps, True
         if self._priorities is not None:
             self._priorities[steps] = self._highest

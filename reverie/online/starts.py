@@ -13,8 +13,8 @@ from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.split import Part
 from reverie.evaluation.support import Support
 from reverie.memory.embedding import embed
-from reverie.memory.encoder import Encoder
-from reverie.memory.memories import NoMemory, StackMemory
+from reverie.memory.params import HistoryParams
+from reverie.memory.simple import simple_memory
 from reverie.nets.network import Placement
 from reverie.online.params import BehaviourParams, FinetuneParams
 from reverie.online.teachers import OnPolicyTeacher, Teacher
@@ -50,8 +50,7 @@ def from_scratch(
         section,
     )
 
-    encoder = Encoder.fit(warm_up, uses_reward=False, every_level=True)
-    memory = StackMemory(encoder, None) if params.memory == "stack" else NoMemory(encoder)
+    memory = simple_memory(warm_up, params.memory == "stack", HistoryParams(), every_level=True)
     states = replace(concatenate(embed(memory, warm_up)), part=warm_up.lengths * 0 + Part.TRAINING)
     problem = Experience(Embedded(states, memory, None, None), settings, placement.device).problem(
         0, open_ended=True
@@ -70,7 +69,7 @@ def from_offline(
     learner, (member,) = agent.learner, agent.learner.setup.members
     if not isinstance(member.settings, ValueSettings):
         raise ReverieError(
-            f"finetune needs a learner with values, but train shipped {learner.name}. Set algo.name."
+            f"finetune needs a learner with values, not {learner.name}. Set algo.name."
         )
     changes = {} if params.keep_constraints else _lifted(type(member.settings).model_fields)
     changes["learning_rate"] = params.learning_rate or member.settings.learning_rate
@@ -88,7 +87,9 @@ def from_offline(
             learner,
         ),
         params.loop,
-        Support(training.observation[steps], agent.memory.numbers) if penalised else None,
+        Support(training.observation[steps, : agent.memory.numbers], agent.memory.numbers)
+        if penalised
+        else None,
         float(abs(training.reward[steps]).mean()),
     )
     teacher.preload(training)

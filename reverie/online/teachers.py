@@ -58,7 +58,11 @@ class Teacher:
             self.replay.add_episodes(rows, complete)
 
     def observe(self, state: Tensor, step: Step) -> None:
-        now, states, linked = step.situation, state.numpy(), self._before != NOWHERE
+        now, states, linked = (
+            step.situation,
+            self.agent.memory.for_storage(state),
+            self._before != NOWHERE,
+        )
         if self._support is not None and linked.any():
             self.replay.columns["signals"][self._before[linked], 1] = self._straying(states[linked])
         rows = self._rows(
@@ -157,7 +161,9 @@ class Teacher:
         states = torch.from_numpy(columns["state"])
         return Transitions(
             encoder=self.agent.memory.encoder,
-            states=lambda at: torch.embedding(states, at.cpu()).to(device),
+            states=lambda at: self.agent.memory.recall(states, replay.previous, at.cpu()).to(
+                device
+            ),
             **{name: columns[name] for name in ("action", "signals", "discounts", "closing")},
             **{name: columns.get(name) for name in ("legal", "candidates", "imitated")},
             usable=replay.usable,

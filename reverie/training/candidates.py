@@ -55,10 +55,17 @@ class Candidate:
         return self.algorithm.name + self.settings.model_dump_json(exclude=PER_MEMBER)
 
 
-def list_candidates(section: Mapping[str, Any], actions: Actions) -> list[Candidate]:
-    """A null is the algorithm's default, and a list of numbers means "try each"."""
+def list_candidates(
+    section: Mapping[str, Any], actions: Actions, rows: int | None = None
+) -> list[Candidate]:
+    """A null is the algorithm's default, and a list of numbers means "try each".
+
+    `auto` keeps its batches within the `rows` that there are to train on.
+    """
     given = {key: value for key, value in section.items() if value is not None}
     name = given.pop("name", DEFAULT_ALGORITHM)
+    if name == "auto" and rows and isinstance(given.get("batch_size"), int):
+        given["batch_size"] = min(given["batch_size"], rows)
     candidates = _auto(given, actions) if name == "auto" else _grid(name, given, actions, set())
     distinct: dict[str, Candidate] = {}
     for candidate in candidates:

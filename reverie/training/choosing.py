@@ -9,8 +9,8 @@ from reverie.training.candidates import Candidate
 from reverie.training.judges import Score
 from reverie.training.population import Entry
 
-CREDIBLE = 0.9
-"""The level of the interval that must lie above zero: one chance in twenty of a false win."""
+FALSE_WIN = 0.05
+"""The chance that, among equal candidates, one is taken to be credibly better."""
 
 
 class Choice(NamedTuple):
@@ -53,10 +53,10 @@ def choose(table: dict[Candidate, Score]) -> Choice:
             next(iter(table)), "it scored best" if len(table) > 1 else "the only candidate"
         )
     for candidate, score in table.items():
-        if score.trusted and _beats(score, table[fallback]):
+        if score.trusted and _beats(score, table[fallback], rivals=len(table) - 1):
             return Choice(candidate, "it scored best of those credibly better than imitation")
     return Choice(fallback, "no candidate was credibly better than imitating the logs")
 
 
-def _beats(score: Score, other: Score) -> bool:
-    return (score.estimate - other.estimate).interval(CREDIBLE)[0] > 0
+def _beats(score: Score, other: Score, rivals: int = 1) -> bool:
+    return (score.estimate - other.estimate).interval(1 - 2 * FALSE_WIN / rivals)[0] > 0

@@ -25,7 +25,7 @@ def train_epoch(
     name: str,
     advance: Callable[[float], None],
 ) -> np.ndarray:
-    """Returns each member's mean loss. `advance` is told of each share of the epoch that is done."""
+    """Returns each member's mean loss. `advance` is told of each share of the epoch done."""
     setup, rows = learner.setup, experience.rows
     # Each member draws rows from a stream of its own, so that none depends on the others.
     streams = [generator(seed) for seed in setup.seeds("batches", epoch)]
@@ -49,7 +49,8 @@ def train_epoch(
         t.isfinite().all() for t in learner.state().values()
     ):
         raise ReverieError(
-            f"Training diverged in epoch {epoch + 1}: the weights are no longer finite. "
+            f"Training diverged in epoch {epoch + 1}: {learner.name} at a learning rate of "
+            f"{learner.settings.learning_rate} has weights that are no longer finite. "
             "Lower algo.learning_rate or algo.reward_scale, or set algo.clip_gradient."
         )
     return np.mean(losses, 0)

@@ -1,10 +1,12 @@
 """The logs as a learner sees them. What depends only on the data is computed once."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from reverie.algos.learner import Problem
 from reverie.algos.settings import AlgoSettings, ValueSettings
@@ -40,10 +42,20 @@ class Embedded:
         return self.episodes.draw(Part.TRAINING, SAMPLE_STEPS, generator("statistics"))
 
     @cached_property
+    def sample_episodes(self) -> Episodes:
+        """With only the part of each state that has a distance."""
+        measured = self.episodes.observation[:, : self.memory.numbers]
+        return replace(self.episodes, observation=measured).take(self.sample)
+
+    def reader(self, device: torch.device) -> Callable[[Tensor], Tensor]:
+        """The function from positions to their states."""
+        stored = torch.from_numpy(self.episodes.observation).to(device)
+        return partial(self.memory.recall, stored, self.episodes.previous)
+
+    @cached_property
     def straying(self) -> np.ndarray:
         """The support penalty for arriving where each step led."""
-        episodes, states = self.episodes, self.episodes.observation
-        sample = episodes.take(self.sample)
+        episodes, states, sample = self.episodes, self.episodes.observation, self.sample_episodes
         support = Support(sample.observation[sample.steps()], self.memory.numbers)
         cost = in_chunks(lambda rows: support.penalty(states[rows]).astype(np.float32), len(states))
         unknown = episodes.ends[~episodes.final_known]
@@ -59,10 +71,22 @@ class Experience:
         episodes = data.episodes
         learns_values = isinstance(settings, ValueSettings)
         self.rows = (episodes.complete_steps if learns_values else episodes.steps)(Part.TRAINING)
+        sizes = np.abs(episodes.reward)
+        self.unused_reward = (
+            float(1 - sizes[self.rows].sum() / total)
+            if (total := sizes[episodes.steps(Part.TRAINING)].sum())
+            else 0.0
+        )
+        """The share of the rewards' size on time-outs that give no final observation."""
         if len(self.rows) < settings.batch_size:
             raise ReverieError(
                 f"Too little data for a batch: {len(self.rows)} training transitions, and "
-                f"algo.batch_size is {settings.batch_size}. Lower it, or raise collect.transitions."
+                f"algo.batch_size is {settings.batch_size}. Lower it, or bring more data."
+                + (
+                    " If these episodes truly end, set logs.ends: terminal."
+                    if self.unused_reward > 0.5
+                    else ""
+                )
             )
         self.reward = shaped(episodes.reward, episodes.action, episodes.spec.actions, settings)
         self.reward_size = float(np.abs(self.reward[self.rows]).mean()) or 1.0
@@ -77,7 +101,7 @@ class Experience:
         usable[episodes.complete_steps()], closing[episodes.ends] = True, True
         self.transitions = Transitions(
             encoder=data.memory.encoder,
-            states=partial(torch.embedding, torch.from_numpy(episodes.observation).to(device)),
+            states=data.reader(device),
             action=episodes.action,
             signals=self._signals,
             discounts=self.discounts,
@@ -90,17 +114,18 @@ class Experience:
         )
 
     def problem(self, penalty: float, open_ended: bool = False) -> Problem:
-        """`penalty` is the members' largest. An `open_ended` learner may go far beyond these logs."""
+        """`penalty` is the members' largest. An `open_ended` learner may far outdo these logs."""
         episodes, actions = self.data.episodes, self.data.episodes.spec.actions
         reward = (self._signals[episodes.positions(self.data.sample)]) @ [1, -penalty]
-        logged = returns_to_go(episodes.take(self.data.sample), reward, self._settings.gamma)
+        logged = returns_to_go(self.data.sample_episodes, reward, self._settings.gamma)
         low, high = logged.min(), logged.max()
         spread = max(high - low, SCALED_SIZE)
         # A good policy may beat every logged episode, but not what the rewards allow.
         ceiling = self.possible(0)[1] * self.scale
         high = max(high, ceiling if open_ended else min(high + 2 * spread, ceiling))
         return Problem(
-            state_width=episodes.observation.shape[1],
+            state_width=self.data.memory.width,
+            image=self.data.memory.image,
             actions=actions.size,
             action_features=len(actions.features) if isinstance(actions, ParametricActions) else 0,
             reward_scale=self.scale,

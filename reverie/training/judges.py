@@ -10,9 +10,6 @@ from reverie.evaluation.headline import MOST_UNSUPPORTED, headline
 from reverie.evaluation.intervals import Estimate, mean_of
 from reverie.evaluation.returns import play_episodes
 
-FEWEST_ROWS = 5000
-"""A choice may borrow training transitions, up to this many in all. A reported estimate may not."""
-
 
 class Score(NamedTuple):
     estimate: Estimate
@@ -56,7 +53,7 @@ class EstimateJudge:
         return [self._score(agent.only(member)) for member in range(agent.members)]
 
     def _score(self, agent: Agent) -> Score:
-        findings = self.estimator.examine(agent, FEWEST_ROWS)
+        findings = self.estimator.examine(agent)
         blended = headline(self.estimator, findings).estimate
         possible = Estimate(blended.figures.clip(*self.estimator.possible), blended.doubt)
         views = [possible, findings.cautious_rollouts]

@@ -27,7 +27,7 @@ class TrainParams(Settings):
     """of the learners' matrix products: float32 or bfloat16"""
 
     def episodes(self, horizon: int) -> int:
-        """For each learner's validation."""
+        """For each learner's validation, given how long they may last."""
         return self.validation_episodes or min(max(VALIDATION_STEPS // horizon, 20), 200)
 
     def updates(self, rows: int, batch_size: int) -> int:

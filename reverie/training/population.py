@@ -65,7 +65,7 @@ class Population:
     def advance(
         self, judge: Judge | None, checkpoints: Checkpoints, advance: Callable[[float], None]
     ) -> None:
-        """Train an epoch, and have it judged if there is a judge; or take that from a checkpoint."""
+        """Train an epoch and let any judge score it; or take all that from a checkpoint."""
         members = derive(*(f"{entry.candidate.label} {entry.number}" for entry in self.entries))
         name = f"epoch-{self.epoch + 1}-{members:x}"
         if result := checkpoints.load(name):

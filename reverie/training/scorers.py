@@ -7,19 +7,24 @@ from reverie.agent import Agent
 from reverie.dataset.spec import ContinuousActions
 from reverie.dataset.split import Part
 from reverie.imitator.mask import allowed
+from reverie.nets.device import CPU
 from reverie.runtime.seeding import generator
 from reverie.training.experience import Experience
 
-SAMPLE_STEPS = 2000
+SAMPLE_STEPS, SAMPLE_NUMBERS = 2000, 2_000_000
 
 
 def held_out_scores(agent: Agent, experience: Experience) -> dict[str, np.ndarray]:
     """Each is [members]. Values are in the reward's own units, with any boost and penalty in."""
     data, actions, members = experience.data, agent.spec.actions, agent.members
-    drawn = data.episodes.draw(Part.VALIDATION, SAMPLE_STEPS, generator("scorers"))
+    drawn = data.episodes.draw(
+        Part.VALIDATION,
+        min(SAMPLE_STEPS, SAMPLE_NUMBERS // agent.memory.width),
+        generator("scorers"),
+    )
     episodes, positions = data.episodes.take(drawn), data.episodes.positions(drawn)
     steps, complete, at = episodes.steps(), episodes.complete_steps(), np.tile(positions, members)
-    state, logged = torch.from_numpy(data.episodes.observation[at]), data.episodes.action[at]
+    state, logged = data.reader(CPU)(torch.from_numpy(at)), data.episodes.action[at]
     legal, candidates = data.episodes.options(at)
     imitated = None if data.imitated is None else data.imitated[at]
 

@@ -22,6 +22,7 @@ TRAINING = {
     "method": "return",
     "alterations": ["support_penalty 1"],
     "mean_value": 1,
+    "unused_reward": 0,
     "possible_values": (0, 2),
 }
 
@@ -115,11 +116,12 @@ def test_a_policy_that_leaves_narrow_logs_is_not_trusted():
 def test_the_summary_warns_of_a_poor_stuck_or_deluded_policy(assessment):
     played = Played(np.full((2, 10, 4), -1.0), 80, np.ones(2, bool))
     poor = replace(assessment, simulated=Simulated(played, played, 0), one_action=True)
-    text = " ".join(summary(poor, TRAINING | {"mean_value": 50}))
+    text = " ".join(summary(poor, TRAINING | {"mean_value": 50, "unused_reward": 1}))
     for phrase in (
         "logs? No.",
         "no better than the logs",
         "same action",
+        "training cannot use",
         "outside what the rewards allow",
         "altered the rewards",
     ):

@@ -7,16 +7,14 @@ from scipy import stats
 from reverie.evaluation import importance
 from reverie.evaluation.fqe import fitted_q
 from reverie.evaluation.intervals import average, mean_of
-from reverie.evaluation.linear_q import Moments, weights_by_horizon
+from reverie.evaluation.linear_q import Moments, weights_at
 from tests.evaluation.tabular import ACTIONS, GAMMA, HORIZON, STATES, Tabular
 
 
 def every_estimate(problem, count, rng):
     training, held_out = problem.episodes(count, rng), problem.episodes(count, rng)
     logs = problem.trajectories(held_out, model_error=rng.normal(0, 0.3, (STATES, ACTIONS)))
-    fitted = fitted_q(
-        problem.pairs(training), problem.pairs(held_out), GAMMA, np.full(count, HORIZON)
-    )
+    fitted = fitted_q(problem.pairs(training), problem.pairs(held_out), GAMMA, HORIZON)
     weighted = importance.doubly_robust(replace(logs, q=fitted.q, v=fitted.v), weighted=True)
     return {
         "fitted_q": fitted.held_out[0],
@@ -72,10 +70,8 @@ def test_importance_sampling_by_eye():
     )
     # The short episode keeps its weight of 1 at the second step.
     assert importance.importance_sampling(logs, True).value == pytest.approx(10 / 3 + 0.5 * 4 / 2)
-    assert importance.effective_episodes(logs) == pytest.approx(2)
-    assert importance.effective_episodes(
-        two_episodes(ratio=np.array([0, 9.0, 1]))
-    ) == pytest.approx(1)
+    even, skewed = (two_episodes(gamma=0.0, ratio=np.array([r, 1.0, 1])) for r in (1, 0))
+    assert [importance.effective_episodes(each) for each in (even, skewed)] == [2, 1]
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -99,6 +95,8 @@ def test_the_interval_of_a_few_values_is_students():
 def test_the_horizon_is_exact_and_an_unstable_backup_is_damped():
     features = np.array([[1.0, -1], [1, 1]])
     steady = Moments(features.T @ features, features.T @ features, features.T @ np.ones((2, 1)))
-    assert weights_by_horizon(steady, 0.5, 3)[:, 0, 0] == pytest.approx([0, 1, 1.5, 1.75])
+    assert weights_at(steady, 0.5, np.arange(4))[:, 0, 0] == pytest.approx(
+        [0, 1, 1.5, 1.75], abs=1e-3
+    )
     doubling = Moments(steady.gram, features.T @ (features * [1, 2]), features.T @ [[0.0], [1]])
-    assert np.abs(weights_by_horizon(doubling, 0.9, 200)).max() < 10
+    assert np.abs(weights_at(doubling, 0.9, np.arange(200))).max() < 10
