@@ -1,4 +1,4 @@
-"""d3rlpy 2.8.1, run in an environment of its own because it pins an old Gymnasium."""
+"""Other libraries, each run in an environment of its own, since they pin old Gymnasiums."""
 
 import json
 import subprocess
@@ -12,20 +12,24 @@ from benchmarks.runs import ROOT, Run
 from reverie.dataset.parquet import read_episodes
 from reverie.dataset.split import Part
 
-ENVIRONMENT = ROOT / ".scratch/d3rlpy"
-REQUIREMENTS = ("d3rlpy==2.8.1", "torch==2.13.0")
+VERSIONS = {"d3rlpy": "2.8.1", "stable-baselines3": "2.9.2"}
 
 
-def python() -> Path:
-    interpreter = ENVIRONMENT / "bin/python"
-    if not (ENVIRONMENT / "bin/d3rlpy").exists():
-        subprocess.run([sys.executable, "-m", "venv", ENVIRONMENT], check=True)
-        subprocess.run([interpreter, "-m", "pip", "install", "-q", *REQUIREMENTS], check=True)
-    return interpreter
+def call(package: str, script: str, *arguments: Any) -> dict[str, float]:
+    """Run a script of this folder under the package's Python, and read its last line as JSON."""
+    environment = ROOT / ".scratch" / package
+    python = environment / "bin/python"
+    if not list(environment.glob(f"lib/*/site-packages/{package.replace('-', '_')}")):
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        pins = [f"{package}=={VERSIONS[package]}", "torch==2.13.0"]
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *pins], check=True)
+    command = [python, Path(__file__).with_name(script), *arguments]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return json.loads(output.splitlines()[-1])
 
 
 def train(run: Run, **job: Any) -> dict[str, float]:
-    """Train on a run's training episodes. `job` is described in peer_job.py."""
+    """Train d3rlpy on a run's training episodes. `job` is described in peer_job.py."""
     data = run.folder / "peer.npz"
     if not data.exists():
         logs = read_episodes(run.folder / "data/collect")
@@ -39,6 +43,4 @@ def train(run: Run, **job: Any) -> dict[str, float]:
             terminals=terminals,
             timeouts=last & ~terminals,
         )
-    command = [python(), Path(__file__).with_name("peer_job.py"), data, json.dumps(job)]
-    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return json.loads(output.splitlines()[-1])
+    return call("d3rlpy", "peer_job.py", data, json.dumps(job))

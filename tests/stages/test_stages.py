@@ -11,7 +11,10 @@ from reverie import Policy
 from reverie.envs.tasks.shop import write_logs
 from tests.stages.workspace import ROOT, STAGES, Workspace
 
-DECLARED = YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"]
+DECLARED = {
+    name: stage.get("do", stage)
+    for name, stage in YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"].items()
+}
 
 
 @pytest.fixture(scope="module")
@@ -21,8 +24,8 @@ def finished(tmp_path_factory):
     return workspace
 
 
-@pytest.mark.parametrize("stage", STAGES)
-def test_a_stage_declares_the_code_that_it_imports_and_the_params_that_it_reads(stage, finished):
+@pytest.mark.parametrize("stage", DECLARED)
+def test_a_stage_declares_the_code_that_it_imports(stage):
     graph = grimp.build_graph(
         "reverie", "stages", exclude_type_checking_imports=True, cache_dir=None
     )
@@ -31,6 +34,10 @@ def test_a_stage_declares_the_code_that_it_imports_and_the_params_that_it_reads(
     )
     imported = graph.find_upstream_modules(f"stages.{stage}") | {f"stages.{stage}"}
     assert [name for name in imported if not f"{name}.".startswith(listed)] == []
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_stage_declares_the_params_that_it_reads(stage, finished):
     read = json.loads((finished.folder / f"data/{stage}/_params.json").read_bytes())
     assert {key.partition(".")[0] for key in read} <= {
         key.partition(".")[0] for key in DECLARED[stage]["params"]
