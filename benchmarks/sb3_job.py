@@ -1,4 +1,4 @@
-"""One Stable-Baselines3 run at the given settings, under its own Python. Prints its time as JSON."""
+"""One Stable-Baselines3 run, under its own Python. Prints its time as JSON."""
 
 import json
 import sys

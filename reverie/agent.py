@@ -140,10 +140,8 @@ class Tracker:
     @torch.inference_mode()
     def __call__(self, now: Situation) -> Choice:
         carry = self._carry.masked_fill(torch.from_numpy(now.first)[:, None], 0)
-        observation, reward = (
-            torch.from_numpy(now.observation),
-            torch.from_numpy(now.reward).float(),
-        )
+        observation = torch.from_numpy(now.observation)
+        reward = torch.from_numpy(now.reward).float()
         self.state, self._carry = self._agent.memory.step(
             carry, observation, self._previous, reward
         )

@@ -10,7 +10,7 @@ from reverie.nets.network import Placement
 from reverie.online.loop import OnlineLoop
 from reverie.online.params import BehaviourParams
 from reverie.online.starts import from_scratch
-from reverie.online.teachers import Teacher
+from reverie.online.teacher import Teacher
 from reverie.policy import Policy
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import derive

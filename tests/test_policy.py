@@ -4,8 +4,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from reverie import EpisodeMemory, Policy, ReverieError
+from reverie import EpisodeMemory, Policy, ReverieError, WithMemory
 from reverie.agent import Agent
+from reverie.dataset.rows import RowReader
 from reverie.envs.rollout import play
 from reverie.envs.tasks.shop import ORDERS, write_logs
 from reverie.envs.translation import Translation
@@ -182,3 +183,14 @@ def test_a_policy_trained_on_some_features_takes_those_or_the_whole_observation(
     trained = Lab(Translation(place.view.simulator, logs.spec), logs, data).train({}, 30)
     policy, whole = Policy(Agent(data.memory, data.imitator, trained.kept)), place.logs.observation
     assert policy.decide(whole).actions == policy.decide(whole[:, [0, 2]]).actions
+
+
+def test_a_simulators_own_numbers_reach_the_levels_that_the_logs_named(shop_csv, policy, tmp_path):
+    simulator = simulate("reverie/Shop-v0").spec
+    spec = import_logs(LogsParams(path=str(shop_csv), outcomes=("waste",)), simulator).episodes.spec
+    assert_array_equal(
+        RowReader(spec)(ROW | {"store": 1}), RowReader(spec)(ROW | {"store": "suburb"})
+    )
+    policy.save(tmp_path)
+    state, _ = WithMemory(gym.make("reverie/Shop-v0"), tmp_path).reset(seed=0)
+    assert sorted(state[4:7]) == [0, 0, 1]

@@ -38,12 +38,9 @@ class C51(Learner[C51Settings]):
     def __init__(self, setup: Setup[C51Settings]) -> None:
         super().__init__(setup)
         settings, problem = self.settings, setup.problem
-        low, high = (
-            found if given is None else given * problem.reward_scale
-            for given, found in zip(
-                (settings.value_min, settings.value_max), problem.value_range, strict=True
-            )
-        )
+        low, high = problem.value_range
+        low = low if settings.value_min is None else settings.value_min * problem.reward_scale
+        high = high if settings.value_max is None else settings.value_max * problem.reward_scale
         if low >= high:
             raise ReverieError("algo.value_min must be below algo.value_max. Set both, or neither.")
         self.support = torch.linspace(low, high, settings.atoms, device=setup.placement.device)

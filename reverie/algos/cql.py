@@ -58,11 +58,9 @@ class CQL(Learner[CQLSettings]):
 
     def __init__(self, setup: Setup[CQLSettings]) -> None:
         super().__init__(setup)
-        self.actor, self.critic, self.alpha = (
-            GaussianActor(setup),
-            Critics(setup),
-            Temperature(setup),
-        )
+        self.actor = GaussianActor(setup)
+        self.critic = Critics(setup)
+        self.alpha = Temperature(setup)
         self.cql_weight = setup.column("cql_weight")
 
     def update(self, batch: Batch) -> Tensor:

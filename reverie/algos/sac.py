@@ -48,11 +48,9 @@ class SAC(Learner[SACSettings]):
 
     def __init__(self, setup: Setup[SACSettings]) -> None:
         super().__init__(setup)
-        self.actor, self.critic, self.alpha = (
-            GaussianActor(setup),
-            Critics(setup),
-            Temperature(setup),
-        )
+        self.actor = GaussianActor(setup)
+        self.critic = Critics(setup)
+        self.alpha = Temperature(setup)
 
     def update(self, batch: Batch) -> Tensor:
         next_noise, noise = self.noise(2, *batch.action.shape[1:]).unbind(1)

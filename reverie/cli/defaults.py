@@ -27,10 +27,8 @@ class Key(NamedTuple):
 
 
 def default_keys() -> dict[str, Key]:
-    behaviour, online = (
-        _keys(BehaviourParams()),
-        _algo_keys([a for a in ALGORITHMS if a.name != "bc"] + ONLINE_ONLY),
-    )
+    behaviour = _keys(BehaviourParams())
+    online = _algo_keys([a for a in ALGORITHMS if a.name != "bc"] + ONLINE_ONLY)
     del online["bcq_threshold"], online["support_penalty"]
     online["batch_size"] = online["batch_size"]._replace(default=None)
     behaviour["algo"] = behaviour["algo"]._replace(default=online)

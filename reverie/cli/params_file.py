@@ -55,10 +55,8 @@ def render(values: Mapping[str, Any]) -> str:
         written = []
         for name, key in keys.items():
             if _is_section(key):
-                first, rest = (
-                    f"{name}:",
-                    ["  " + line for line in lines(key.default, f"{prefix}{name}.")],
-                )
+                first = f"{name}:"
+                rest = ["  " + line for line in lines(key.default, f"{prefix}{name}.")]
             else:
                 first, *rest = _dump({name: values[prefix + name]}).splitlines()
             # A comment on a line of its own survives any value that DVC writes.

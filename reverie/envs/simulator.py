@@ -16,6 +16,7 @@ from reverie.runtime.errors import ReverieError
 from reverie.runtime.settings import Count, Settings
 
 STEP_CAP = 1000
+OPTIONS = ("action_mask", "action_features")
 
 
 class EnvParams(Settings):
@@ -39,11 +40,13 @@ class _OptionsOnly(gym.Wrapper):
         return *result, self._options(info)
 
     def _options(self, info: dict[str, Any]) -> dict[str, Any]:
-        kept = {key: info[key] for key in ("action_mask", "action_features") if key in info}
-        if isinstance(self.action_space, gym.spaces.MultiDiscrete) and isinstance(
-            kept.get("action_mask"), tuple
-        ):
-            kept["action_mask"] = reduce(np.outer, kept["action_mask"]).ravel()
+        kept = {key: value for key, value in info.items() if key in OPTIONS}
+        mask, is_grid = (
+            kept.get("action_mask"),
+            isinstance(self.action_space, gym.spaces.MultiDiscrete),
+        )
+        if is_grid and isinstance(mask, tuple):
+            kept["action_mask"] = reduce(np.outer, mask).ravel()
         return kept
 
 

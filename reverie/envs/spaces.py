@@ -36,11 +36,7 @@ def describe_features(space: spaces.Space, metadata: Mapping[str, Any]) -> tuple
 
 def describe_image(space: spaces.Space) -> tuple[int, int, int] | None:
     """A Box of bytes with two or three axes is an image."""
-    if (
-        not isinstance(space, spaces.Box)
-        or space.dtype != np.uint8
-        or len(space.shape) not in (2, 3)
-    ):
+    if not isinstance(space, spaces.Box) or space.dtype != np.uint8 or space.low.ndim not in (2, 3):
         return None
     _, channels, height, width = channels_first(space.low[None]).shape
     return channels, height, width

@@ -186,10 +186,8 @@ class Estimator:
         """Add the rollouts in the world model."""
         episodes, rng = self.held_out.episodes, generator(self._seed, "imagination")
         origin = np.resize(rng.permutation(len(episodes)), IMAGINED_EPISODES)
-        starts, limits = (
-            episodes.observation[episodes.starts[origin]],
-            (self._rewards.min(), self._rewards.max()),
-        )
+        starts = episodes.observation[episodes.starts[origin]]
+        limits = (self._rewards.min(), self._rewards.max())
         support = Support(self.training.states.numpy(), model.memory.numbers)
         imagined = imagine(
             agent, model, starts, self.horizon.steps, self.gamma, support, limits, rng
@@ -199,12 +197,9 @@ class Estimator:
         kept = leave_outs(len(episodes))[:, origin]
         kept[~kept.any(1)] = True
         doubt = imagined.steps.mean() * self._reward_margin
+        feared = imagined.supported_returns + worst * imagined.unsupported_steps
         plain, cautious = (
-            Estimate(kept @ returns / kept.sum(1), doubt)
-            for returns in (
-                imagined.returns,
-                imagined.supported_returns + worst * imagined.unsupported_steps,
-            )
+            Estimate(kept @ r / kept.sum(1), doubt) for r in (imagined.returns, feared)
         )
         return replace(
             findings,

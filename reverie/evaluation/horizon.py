@@ -56,9 +56,8 @@ class Horizon:
         step, episode = episodes.step_numbers()[at], episodes.spread(np.arange(len(episodes)))[at]
         figures = []
         for kept in leave_outs(len(episodes)):
-            means = np.bincount(step, signal[at] * kept[episode]) / np.bincount(
-                step, kept[episode]
-            ).clip(1)
+            running = np.bincount(step, kept[episode])
+            means = np.bincount(step, signal[at] * kept[episode]) / running.clip(1)
             worth = gamma ** np.arange(len(means)) * _survival(episodes, kept)[:-1]
             figures.append((worth * means)[: self.steps].sum())
         return Estimate(np.array(figures))

@@ -68,12 +68,10 @@ class Trajectories:
         if not weighted:
             return self.gamma**self.step * rho / kept.sum()
         # An episode that has ended keeps its last weight, as if it sat in an absorbing state.
-        total = (
-            np.bincount(self.step, rho) + np.bincount(self.lengths, rho[self.last]).cumsum()[:-1]
-        )
-        return (self.gamma ** np.arange(len(total)) / np.where(total > 0, total, 1))[
-            self.step
-        ] * rho
+        ended = np.bincount(self.lengths, rho[self.last]).cumsum()[:-1]
+        total = np.bincount(self.step, rho) + ended
+        by_step = self.gamma ** np.arange(len(total)) / np.where(total > 0, total, 1)
+        return by_step[self.step] * rho
 
 
 def effective_episodes(logs: Trajectories) -> float:

@@ -76,10 +76,8 @@ def fit_world_model(
     def total(row: dict[str, float]) -> float:
         return float(np.dot(emphasis, [row[name] for name in Losses._fields]))
 
-    checkpoints, learned = (
-        checkpoints or Checkpoints(),
-        [*weights, *optimiser.means, *optimiser.squares],
-    )
+    checkpoints = checkpoints or Checkpoints()
+    learned = [*weights, *optimiser.means, *optimiser.squares]
     state = checkpoints.load("rounds") or {"last": snapshot(), "best": None, "curve": []}
     restore(state["last"])
     curve, rounds = state["curve"], max(FEWEST_ROUNDS, params.updates // LONGEST_ROUND)

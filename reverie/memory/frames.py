@@ -16,6 +16,8 @@ THUMBNAIL = (10, 10)
 class FrameMemory(Memory):
     """A state is the frames, newest first, from 0 to 255. The first stands in for any before it."""
 
+    image: tuple[int, int, int]
+
     def __init__(self, encoder: Encoder, window: int | None) -> None:
         super().__init__(encoder)
         assert encoder.spec.image is not None

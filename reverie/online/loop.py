@@ -17,7 +17,7 @@ from reverie.evaluation.returns import play_episodes
 from reverie.online.exploration import Explorer
 from reverie.online.params import LoggingParams
 from reverie.online.recorder import Recorder
-from reverie.online.teachers import Teacher
+from reverie.online.teacher import Teacher
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.progress import progress, record
@@ -60,12 +60,8 @@ class OnlineLoop:
         checkpoints: Checkpoints,
         warm_up: int = 0,
     ) -> None:
-        self.view, self.teacher, self.agent, self.params = (
-            view,
-            teacher,
-            teacher.agent,
-            teacher.params,
-        )
+        self.view, self.teacher = view, teacher
+        self.agent, self.params = teacher.agent, teacher.params
         self._logging, self._seed, self._checkpoints = logging, seed, checkpoints
         self.explorer = Explorer(self.agent, self.params.exploration, warm_up)
         self.tally, self._best, counts = Tally(), self.agent.learner.snapshot(), (0, 0, 0)
@@ -74,7 +70,7 @@ class OnlineLoop:
             self.tally, self._best, counts = Tally(**saved["tally"]), saved["best"], saved["logs"]
         self.resumed = saved is not None
         self.recorder = Recorder(folder, self.agent.spec, self.params.lanes, counts)
-        self._loss = 0.0
+        self._loss, self._returns = 0.0, np.zeros(self.params.lanes)
 
     def count_in(self, episodes: Episodes) -> None:
         """Steps that were played before the loop began, such as the warm-up."""
@@ -83,34 +79,22 @@ class OnlineLoop:
         self.tally.count(episodes.returns(), episodes.transitions)
 
     def learn(self) -> None:
-        params, tally, teacher = self.params, self.tally, self.teacher
-        rng = generator(self._seed, "updates", tally.steps)
+        tally, teacher, every = self.tally, self.teacher, self.params.evaluation.every
+        rng, shown = generator(self._seed, "updates", tally.steps), 0.0
         if not tally.curve:
             self._evaluate()
-        with progress("online", 100, plain=False) as advance:
-            shown = 0.0
+        with progress("online", 1, plain=False) as advance:
             for state, step in self._play("online"):
-                if (spent := self._spent()) >= 1 or (
-                    tally.solved_at is not None and params.stop_when_solved
-                ):
+                solved = tally.solved_at is not None and self.params.stop_when_solved
+                if solved or (spent := self._spent()) >= 1:
                     break
-                advance(100 * (spent - shown))
+                advance(spent - shown)
                 shown, self.recorder.on = spent, self._wants_logs()
                 self.recorder.add(step)
                 self._count(step)
                 teacher.observe(state, step)
-                if losses := teacher.learn(
-                    rng, (params.budget.updates or math.inf) - teacher.updates
-                ):
-                    self._loss = float(losses[-1].mean())
-                    if not math.isfinite(self._loss):
-                        raise ReverieError(
-                            f"Learning diverged at step {tally.steps}. Lower the learning_rate."
-                        )
-                if (
-                    tally.steps // params.evaluation.every
-                    > tally.curve[-1]["step"] // params.evaluation.every
-                ):
+                self._update(rng)
+                if tally.steps // every > tally.curve[-1]["step"] // every:
                     self._evaluate()
                 if self._checkpoints.due():
                     self._save()
@@ -137,9 +121,8 @@ class OnlineLoop:
     def score(self, exploring: bool) -> np.ndarray:
         """Returns on test episodes."""
         episodes, make_actor = self.params.test_episodes, self._actor if exploring else None
-        return play_episodes(
-            self.agent, self.view, episodes, self._seed, "test", make_actor
-        ).returns()[0]
+        played = play_episodes(self.agent, self.view, episodes, self._seed, "test", make_actor)
+        return played.returns()[0]
 
     def _actor(self, lanes: int, rng: np.random.Generator) -> Tracker:
         def choose(state: Tensor, now: Situation) -> Choice:
@@ -160,12 +143,19 @@ class OnlineLoop:
         self.tally.count(self._returns[over], int((~step.closing).sum()))
         self._returns[over] = 0
 
+    def _update(self, rng: np.random.Generator) -> None:
+        allowed = (self.params.budget.updates or math.inf) - self.teacher.updates
+        if losses := self.teacher.learn(rng, allowed):
+            self._loss = float(losses[-1].mean())
+        if not math.isfinite(self._loss):
+            raise ReverieError(
+                f"Learning diverged at step {self.tally.steps}. Lower the learning_rate."
+            )
+
     def _spent(self) -> float:
         """The share of the tightest budget that is used up."""
-        used, budget = (
-            (self.tally.steps, self.tally.episodes, self.teacher.updates),
-            self.params.budget,
-        )
+        tally, budget = self.tally, self.params.budget
+        used = (tally.steps, tally.episodes, self.teacher.updates)
         limits = (budget.steps, budget.episodes, budget.updates)
         return max(count / limit for count, limit in zip(used, limits, strict=True) if limit)
 
@@ -189,21 +179,17 @@ class OnlineLoop:
             }
         if row["score"] >= tally.best_score:
             self._best = self.agent.learner.snapshot()
-        bar = (
-            self.view.simulator.threshold
-            if self.params.score_bar is None
-            else self.params.score_bar
-        )
+        if (bar := self.params.score_bar) is None:
+            bar = self.view.simulator.threshold
         if bar is not None and row["score"] >= bar and tally.solved_at is None:
             tally.solved_at = tally.steps
         tally.curve.append({"step": tally.steps, **row})
         record("online", tally.steps, row)
-        log.info(
-            "step %s: %s", f"{tally.steps:,}", ", ".join(f"{k} {v:.4g}" for k, v in row.items())
-        )
+        figures = ", ".join(f"{name} {value:.4g}" for name, value in row.items())
+        log.info("step %s: %s", f"{tally.steps:,}", figures)
 
     def _validation_score(self) -> float:
-        probe, returns, steps = self.params.evaluation, [], 0
+        probe, returns, steps = self.params.evaluation, list[float](), 0
 
         def make_actor(lanes: int, rng: np.random.Generator) -> Tracker:
             return self.agent.actor(lanes, rng, probe.epsilon)

@@ -36,7 +36,7 @@ class Recorder:
         """`wanted` may leave out some of the lanes that start an episode at this step."""
         self._began[step.situation.first & wanted & self.on] = len(self._steps)
         self._steps.append(step)
-        for lane in np.flatnonzero(step.closing & (self._began >= 0)):
+        for lane in np.flatnonzero(step.closing & (self._began >= 0)).tolist():
             self._finished.append((lane, self._began[lane], len(self._steps)))
             self._began[lane] = -1
         if len(self._steps) % STEPS_HELD == 0:

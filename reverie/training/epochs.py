@@ -45,9 +45,8 @@ def train_epoch(
         losses.append(first.movedim(MEMBERS, 0).flatten(1).mean(1).numpy(force=True))
         if checkpoints.due():
             checkpoints.save(name, {"learner": learner.snapshot(), "losses": np.stack(losses)})
-    if not np.isfinite(losses).all() or not all(
-        t.isfinite().all() for t in learner.state().values()
-    ):
+    finite = all(tensor.isfinite().all() for tensor in learner.state().values())
+    if not (finite and np.isfinite(losses).all()):
         raise ReverieError(
             f"Training diverged in epoch {epoch + 1}: {learner.name} at a learning rate of "
             f"{learner.settings.learning_rate} has weights that are no longer finite. "

@@ -71,32 +71,19 @@ class Experience:
         episodes = data.episodes
         learns_values = isinstance(settings, ValueSettings)
         self.rows = (episodes.complete_steps if learns_values else episodes.steps)(Part.TRAINING)
-        sizes = np.abs(episodes.reward)
-        self.unused_reward = (
-            float(1 - sizes[self.rows].sum() / total)
-            if (total := sizes[episodes.steps(Part.TRAINING)].sum())
-            else 0.0
-        )
-        """The share of the rewards' size on time-outs that give no final observation."""
         if len(self.rows) < settings.batch_size:
             raise ReverieError(
-                f"Too little data for a batch: {len(self.rows)} training transitions, and "
-                f"algo.batch_size is {settings.batch_size}. Lower it, or bring more data."
-                + (
-                    " If these episodes truly end, set logs.ends: terminal."
-                    if self.unused_reward > 0.5
-                    else ""
-                )
+                f"Too little data for a batch: {len(self.rows)} training transitions say what "
+                f"followed them, and algo.batch_size is {settings.batch_size}. Lower it, bring "
+                "more data, or set logs.ends: terminal if the logged episodes truly end."
             )
         self.reward = shaped(episodes.reward, episodes.action, episodes.spec.actions, settings)
         self.reward_size = float(np.abs(self.reward[self.rows]).mean()) or 1.0
         self.scale = getattr(settings, "reward_scale", None) or SCALED_SIZE / self.reward_size
-        self.discounts = episodes.discounts(
-            settings.gamma, getattr(settings, "discount_by_gap", False)
-        )
-        self._signals = np.stack([self.reward, self.reward_size * data.straying], 1) * np.float32(
-            self.scale
-        )
+        by_gap = getattr(settings, "discount_by_gap", False)
+        self.discounts = episodes.discounts(settings.gamma, by_gap)
+        self._signals = np.stack([self.reward, self.reward_size * data.straying], 1)
+        self._signals *= np.float32(self.scale)
         usable, closing = np.zeros((2, len(self.reward)), bool)
         usable[episodes.complete_steps()], closing[episodes.ends] = True, True
         self.transitions = Transitions(
@@ -113,10 +100,17 @@ class Experience:
             shares=bootstrap_shares(settings, len(usable)),
         )
 
+    @property
+    def unused_reward(self) -> float:
+        """The share of the rewards' size that falls on time-outs with no final observation."""
+        sizes = np.abs(self.reward)
+        total = sizes[self.data.episodes.steps(Part.TRAINING)].sum()
+        return float(1 - sizes[self.rows].sum() / total) if total else 0.0
+
     def problem(self, penalty: float, open_ended: bool = False) -> Problem:
         """`penalty` is the members' largest. An `open_ended` learner may far outdo these logs."""
         episodes, actions = self.data.episodes, self.data.episodes.spec.actions
-        reward = (self._signals[episodes.positions(self.data.sample)]) @ [1, -penalty]
+        reward = self._signals[episodes.positions(self.data.sample)] @ [1, -penalty]
         logged = returns_to_go(self.data.sample_episodes, reward, self._settings.gamma)
         low, high = logged.min(), logged.max()
         spread = max(high - low, SCALED_SIZE)

@@ -111,10 +111,7 @@ def _race(
             for population in running:
                 population.advance(judge if judged else None, checkpoints, advance)
         _log_epoch(epoch, epochs, entries)
-        if (
-            params.score_bar is not None
-            and next(iter(standings(entries).values())).estimate.value >= params.score_bar
-        ):
+        if params.score_bar is not None and _leading_score(entries) >= params.score_bar:
             log.info("Stopping early: the validation return has reached train.score_bar.")
             break
         if culling and (dropped := laggards(standings(entries))):
@@ -122,6 +119,10 @@ def _race(
             for population in running:
                 population.drop(dropped)
     return dropped
+
+
+def _leading_score(entries: list[Entry]) -> float:
+    return next(iter(standings(entries).values())).estimate.value
 
 
 def _log_epoch(epoch: int, epochs: int, entries: list[Entry]) -> None:

@@ -80,10 +80,9 @@ class Population:
             entry.last = select(state, [index])
         if judge is not None:
             judge.simulator_steps = result["simulator_steps"]
-            for entry, (figures, doubt, trusted) in zip(
-                self.entries, result["scores"], strict=True
-            ):
-                self._consider(entry, Score(Estimate(figures, doubt), trusted), judge.every_epoch)
+            scores = [Score(Estimate(*parts), trusted) for *parts, trusted in result["scores"]]
+            for entry, score in zip(self.entries, scores, strict=True):
+                self._consider(entry, score, judge.every_epoch)
 
     def _run_epoch(
         self,
@@ -92,14 +91,13 @@ class Population:
         name: str,
         advance: Callable[[float], None],
     ) -> dict[str, Any]:
+        rows = len(self.experience.rows)
         loss = train_epoch(
             self.learner,
             self.experience,
             epoch=self.epoch,
             epochs=self.params.epochs,
-            updates=self.params.updates(
-                len(self.experience.rows), self.learner.settings.batch_size
-            ),
+            updates=self.params.updates(rows, self.learner.settings.batch_size),
             checkpoints=checkpoints,
             name=name,
             advance=advance,

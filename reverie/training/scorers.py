@@ -33,10 +33,8 @@ def held_out_scores(agent: Agent, experience: Experience) -> dict[str, np.ndarra
 
     if isinstance(actions, ContinuousActions):
         unit = agent.prefer(state)
-        chosen, agreement = (
-            actions.from_unit(unit),
-            1 - np.abs(unit - actions.to_unit(logged)).mean(1) / 2,
-        )
+        chosen = actions.from_unit(unit)
+        agreement = 1 - np.abs(unit - actions.to_unit(logged)).mean(1) / 2
     else:
         probabilities = agent.probabilities(state, legal, candidates, imitated)
         chosen, agreement = probabilities.argmax(1), probabilities[np.arange(len(at)), logged]

@@ -84,3 +84,11 @@ def test_the_wheel_carries_the_presets_stages_and_dvc_files(params, tmp_path):
         check=True,
     )
     assert read_params(params)["train"]["seeds"] == 2
+
+
+@pytest.mark.parametrize(("tuned", "name"), [({}, "auto"), ({"algo.gamma": 0.5}, "dqn")])
+def test_a_workspace_pointed_at_logs_starts_with_auto_unless_it_was_tuned(params, tuned, name):
+    update(params, tuned)
+    for command in ("example shop.csv --episodes 5", "inspect shop.csv --max-steps 28 --write"):
+        assert CliRunner().invoke(app, command).exit_code == 0
+    assert read_params(params)["algo"]["name"] == name

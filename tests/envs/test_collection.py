@@ -10,6 +10,7 @@ from reverie.dataset.spec import DiscreteActions
 from reverie.envs.collection import collect
 from reverie.envs.translation import Translation
 from tests.pipeline import make_episodes, simulate
+from tests.tasks import Task
 
 SPACES = {
     "box": spaces.Box(-1, 1, (2, 2)),
@@ -119,3 +120,25 @@ def test_logs_that_do_not_fit_the_simulator_are_refused(labels, width, message):
     logs = make_episodes([[1]], labels=labels, observation=np.zeros((2, width)))
     with pytest.raises(ReverieError, match=message):
         Translation(simulate("CartPole-v1").simulator, logs.spec)
+
+
+class Untidy(Task):
+    """Gives an info entry that cannot be stacked, and a mask for each part, but not at reset."""
+
+    def __init__(self):
+        self.action_space = spaces.MultiDiscrete([2, 3])
+
+    def info(self):
+        mask = {"action_mask": (np.int8([0, 1]), np.int8([1, 0, 1]))} if self.t else {}
+        return {"queue": np.zeros(self.np_random.integers(1, 5)), **mask}
+
+    def advance(self, action):
+        return 0.0, self.t == 3
+
+
+def test_masks_hold_wherever_they_are_given_and_other_info_is_ignored():
+    gym.register("test/Untidy-v0", Untidy)
+    logs = collect(simulate("test/Untidy-v0"), 300, 0)
+    steps = logs.steps()
+    later = logs.step_numbers()[steps] > 0
+    assert (set(logs.action[steps[later]]), len(set(logs.action[steps[~later]]))) == ({3, 5}, 6)

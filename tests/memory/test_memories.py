@@ -107,3 +107,9 @@ def test_the_wrapper_gives_the_embedded_states_live(shop, tmp_path):
     episode = make_episodes([rewards], observation=observation, action=np.array([1, 2, 0, 0]))
     assert_close(torch.tensor(np.array(states)), memory.embed(episode), atol=1e-4, rtol=1e-4)
     assert wrapped.observation_space.contains(states[-1])
+
+
+def test_a_steady_drift_is_not_blown_up():
+    clock = np.tile(np.arange(31) / 30, 4)[:, None]
+    logs = make_episodes([np.zeros(30)] * 4, observation=clock)
+    assert make_memory(logs, "stack").embed(logs).abs().max() < 2

@@ -21,10 +21,8 @@ class Catch(gym.Env):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
         self._row, self._paddle = 0, SIDE // 2
-        self._column, self._slant = (
-            int(self.np_random.integers(SIDE)),
-            int(self.np_random.integers(-1, 2)),
-        )
+        self._column = int(self.np_random.integers(SIDE))
+        self._slant = int(self.np_random.integers(-1, 2))
         return self._frame(), {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
