@@ -6,6 +6,7 @@ collect:
   transitions: 20000
 algo:
   name: awac
+  advantage_temperature: 1
 train:
   epochs: 2
   seeds: 2

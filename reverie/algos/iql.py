@@ -16,12 +16,13 @@ from reverie.algos.learner import Batch, Learner, Setup
 from reverie.algos.losses import advantage_weights, expectile_loss, td_loss
 from reverie.algos.models import Critics, Model
 from reverie.algos.settings import WeightedActorSettings
-from reverie.runtime.settings import Real
+from reverie.runtime.settings import Positive, Real
 
 
 class IQLSettings(WeightedActorSettings):
     expectile: Annotated[Real, Field(gt=0, lt=1)] = 0.8
     """0.5 values the logging policy; near 1, the best logged actions"""
+    advantage_temperature: Positive = 1.5
 
 
 class IQL(Learner[IQLSettings]):

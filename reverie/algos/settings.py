@@ -98,5 +98,5 @@ class QSettings(ValueSettings, ActingSettings):
 class WeightedActorSettings(ValueSettings):
     """For algorithms that imitate the logged actions, the better ones more."""
 
-    advantage_temperature: Positive = 0.3
+    advantage_temperature: Positive = 4.0
     """in deviations of the advantage; lower imitates only the best"""

@@ -16,7 +16,9 @@ MOST_CANDIDATES = 64
 
 # What `auto` tries. The first of each list imitates the logs, and ships unless another beats it.
 AUTO_DISCRETE: list[dict[str, Any]] = [
-    {"name": "bc", "acting": "softmax"},
+    # Sharpened, since a clone that mixes good and poor logging policies at every step does worse
+    # than they did; but not greedy, which would make something arbitrary of random logs.
+    {"name": "bc", "acting": "softmax", "temperature": 0.5},
     {"name": "dqn", "bcq_threshold": 1, "support_penalty": 0, "cql_weight": 0.02},
     {"name": "dqn", "bcq_threshold": 0, "support_penalty": 0, "cql_weight": 0},
     {"name": "dqn", "bcq_threshold": 0.3, "support_penalty": [0, 1], "cql_weight": 0.02},

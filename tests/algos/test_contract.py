@@ -48,7 +48,12 @@ def expert_lab(task, continuous):
 
 
 def settings(algorithm, **extra):
-    quick = {"support_penalty": 0, "tau": 0.1, "bc_weight": 0.05} | extra
+    quick = {
+        "support_penalty": 0,
+        "tau": 0.1,
+        "bc_weight": 0.05,
+        "advantage_temperature": 0.3,
+    } | extra
     return {"name": algorithm.name} | {
         k: v for k, v in quick.items() if k in algorithm.Settings.model_fields
     }
