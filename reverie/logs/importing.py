@@ -69,7 +69,8 @@ def _own_files(sources: list[Source]) -> Iterator[Episodes]:
         if is_own_dataset(source):
             with source.on_disk() as path:
                 episodes = read_file(path)
-            if episodes.observation.shape[1] != len(episodes.spec.features):
+            width, image = episodes.observation.shape[1], episodes.spec.image
+            if not image and width != len(episodes.spec.features):
                 raise ReverieError(f"{source.name} holds embedded states. Use data/collect.")
             spec = spec or episodes.spec
             if episodes.spec == spec:

@@ -13,7 +13,7 @@ FEW_VALUES = 50
 
 def find_leaks(episodes: Episodes) -> list[str]:
     steps = episodes.steps()
-    if len(steps) < FEWEST:
+    if len(steps) < FEWEST or episodes.spec.image:
         return []
     steps = np.random.default_rng(0).choice(steps, min(SAMPLE, len(steps)), replace=False)
     action, reward = episodes.action[steps], episodes.reward[steps]
