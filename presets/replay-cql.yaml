@@ -7,12 +7,16 @@ behaviour:
   - 'on'
   algo:
     name: qr_dqn
-  logging:
-    extra_episodes: 20
+  loop:
+    stop_when_solved: false
+    budget:
+      steps: 30000
+    evaluation:
+      every: 10000
+      episodes: 10
 collect:
   source: logs
 logs:
   path: data/behaviour/logs
 algo:
   name: cql
-  support_penalty: 0

@@ -80,7 +80,7 @@ def shaped(
     return reward if limit is None else reward.clip(-limit, limit)
 
 
-def alterations(settings: AlgoSettings) -> list[str]:
+def alterations(settings: AlgoSettings, has_distances: bool) -> list[str]:
     """The settings that change which policy is best, as scaling does not."""
-    names = ("support_penalty", "reward_boost", "reward_clip")
+    names = ["support_penalty"] * has_distances + ["reward_boost", "reward_clip"]
     return [f"{name} {getattr(settings, name)}" for name in names if getattr(settings, name, None)]
