@@ -7,6 +7,7 @@ world_model:
   hidden: 64
 algo:
   gamma: 0.95
+  tau: 0.01
   support_penalty: 0
 train:
   epochs: 4
