@@ -5,6 +5,7 @@ history:
   previous_reward: true
 world_model:
   hidden: 64
+  updates: 2000
 algo:
   gamma: 0.95
   tau: 0.01
