@@ -87,7 +87,9 @@ def test_a_queued_sweep_runs_each_value(workspace):
 def test_from_a_csv_to_a_policy_and_a_queued_experiment_with_the_logs_kept_out_of_git(tmp_path):
     workspace = Workspace.create(tmp_path)
     workspace.shell("reverie example data/logs/shop.csv --episodes 60")
-    workspace.shell("reverie inspect data/logs/shop.csv --max-steps 28 --write")
+    workspace.shell(
+        "reverie inspect data/logs/shop.csv --max-steps 28 -S logs.outcomes=waste --write"
+    )
     workspace.commit()
     assert "Shipped the seed with the best estimated value" in workspace.shell("dvc repro")
     action, _ = Policy.load(tmp_path / "data/policy").act(
