@@ -3,6 +3,8 @@
 The job names a config class (`algorithm`) and `updates`. It may give `hidden`, `gamma`, `stack`,
 `seed`, other `options`, and an `env` to play in, of which the agent sees the features `observe`.
 Observations are standardised and actions scaled, as d3rlpy advises; all else is its default.
+
+With `repeat`, "update" or "predict", it does that `updates` times for each line that it reads.
 """
 
 import dataclasses
@@ -51,6 +53,19 @@ def mean_return(algorithm, job: dict) -> float:
     return total / EPISODES
 
 
+def repeat(algorithm, dataset, job: dict) -> None:
+    observation = dataset.episodes[0].observations[:1]
+    work = {
+        "update": lambda: algorithm.update(dataset.sample_transition_batch(256)),
+        "predict": lambda: algorithm.predict(observation),
+    }[job["repeat"]]
+    for _ in sys.stdin:
+        started = time.perf_counter()
+        for _ in range(job["updates"]):
+            work()
+        print(json.dumps({"seconds": time.perf_counter() - started}), flush=True)
+
+
 def main(data: dict, job: dict) -> dict:
     d3rlpy.seed(job.get("seed", 0))
     ends = np.flatnonzero(data["terminals"] | data["timeouts"])[:-1] + 1
@@ -58,9 +73,10 @@ def main(data: dict, job: dict) -> dict:
     data["observations"] = np.vstack([stacked(each, job.get("stack", 1)) for each in episodes])
     dataset, algorithm = d3rlpy.dataset.MDPDataset(**data), make(job, data["actions"].ndim > 1)
     started, quiet = time.perf_counter(), d3rlpy.logging.NoopAdapterFactory()
-    algorithm.fit(
-        dataset, job["updates"], job["updates"], logger_adapter=quiet, show_progress=False
-    )
+    updates = 1 if "repeat" in job else job["updates"]
+    algorithm.fit(dataset, updates, updates, logger_adapter=quiet, show_progress=False)
+    if "repeat" in job:
+        repeat(algorithm, dataset, job)
     result = {"seconds": time.perf_counter() - started}
     return result | ({"return": float(mean_return(algorithm, job))} if "env" in job else {})
 

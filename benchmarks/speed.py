@@ -5,12 +5,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from benchmarks import peer
 from benchmarks.runs import ROOT, Run, publish
+from reverie import Policy
+from reverie.dataset.parquet import read_episodes
+from reverie.imitator.fitting import ImitatorParams, fit_imitator
 
-UPDATES = 10_000
+UPDATES, CALLS = 10_000, 500
 
 
 def timed(command: str, folder: str) -> tuple[float, float]:
@@ -22,6 +28,32 @@ def timed(command: str, folder: str) -> tuple[float, float]:
     if status:
         sys.exit(f"`{command}` failed.")
     return time.perf_counter() - started, usage.ru_maxrss / 1e6
+
+
+def serving(folder: Path) -> list[list[str]]:
+    """Medians of rounds taken in turn. The full forest is what narrow logs would leave."""
+    policy, observation = Policy.load(folder / "data/policy"), np.zeros(2, np.float32)
+    states = read_episodes(folder / "data/embed")
+    learnable = (np.sin(3 * states.observation[:, :4]).sum(1) > 0).astype(np.int64)
+    forest = fit_imitator(replace(states, action=learnable), ImitatorParams(), 0).forest
+    policies = [policy, Policy(replace(policy.agent, imitator=forest))]
+
+    def act(policy: Policy) -> float:
+        memory, started = policy.act(observation)[1], time.perf_counter()
+        for _ in range(CALLS):
+            policy.act(observation, memory, reward=1.0)
+        return time.perf_counter() - started
+
+    job = {"algorithm": "DiscreteCQLConfig", "stack": 4, "repeat": "predict", "updates": CALLS}
+    with peer.repeatable(folder / "peer.npz", job) as predict:
+        times = np.median([[predict(), *map(act, policies)] for _ in range(15)], 0) / CALLS
+    names = [f"`Policy.act`: LSTM, BCQ of {len(p.agent.imitator.roots)} trees" for p in policies]
+    return [
+        [name, f"{taken * 1e6:.0f} µs", f"{taken / times[0]:.2f}"]
+        for name, taken in zip(
+            ["d3rlpy's `predict`: no memory, no BCQ", *names], times, strict=True
+        )
+    ]
 
 
 def main() -> None:
@@ -39,6 +71,7 @@ def main() -> None:
             options=options,
             **task,
         )
+        latencies = serving(Path(folder))
     seconds = theirs["seconds"]
     rows = [
         [
@@ -51,6 +84,7 @@ def main() -> None:
     for command, (taken, peak) in zip(commands, ours, strict=True):
         rows.append([f"`{command}`", f"{taken:.0f} s", f"{taken / seconds:.2f}", f"{peak:.2f} GB"])
     publish("performance.md", "pipeline", ["work", "time", "ratio", "peak memory"], rows)
+    publish("performance.md", "serving", ["call", "time", "ratio"], latencies)
 
 
 if __name__ == "__main__":

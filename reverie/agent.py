@@ -1,7 +1,8 @@
 """A memory, an imitator and a population of learners, acting together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from reverie.envs.rollout import Choice, Situation
 from reverie.imitator.forest import Forest, softmax
 from reverie.imitator.mask import allowed
 from reverie.memory.memories import Memory
+from reverie.nets.recording import Recorded
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +27,13 @@ class Agent:
     imitator: Forest | None
     learner: Learner
 
-    @property
+    def for_rollouts(self) -> "Agent":
+        """The same agent, quicker for one thread that asks about the same lanes again and again."""
+        return (
+            _Practised(self.memory, self.imitator, self.learner) if self.learner.records else self
+        )
+
+    @cached_property
     def spec(self) -> Spec:
         return self.memory.encoder.spec
 
@@ -38,10 +46,9 @@ class Agent:
 
     def prefer(self, state: Tensor, candidates: np.ndarray | None = None) -> np.ndarray:
         """[rows, actions]: the learner's scores, or its continuous action within [-1, 1]."""
-        with torch.inference_mode():
-            return (
-                self.learner.prefer(*self._by_member(state, candidates)).flatten(0, 1).cpu().numpy()
-            )
+        with torch.no_grad():
+            (scores,) = self._prefer(*self._by_member(state, candidates))
+        return scores.flatten(0, 1).cpu().numpy()
 
     def value(
         self, state: Tensor, action: np.ndarray, candidates: np.ndarray | None
@@ -108,10 +115,15 @@ class Agent:
         return self.memory.encoder.action(torch.from_numpy(action), features)
 
     def actor(self, lanes: int, rng: np.random.Generator, explore: float = 0.0) -> "Tracker":
+        agent = self.for_rollouts()
+
         def choose(state: Tensor, now: Situation) -> Choice:
-            return self.choose(state, now.legal, now.candidates, rng, explore)
+            return agent.choose(state, now.legal, now.candidates, rng, explore)
 
         return Tracker(self, lanes, choose)
+
+    def _prefer(self, state: Tensor, candidates: Tensor | None) -> Sequence[Tensor]:
+        return [self.learner.prefer(state, candidates)]
 
     def _by_member(
         self, state: Tensor, candidates: np.ndarray | None
@@ -122,6 +134,15 @@ class Agent:
             return state, None
         features = self.memory.encoder.action_features(torch.from_numpy(candidates))
         return state, features.to(device).unflatten(0, blocks)
+
+
+class _Practised(Agent):
+    def _prefer(self, state: Tensor, candidates: Tensor | None) -> Sequence[Tensor]:
+        return self._recorded(state, candidates)
+
+    @cached_property
+    def _recorded(self) -> Recorded:
+        return Recorded(Agent(self.memory, self.imitator, self.learner)._prefer)
 
 
 class Tracker:
@@ -136,18 +157,27 @@ class Tracker:
         self._agent, self._choose = agent, choose
         self._carry = torch.zeros(lanes, agent.memory.carry_width)
         self._previous = torch.zeros(lanes, agent.memory.encoder.action_width)
+        step = partial(_step, agent.memory)
+        self._step = step if agent.memory.image else Recorded(step)
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def __call__(self, now: Situation) -> Choice:
-        carry = self._carry.masked_fill(torch.from_numpy(now.first)[:, None], 0)
-        observation = torch.from_numpy(now.observation)
-        reward = torch.from_numpy(now.reward).float()
-        self.state, self._carry = self._agent.memory.step(
-            carry, observation, self._previous, reward
-        )
+        news = map(torch.from_numpy, (now.first, now.observation, now.reward))
+        self.state, self._carry = self._step(self._carry, self._previous, *news)
         choice = self._choose(self.state, now)
         self._previous = self._agent.encode(choice.action, now.candidates)
         return choice
+
+
+def _step(
+    memory: Memory,
+    carry: Tensor,
+    action: Tensor,
+    first: Tensor,
+    observation: Tensor,
+    reward: Tensor,
+) -> tuple[Tensor, Tensor]:
+    return memory.step(carry.masked_fill(first[:, None], 0), observation, action, reward.float())
 
 
 def mix(probabilities: np.ndarray, options: np.ndarray, epsilon: float) -> np.ndarray:

@@ -16,6 +16,7 @@ from reverie.dataset.rows import RowReader
 from reverie.dataset.spec import ContinuousActions, DiscreteActions, ParametricActions, Spec
 from reverie.imitator.forest import Forest
 from reverie.memory.storage import load_memory, save_memory
+from reverie.reflex import Reflex
 from reverie.runtime.errors import ReverieError
 
 FINGERPRINT_BYTES = 16
@@ -55,6 +56,11 @@ class Policy:
         self.agent = agent
         self._read, self._rng = RowReader(agent.spec), np.random.default_rng(seed)
         self._widths = [agent.memory.carry_width, agent.memory.encoder.action_width]
+        self._needs_reward = agent.memory.encoder.uses_reward and agent.memory.carry_width > 0
+        self._reflexes: list[Reflex] | None = [] if Reflex.suits(agent) else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_reflexes": None if self._reflexes is None else []}
 
     @classmethod
     def load(cls, path: str | Path, seed: int | None = None) -> Self:
@@ -70,7 +76,7 @@ class Policy:
         # Last, so that a folder that was only partly written does not load.
         save_learner(folder, self.agent.learner, resumable=False)
 
-    @property
+    @cached_property
     def spec(self) -> Spec:
         return self.agent.spec
 
@@ -90,6 +96,8 @@ class Policy:
         collection of their labels. `candidates` lists the feature vectors of parametric actions,
         and the action is then an index into it.
         """
+        if self._reflexes is not None and candidates is None:
+            return self._react(self._reflexes, observation, memory, reward, legal)
         actions, _, memories = self.decide(
             [observation],
             [memory],
@@ -138,19 +146,32 @@ class Policy:
                 if action is not None:
                     previous[row] = self._encode(action)
             rows = torch.from_numpy(np.stack([self._read(each) for each in observations]))
-            state, carry = self.agent.memory.step(
-                carry, rows, previous, self._rewards(memories, rewards)
-            )
+            reward = torch.from_numpy(self._rewards(memories, rewards))
+            state, carry = self.agent.memory.step(carry, rows, previous, reward)
             action, propensity = self.agent.choose(state, options, features, self._rng, explore)
             remembered = torch.cat([carry, self.agent.encode(action, features)], 1).numpy()
+        return Decisions([*map(self._label, action)], propensity, [*map(self._pack, remembered)])
+
+    def _react(
+        self, idle: list[Reflex], observation: Any, memory: Any, reward: Any, legal: Any
+    ) -> tuple[Any, EpisodeMemory]:
+        _, masks = self._options(1, None if legal is None else [legal], None)
+        recalled, row = self._unpack(memory), self._read(observation)
+        reward = self._rewards([memory], [reward])[0]
+        try:
+            reflex = idle.pop()
+        except IndexError:  # none yet, or other threads hold them all
+            reflex = Reflex(self.agent)
+        action, remembered = reflex(recalled, row, reward, None if masks is None else masks[0])
+        idle.append(reflex)
+        return self._label(action), self._pack(remembered)
+
+    def _label(self, action: Any) -> Any:
         actions = self.spec.actions
-        return Decisions(
-            list(action)
-            if isinstance(actions, ContinuousActions)
-            else [*map(actions.label, action)],
-            propensity,
-            [EpisodeMemory(self._fingerprint + row.astype("<f4").tobytes()) for row in remembered],
-        )
+        return action if isinstance(actions, ContinuousActions) else actions.label(action)
+
+    def _pack(self, remembered: np.ndarray) -> EpisodeMemory:
+        return EpisodeMemory(self._fingerprint + remembered.astype("<f4", copy=False).tobytes())
 
     @cached_property
     def _fingerprint(self) -> bytes:
@@ -174,14 +195,14 @@ class Policy:
             raise ReverieError("This memory is damaged. Pass None to start anew.")
         return np.frombuffer(packed, "<f4", offset=FINGERPRINT_BYTES)
 
-    def _rewards(self, memories: Sequence[Any], rewards: Sequence[Any] | None) -> torch.Tensor:
-        if not self.agent.memory.encoder.uses_reward or not self.agent.memory.carry_width:
-            return torch.zeros(len(memories))
+    def _rewards(self, memories: Sequence[Any], rewards: Sequence[Any] | None) -> np.ndarray:
+        if not self._needs_reward:
+            return np.zeros(len(memories), np.float32)
         values = np.array([None] * len(memories) if rewards is None else rewards, np.float32)
         values[[memory is None for memory in memories]] = 0
         if not np.isfinite(values).all():
             raise ReverieError("This policy remembers rewards: pass the last action's as reward=.")
-        return torch.from_numpy(values)
+        return values
 
     def _encode(self, action: Any) -> torch.Tensor:
         actions, encoder = self.spec.actions, self.agent.memory.encoder

@@ -11,12 +11,14 @@ from reverie.dataset.parquet import read_episodes
 from reverie.dataset.split import Part
 from reverie.envs.simulator import EnvParams
 from reverie.evaluation.assessment import EvaluateParams, Simulated, assess
+from reverie.evaluation.latency import latency
 from reverie.evaluation.recording import record_gif
 from reverie.evaluation.returns import play_episodes
-from reverie.evaluation.summary import summary
+from reverie.evaluation.summary import summary, timing_line
 from reverie.nets.device import prepare_device
 from reverie.policy import Policy
 from stages.inputs import COLLECTED, TRAINED, is_filled, load_senses, make_estimator, open_simulator
+from stages.scratch import note_timings
 from stages.stage import Stage, run
 
 POLICY = Path("data/policy")
@@ -51,6 +53,9 @@ def main(stage: Stage) -> None:
     )
     lines = [*summary(assessment, training), f'The policy is in {POLICY}: Policy.load("{POLICY}").']
     (stage.output / "summary.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    # Times differ from run to run, so they stay out of what DVC tracks.
+    timings = note_timings(TRAINED, act_seconds=latency(Policy(shipped), logs))
+    lines.insert(-1, timing_line(timings["act_seconds"], timings.get("training_seconds")))
     print("", *(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines), "", sep="\n")
 
 

@@ -31,6 +31,29 @@ def fingerprint(stage: str, look_up: Callable[[str], Any]) -> str:
     return digest.hexdigest()[:16]
 
 
+def note_timings(trained: Path, **seconds: float) -> dict[str, Any]:
+    """Add to the timings of the run that trained this learner, and return all that are known.
+
+    They are filed by its weights, since DVC may bring a learner back from its cache.
+    """
+    with (trained / "learner.safetensors").open("rb") as file:
+        name = hashlib.file_digest(file, "sha1").hexdigest()[:12]
+    path = _lasting_scratch() / "timings" / f"run-{name}.json"
+    try:
+        timings = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        timings = {}
+    timings |= {"experiment": os.environ.get("DVC_EXP_NAME"), **seconds}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(timings, indent=2) + "\n", encoding="utf-8")
+    return timings
+
+
+def _lasting_scratch() -> Path:
+    """A queued experiment runs in a temporary copy of the workspace, which DVC deletes."""
+    return Path(os.environ.get("DVC_ROOT", ".")) / SCRATCH
+
+
 class TensorBoard(logging.Handler):
     """Writes the curves that the library records into a folder for this experiment and stage."""
 
@@ -42,10 +65,8 @@ class TensorBoard(logging.Handler):
             raise ReverieError(
                 'tensorboard is on, but needs `pip install ".[tensorboard]"`.'
             ) from None
-        # A queued experiment runs in a temporary copy, which DVC deletes.
-        workspace = Path(os.environ.get("DVC_ROOT", "."))
         experiment = os.environ.get("DVC_EXP_NAME", fingerprint[:8])
-        self._writer = SummaryWriter(workspace / SCRATCH / "tensorboard" / experiment / stage)
+        self._writer = SummaryWriter(_lasting_scratch() / "tensorboard" / experiment / stage)
         curves.addHandler(self)
 
     def emit(self, record: logging.LogRecord) -> None:

@@ -1,5 +1,7 @@
 """Offline RL: every candidate setting and seed, and the choice among them."""
 
+import logging
+import time
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ import torch
 from reverie.algos.storage import save_learner
 from reverie.dataset.parquet import read_episodes
 from reverie.dataset.split import Part
-from reverie.nets.device import DeviceName, prepare_device
+from reverie.nets.device import DeviceName, emulates_bfloat16, prepare_device
 from reverie.nets.network import Placement
 from reverie.training import records
 from reverie.training.candidates import list_candidates
@@ -17,7 +19,10 @@ from reverie.training.judges import EstimateJudge, Judge, SimulatorJudge
 from reverie.training.offline import train_offline
 from reverie.training.params import TrainParams
 from stages.inputs import COLLECTED, EMBEDDED, IMITATOR, load_senses, make_estimator, open_simulator
+from stages.scratch import note_timings
 from stages.stage import Stage, run, write_json
+
+log = logging.getLogger("reverie")
 
 
 def main(stage: Stage) -> None:
@@ -41,9 +46,15 @@ def main(stage: Stage) -> None:
         logs = read_episodes(COLLECTED)
         judge = EstimateJudge(make_estimator(stage, logs, Part.VALIDATION, memory, imitator))
     placement = Placement(device, getattr(torch, params.precision))
+    if params.precision == "bfloat16" and emulates_bfloat16(device):
+        log.warning(
+            "Warning: this processor only emulates bfloat16. float32 is several times faster."
+        )
+    started = time.perf_counter()
     trained = train_offline(data, candidates, judge, params, seed, placement, stage.checkpoints)
 
     save_learner(stage.output, trained.kept)
+    note_timings(stage.output, training_seconds=time.perf_counter() - started)
     if any(entry.kept is not entry.last for entry in trained.entries):
         save_learner(stage.output / "last", trained.last)
     write_json(stage.output / "outcome.json", records.outcome(trained, judge))

@@ -1,3 +1,6 @@
+import copy
+from concurrent.futures import ThreadPoolExecutor
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -13,7 +16,7 @@ from reverie.envs.translation import Translation
 from reverie.evaluation.evidence import Evidence
 from reverie.logs.importing import import_logs
 from reverie.logs.params import LogsParams
-from tests.pipeline import Lab, make_memory, prepare, simulate, with_split
+from tests.pipeline import Lab, make_memory, prepare, random_logs, simulate, with_split
 
 ROW = {"store": "city", "stock": 3, "temperature": 12.5}
 
@@ -194,3 +197,43 @@ def test_a_simulators_own_numbers_reach_the_levels_that_the_logs_named(shop_csv,
     policy.save(tmp_path)
     state, _ = WithMemory(gym.make("reverie/Shop-v0"), tmp_path).reset(seed=0)
     assert sorted(state[4:7]) == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("memory", "window", "algo"),
+    [
+        ("none", None, {"name": "bc"}),
+        ("stack", 3, {"name": "c51", "bcq_threshold": 0.9}),
+        ("mdn_rnn", None, {"bcq_threshold": 0.95, "dueling": True}),
+        ("mdn_rnn", 3, {"name": "qr_dqn", "bcq_threshold": 1}),
+        ("mdn_rnn", None, {"name": "sac"}),
+    ],
+)
+def test_the_quick_path_for_one_observation_is_the_general_one(memory, window, algo):
+    continuous = algo.get("name") == "sac"
+    view = simulate("Pendulum-v1" if continuous else "Acrobot-v1", max_steps=30)
+    logs, rng = random_logs(view, 900), np.random.default_rng(0)
+    place = Lab(view, logs, prepare(logs, make_memory(logs, memory, window, previous_reward=True)))
+    policy, recalled, actions = Policy(place.agent(algo, 10)), None, []
+    for row in logs.observation[:60]:
+        legal = None if continuous else [None, {0, 1}, {1, 2}][rng.integers(3)]
+        row, reward = np.where(rng.random(len(row)) < 0.1, np.nan, row), rng.normal()
+        general = policy.decide([row], [recalled], [reward], legal=legal and [legal])
+        action, recalled = policy.act(row, recalled, reward, legal=legal)
+        assert_array_equal(action, general.actions[0])
+        assert recalled == general.memories[0]
+        actions.append(action)
+    assert len(np.unique(actions)) > 1
+
+
+def test_threads_and_copies_share_nothing_of_an_episode(policy):
+    def episode(stock, policy=policy):
+        memory = None
+        for reward in range(150):
+            _, memory = policy.act(ROW | {"stock": stock}, memory, reward)
+        return memory
+
+    alone = [episode(stock) for stock in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(episode, range(4))) == alone
+    assert episode(2, copy.deepcopy(policy)) == alone[2]

@@ -20,6 +20,7 @@ class AWAC(Learner[WeightedActorSettings]):
     name = "awac"
     continuous = True
     Settings = WeightedActorSettings
+    recordable = True
 
     def __init__(self, setup: Setup[WeightedActorSettings]) -> None:
         super().__init__(setup)

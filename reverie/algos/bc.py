@@ -18,6 +18,7 @@ class DiscreteBCSettings(AlgoSettings, ActingSettings):
 class DiscreteBC(Learner[DiscreteBCSettings]):
     name = "bc"
     Settings = DiscreteBCSettings
+    recordable = True
 
     def __init__(self, setup: Setup[DiscreteBCSettings]) -> None:
         super().__init__(setup)
@@ -40,6 +41,7 @@ class BC(Learner[AlgoSettings]):
     name = "bc"
     continuous = True
     Settings = AlgoSettings
+    recordable = True
 
     def __init__(self, setup: Setup[AlgoSettings]) -> None:
         super().__init__(setup)

@@ -34,6 +34,7 @@ class C51Settings(QSettings):
 class C51(Learner[C51Settings]):
     name = "c51"
     Settings = C51Settings
+    recordable = True
 
     def __init__(self, setup: Setup[C51Settings]) -> None:
         super().__init__(setup)

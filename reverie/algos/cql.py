@@ -29,6 +29,7 @@ class DiscreteCQLSettings(QSettings):
 class DiscreteCQL(Learner[DiscreteCQLSettings]):
     name = "cql"
     Settings = DiscreteCQLSettings
+    recordable = True
 
     def __init__(self, setup: Setup[DiscreteCQLSettings]) -> None:
         super().__init__(setup)
@@ -55,6 +56,7 @@ class CQL(Learner[CQLSettings]):
     name = "cql"
     continuous = True
     Settings = CQLSettings
+    recordable = True
 
     def __init__(self, setup: Setup[CQLSettings]) -> None:
         super().__init__(setup)

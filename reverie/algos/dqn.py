@@ -18,11 +18,12 @@ from reverie.algos.settings import QSettings
 class DQN(Learner[QSettings]):
     name = "dqn"
     Settings = QSettings
+    recordable = True
 
     def __init__(self, setup: Setup[QSettings]) -> None:
         super().__init__(setup)
         self.critic = ActionValues(setup)
-        self.cql_weight = setup.column("cql_weight")
+        self.cql_weight = setup.column_if_used("cql_weight")
 
     def update(self, batch: Batch) -> Tensor:
         return q_learning_step(self.critic, batch, self.settings.double, self.cql_weight)
@@ -41,7 +42,16 @@ def q_values(
     return critic.combine(critic.each(state, candidates, target).squeeze(-1))
 
 
-def q_learning_step(critic: ActionValues, batch: Batch, double: bool, cql_weight: Tensor) -> Tensor:
+def conservative(loss: Tensor, values: Tensor, batch: Batch, weight: Tensor | None) -> Tensor:
+    """The loss with the CQL term added."""
+    if weight is None:
+        return loss
+    return loss.addcmul(weight, log_loss(values, batch.action, batch.legal))
+
+
+def q_learning_step(
+    critic: ActionValues, batch: Batch, double: bool, cql_weight: Tensor | None
+) -> Tensor:
     with torch.no_grad():
         next_values = q_values(critic, batch.next_state, batch.next_candidates, target=True)
         chooser = (
@@ -58,6 +68,5 @@ def q_learning_step(critic: ActionValues, batch: Batch, double: bool, cql_weight
         discount=batch.discount,
         next_value=next_value,
     )
-    conservatism = log_loss(values, batch.action, batch.legal)
-    critic.minimise(loss.addcmul(cql_weight, conservatism), batch.weight)
+    critic.minimise(conservative(loss, values, batch, cql_weight), batch.weight)
     return loss.detach()

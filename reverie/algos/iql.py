@@ -29,6 +29,7 @@ class IQL(Learner[IQLSettings]):
     name = "iql"
     continuous = True
     Settings = IQLSettings
+    recordable = True
 
     def __init__(self, setup: Setup[IQLSettings]) -> None:
         super().__init__(setup)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from reverie.algos.settings import AlgoSettings
 from reverie.nets.network import Placement
+from reverie.nets.recording import Recorded, from_host
 from reverie.runtime.seeding import derive
 
 S = TypeVar("S", bound=AlgoSettings, covariant=True)
@@ -78,6 +79,11 @@ class Setup(Generic[S]):
         values = [[float(getattr(member.settings, setting, 0))] for member in self.members]
         return torch.tensor(values, device=self.placement.device)
 
+    def column_if_used(self, setting: str) -> Tensor | None:
+        """None when it is 0 for every member, so that its term need not be computed."""
+        used = any(getattr(member.settings, setting, 0) for member in self.members)
+        return self.column(setting) if used else None
+
     def seeds(self, *purpose: int | str) -> list[int]:
         return [derive(member.seed, *purpose) for member in self.members]
 
@@ -98,10 +104,26 @@ class Learner(ABC, Generic[S]):
     name: ClassVar[str]
     continuous: ClassVar[bool] = False
     Settings: ClassVar[type[AlgoSettings]]
+    recordable: ClassVar[bool] = False
+    """Whether `update` takes the same steps for every batch, and changes nothing but tensors."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls.recordable = vars(cls).get("recordable", False)  # a parent cannot promise it
 
     def __init__(self, setup: Setup[S]) -> None:
         self.setup, self.settings = setup, setup.settings
         self.reseed(0)
+        # On a CPU, convolutions take so long that a recording would only cost memory.
+        pays = setup.problem.image is None or setup.placement.device.type == "cuda"
+        self.records = self.recordable and self.settings.accumulate == 1 and pays
+        self._recorded = Recorded(self._update_from)
+
+    def step(self, batch: Batch) -> Tensor:
+        """`update`, replayed from a recording where that is sound."""
+        if not self.records:
+            return self.update(batch)
+        return self._recorded(*batch[:-1], *batch.on_policy or (), phase=self.phase())[0]
 
     @abstractmethod
     def update(self, batch: Batch) -> Tensor:
@@ -117,10 +139,17 @@ class Learner(ABC, Generic[S]):
         """[members, batch], in the units of the unscaled reward. None if it learns no values."""
         return None
 
+    def phase(self) -> int:
+        """Which form the next update takes, for a recordable learner that has several."""
+        return 0
+
     def noise(self, *shape: int) -> Tensor:
         """Standard normal [members, *shape], each member's from its own stream."""
-        draws = [torch.randn(shape, generator=stream) for stream in self._streams]
-        return torch.stack(draws).to(self.setup.placement.device)
+
+        def draw() -> Tensor:
+            return torch.stack([torch.randn(shape, generator=stream) for stream in self._streams])
+
+        return from_host(draw, self.setup.placement.device)
 
     def reseed(self, epoch: int) -> None:
         self._streams = [torch.Generator().manual_seed(s) for s in self.setup.seeds("noise", epoch)]
@@ -155,6 +184,10 @@ class Learner(ABC, Generic[S]):
         """A population of these members, as they are now."""
         setup = replace(self.setup, members=[self.setup.members[index] for index in members])
         return type(self)(setup).load(select(self._tensors(), members))
+
+    def _update_from(self, *columns: Tensor | None) -> list[Tensor]:
+        plain, nested = columns[: len(Batch._fields) - 1], columns[len(Batch._fields) - 1 :]
+        return [self.update(Batch._make([*plain, OnPolicy._make(nested) if nested else None]))]
 
     def _parts(self) -> Iterator[tuple[str, Part]]:
         return ((name, part) for name, part in vars(self).items() if isinstance(part, Part))

@@ -7,6 +7,7 @@ from reverie.algos.learner import Setup
 from reverie.algos.optimiser import Optimiser
 from reverie.algos.settings import QSettings, ValueSettings
 from reverie.nets.network import Network
+from reverie.nets.recording import from_host
 
 
 class Model:
@@ -51,11 +52,15 @@ class TargetedModel(Model):
 
     def minimise(self, loss: Tensor, weight: Tensor | None = None) -> bool:
         moved = super().minimise(loss, weight)
-        if moved and self._period is None:
-            self.target.weights.lerp_(self.network.weights, self._tau)
-        elif moved and self._period and self.optimiser.steps % self._period == 0:
-            self.target.weights.copy_(self.network.weights)
+        if moved:
+            self.target.weights.lerp_(self.network.weights, self._share_to_follow())
         return moved
+
+    def _share_to_follow(self) -> Tensor:
+        if (period := self._period) is None:
+            return self._tau
+        optimiser, device = self.optimiser, self._tau.device
+        return from_host(lambda: torch.tensor(float(optimiser.steps % period == 0)), device)
 
     def tensors(self) -> dict[str, Tensor]:
         return super().tensors() | {"target": self.target.weights}

@@ -1,11 +1,13 @@
 """Gradient steps on one buffer of weights, in which no member affects another."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from reverie.algos.learner import MEMBERS
 from reverie.algos.settings import AlgoSettings
 from reverie.nets.adam import Adam
+from reverie.nets.recording import from_host
 
 MOMENTUM, SQUARE_DECAY, EPSILON = 0.9, 0.99, 1e-8
 
@@ -27,7 +29,7 @@ class Optimiser:
     def step(self, gradient: Tensor) -> bool:
         """Returns whether the weights moved, which they do not while gradients accumulate."""
         settings, before = self._settings, self.steps
-        self._call_count += 1
+        number, rate = from_host(self._count_call, gradient.device)
         if self._pending is not None:
             self._pending.add_(gradient, alpha=1 / settings.accumulate)
             if self.steps == before:
@@ -37,15 +39,19 @@ class Optimiser:
         if settings.clip_gradient:
             gradient = clip(gradient, settings.clip_gradient)
         if settings.optimiser == "adam":
-            self._adam.step([gradient], self._rate, self.steps)
+            self._adam.step([gradient], rate, number)
             return True
         if settings.optimiser == "sgd":
             direction = self._adam.means[0].mul_(MOMENTUM).add_(gradient)
         else:
             squares = self._adam.squares[0].lerp_(gradient.square(), 1 - SQUARE_DECAY)
             direction = gradient / (squares.sqrt() + EPSILON)
-        self.weights.mul_(1 - self._rate * settings.weight_decay).sub_(direction, alpha=self._rate)
+        self.weights.mul_(1 - rate * settings.weight_decay).sub_(rate * direction)
         return True
+
+    def _count_call(self) -> Tensor:
+        self._call_count += 1
+        return torch.from_numpy(np.array([self.steps, self._rate], np.float32))
 
     def anneal(self, share: float) -> None:
         self._rate = share * self._settings.learning_rate

@@ -68,6 +68,7 @@ class OnPolicyLearner(Learner[PPOSettings]):
 class DiscretePPO(OnPolicyLearner):
     name = "ppo"
     Settings = DiscretePPOSettings
+    recordable = True
 
     def __init__(self, setup: Setup[PPOSettings]) -> None:
         super().__init__(setup)
@@ -89,6 +90,7 @@ class PPO(OnPolicyLearner):
     name = "ppo"
     continuous = True
     Settings = PPOSettings
+    recordable = True
     actor: GaussianActor
 
     def __init__(self, setup: Setup[PPOSettings]) -> None:

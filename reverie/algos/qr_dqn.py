@@ -25,6 +25,7 @@ class QRDQNSettings(QSettings):
 class QRDQN(Learner[QRDQNSettings]):
     name = "qr_dqn"
     Settings = QRDQNSettings
+    recordable = True
 
     def __init__(self, setup: Setup[QRDQNSettings]) -> None:
         super().__init__(setup)

@@ -45,6 +45,7 @@ class SAC(Learner[SACSettings]):
     name = "sac"
     continuous = True
     Settings = SACSettings
+    recordable = True
 
     def __init__(self, setup: Setup[SACSettings]) -> None:
         super().__init__(setup)

@@ -27,6 +27,7 @@ class TD3BC(Learner[TD3BCSettings]):
     name = "td3_bc"
     continuous = True
     Settings = TD3BCSettings
+    recordable = True
 
     def __init__(self, setup: Setup[TD3BCSettings]) -> None:
         super().__init__(setup)
@@ -45,13 +46,16 @@ class TD3BC(Learner[TD3BCSettings]):
         loss = td_loss(values, reward=batch.reward, discount=batch.discount, next_value=next_value)
         self.critic.minimise(loss, batch.weight)
 
-        if self.critic.optimiser.steps % ACTOR_DELAY == 0:
+        if self.phase() == 0:
             action = self.prefer(batch.state)
             value = self.critic.joint(batch.state, action)
             size = value.detach().abs().mean(-1, keepdim=True) + 1e-8
             cloning = (action - batch.action).square().mean(-1)
             self.actor.minimise(self.bc_weight * cloning - value / size)
         return loss.detach()
+
+    def phase(self) -> int:
+        return self.critic.optimiser.steps % ACTOR_DELAY
 
     def prefer(self, state: Tensor, candidates: Tensor | None = None) -> Tensor:
         return self.actor(state).tanh()

@@ -51,6 +51,12 @@ def summary(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
     return lines + [f"Warning: {warning}" for warning in warnings(assessment, training)]
 
 
+def timing_line(act_seconds: float, training_seconds: float | None) -> str:
+    """The training time is unknown for a learner that was trained on another machine."""
+    training = "" if training_seconds is None else f"Training took {training_seconds:,.1f} s. "
+    return f"{training}One decision takes {act_seconds * 1000:.2f} ms."
+
+
 def warnings(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
     found = []
     answer, top = assessment.better_than_logs, assessment.headline

@@ -1,6 +1,7 @@
 """Boosted trees as plain arrays, so that they are stored without pickle and run without sklearn."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -9,6 +10,7 @@ import numpy as np
 from reverie.runtime.artifacts import has_artifact, load_artifact, save_artifact
 
 RESOLUTION = 1024
+SMALL = 15_000
 NEVER = -1e4
 """The score of an action that the logs never took."""
 
@@ -34,8 +36,25 @@ class Forest:
         for _ in range(self.depth):
             above = flat.take(self.feature.take(node) + offset) > self.threshold.take(node)
             node = children.take(2 * node + above)
-        belongs = self.outputs[:, None] == np.arange(len(self.baseline))
-        return self.baseline + self.value.take(node).T @ belongs
+        return self.baseline + self.value.take(node).T @ self._belongs
+
+    def row_scores(self, inputs: np.ndarray) -> np.ndarray:
+        """[outputs], for one row. In a small forest it is quicker to settle every split at once."""
+        if len(self.feature) > SMALL:
+            return self.scores(inputs[None])[0]
+        feature, below, above = self._splits
+        onward, node = np.where(inputs[feature] > self.threshold, above, below), self.roots
+        for _ in range(self.depth):
+            node = onward[node]
+        return self.baseline + self.value[node] @ self._belongs
+
+    @cached_property
+    def _belongs(self) -> np.ndarray:
+        return (self.outputs[:, None] == np.arange(len(self.baseline))).astype(self.value.dtype)
+
+    @cached_property
+    def _splits(self) -> tuple[np.ndarray, ...]:
+        return tuple(np.array([self.feature, *self.children.T], np.intp))
 
     def probabilities(
         self, states: np.ndarray, legal: np.ndarray | None, candidates: np.ndarray | None
@@ -62,7 +81,7 @@ def tree_inputs(states: np.ndarray, candidates: np.ndarray | None) -> np.ndarray
     States are rounded: a split may fall exactly on a logged value, and the same state computed
     live differs from it in the last bit.
     """
-    states = np.round(states * RESOLUTION) / RESOLUTION
+    states = np.rint(states * RESOLUTION) / RESOLUTION
     if candidates is None:
         return states
     _, slots, width = candidates.shape

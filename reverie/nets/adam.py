@@ -14,16 +14,18 @@ class Adam:
         self.squares = [torch.zeros_like(tensor) for tensor in self._weights]
         self._step = torch.zeros((), device=weights[0].device)
 
-    def step(self, gradients: Sequence[Tensor], learning_rate: float, number: int) -> None:
+    def step(
+        self, gradients: Sequence[Tensor], learning_rate: float | Tensor, number: int | Tensor
+    ) -> None:
         """Take the step with this number, counted from 1."""
-        self._step.fill_(number)
+        step = number if isinstance(number, Tensor) else self._step.fill_(number)
         torch._fused_adamw_(
             self._weights,
             list(gradients),
             self.means,
             self.squares,
             [],
-            [self._step] * len(self._weights),
+            [step] * len(self._weights),
             lr=learning_rate,
             beta1=0.9,
             beta2=0.999,

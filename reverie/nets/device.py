@@ -1,5 +1,6 @@
 """Where torch computes."""
 
+from pathlib import Path
 from typing import Literal
 
 import torch
@@ -23,3 +24,10 @@ def prepare_device(name: DeviceName) -> torch.device:
             "that has one, or set device to cpu or auto."
         )
     return CPU
+
+
+def emulates_bfloat16(device: torch.device) -> bool:
+    """True of an x86 processor without the instructions, as far as Linux can tell."""
+    description = Path("/proc/cpuinfo")
+    flags = description.read_text() if device == CPU and description.exists() else ""
+    return "sse2" in flags and "bf16" not in flags

@@ -13,9 +13,6 @@ from reverie.nets.convolutions import Front
 from reverie.nets.device import CPU
 from reverie.runtime.seeding import generator
 
-NARROW = 8
-"""With fewer outputs than a vector register holds, the transposed product is much faster."""
-
 
 class Placement(NamedTuple):
     device: torch.device = CPU
@@ -60,10 +57,7 @@ class Network:
             x, hidden = self._front(x, hidden[:depth]), hidden[depth:]
         for hidden_matrix, hidden_bias in hidden:
             x = torch.baddbmm(hidden_bias, x, hidden_matrix).relu_()
-        if matrix.shape[-1] < NARROW:
-            x = torch.baddbmm(bias.mT, matrix.mT, x.mT).mT
-        else:
-            x = torch.baddbmm(bias, x, matrix)
+        x = torch.baddbmm(bias, x, matrix)
         return x.float().unflatten(0, self.weights.shape[:2]) if has_copies else x.float()
 
     def gradient(self, loss: Tensor) -> Tensor:

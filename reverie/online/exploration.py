@@ -1,6 +1,7 @@
 """How an agent that is still learning picks its actions, with their true propensities."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -32,7 +33,7 @@ class Explorer:
         if self.kind == "epsilon" and max(self.params.start, self.params.floor) > 1:
             raise ReverieError("exploration.start and floor are chances here: keep them within 1.")
 
-    @property
+    @cached_property
     def kind(self) -> str:
         return self.params.kind or self._kinds[0]
 
@@ -49,7 +50,7 @@ class Explorer:
 
     def choose(self, state: Tensor, now: Situation, step: int, rng: np.random.Generator) -> Choice:
         """`step` counts the steps taken so far, and is what the schedules go by."""
-        agent, params, actions = self.agent, self.params, self.agent.spec.actions
+        agent, params, actions = self._acting, self.params, self.agent.spec.actions
         bursting = (
             params.burst_every
             and step % params.burst_every >= params.burst_every - params.burst_steps
@@ -70,6 +71,10 @@ class Explorer:
         return Choice(
             actions.from_unit(unit), np.exp(log_density.clip(max=80)) / halves[halves > 0].prod()
         )
+
+    @cached_property
+    def _acting(self) -> Agent:
+        return self.agent.for_rollouts()
 
     @property
     def _on_policy(self) -> bool:

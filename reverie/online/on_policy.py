@@ -39,7 +39,7 @@ class OnPolicyTeacher(Teacher):
         losses = []
         for rows in batches[: int(min(len(batches), at_most))]:
             batch = Batch(*_pick(whole, rows))._replace(on_policy=OnPolicy(*_pick(targets, rows)))
-            losses.append(self.learner.update(batch))
+            losses.append(self.learner.step(batch))
         self.updates += len(losses)
         return losses
 

@@ -70,7 +70,7 @@ class Teacher:
         self.updates += count
         at, weight = self.replay.draw((count, 1, self.learner.settings.batch_size), rng)
         batches = self._transitions().batches(at, self.learner.setup, weight)
-        losses = [self.learner.update(batch) for batch in batches]
+        losses = [self.learner.step(batch) for batch in batches]
         if weight is not None:
             for rows, loss in zip(at, losses, strict=True):
                 by_row = loss.squeeze(MEMBERS).reshape(-1, rows.size).mean(0)

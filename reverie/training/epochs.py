@@ -41,7 +41,7 @@ def train_epoch(
         if block < len(losses):
             continue
         learner.anneal(cosine_decay((epoch + done / updates) / epochs))
-        first, *_ = map(learner.update, experience.transitions.batches(at, setup))
+        first, *_ = map(learner.step, experience.transitions.batches(at, setup))
         losses.append(first.movedim(MEMBERS, 0).flatten(1).mean(1).numpy(force=True))
         if checkpoints.due():
             checkpoints.save(name, {"learner": learner.snapshot(), "losses": np.stack(losses)})
