@@ -36,7 +36,7 @@ class Forest:
         for _ in range(self.depth):
             above = flat.take(self.feature.take(node) + offset) > self.threshold.take(node)
             node = children.take(2 * node + above)
-        return self.baseline + self.value.take(node).T @ self._belongs
+        return self.baseline + self.value.take(node).T @ self.belongs
 
     def row_scores(self, inputs: np.ndarray) -> np.ndarray:
         """[outputs], for one row. In a small forest it is quicker to settle every split at once."""
@@ -46,10 +46,10 @@ class Forest:
         onward, node = np.where(inputs[feature] > self.threshold, above, below), self.roots
         for _ in range(self.depth):
             node = onward[node]
-        return self.baseline + self.value[node] @ self._belongs
+        return self.baseline + self.value[node] @ self.belongs
 
     @cached_property
-    def _belongs(self) -> np.ndarray:
+    def belongs(self) -> np.ndarray:
         return (self.outputs[:, None] == np.arange(len(self.baseline))).astype(self.value.dtype)
 
     @cached_property

@@ -1,0 +1,1 @@
+"""A policy as one ONNX file, which runs without Reverie or torch."""

@@ -1,0 +1,112 @@
+"""All that a policy does in one step, as a torch module with no Python between its operations."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from reverie.agent import Agent
+from reverie.algos.losses import masked
+from reverie.algos.settings import ActingSettings
+from reverie.dataset.spec import ContinuousActions
+from reverie.imitator.forest import RESOLUTION, Forest
+
+
+class Step(nn.Module):
+    """`Policy.decide` on encoded rows. Its memory is the carry, then the last action."""
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__()
+        self.memory, self._learner, self._actions = agent.memory, agent.learner, agent.spec.actions
+        self._widths = [agent.memory.carry_width, agent.memory.encoder.action_width]
+        self._threshold = getattr(agent.learner.settings, "bcq_threshold", 0)
+        self.trees = Trees(agent.imitator) if agent.imitator and self._threshold else None
+        self._draws = getattr(agent.learner.settings, "acting", "greedy") != "greedy"
+
+    def examples(self, rows: int, slots: int) -> dict[str, Tensor]:
+        """The inputs that this policy takes. Parametric actions come in so many `slots`."""
+        spec, actions = self.memory.encoder.spec, self._actions
+        inputs = {
+            "observation": torch.zeros(rows, *spec.image, dtype=torch.uint8)
+            if spec.image
+            else torch.zeros(rows, len(spec.features)),
+            "memory": torch.zeros(rows, sum(self._widths)),
+            "reward": torch.zeros(rows),
+        }
+        if actions.kind == "discrete":
+            inputs["legal"] = torch.ones(rows, actions.size, dtype=torch.bool)
+        elif actions.kind == "parametric":
+            inputs["legal"] = torch.ones(rows, slots, dtype=torch.bool)
+            inputs["candidates"] = torch.zeros(rows, slots, len(actions.features))
+        return inputs | ({"draw": torch.zeros(rows)} if self._draws else {})
+
+    @property
+    def outputs(self) -> list[str]:
+        return ["action", "next_memory", *["probabilities"] * (self._actions.kind != "continuous")]
+
+    def forward(self, inputs: dict[str, Tensor]) -> tuple[Tensor, ...]:
+        encoder, actions = self.memory.encoder, self._actions
+        carry, previous = inputs["memory"].split_with_sizes(self._widths, 1)
+        observation, reward = inputs["observation"].flatten(1), inputs["reward"]
+        state, carry = self.memory.step(carry, observation, previous, reward)
+        if isinstance(actions, ContinuousActions):
+            low, high = torch.tensor(actions.low), torch.tensor(actions.high)
+            unit = self._learner.prefer(state[None])[0]
+            action = (low + (unit + 1) / 2 * (high - low)).clamp(low, high)
+            return action, torch.cat([carry, encoder.action(action)], 1)
+
+        candidates = inputs.get("candidates")
+        chances = self._probabilities(state, inputs["legal"], candidates)
+        if self._draws:
+            running = chances.cumsum(1)
+            action = (running > inputs["draw"][:, None] * running[:, -1:]).float().argmax(1)
+        else:
+            action = chances.argmax(1)
+        return action, torch.cat([carry, encoder.action(action, candidates)], 1), chances
+
+    def _probabilities(self, state: Tensor, legal: Tensor, candidates: Tensor | None) -> Tensor:
+        settings, encoder = self._learner.settings, self.memory.encoder
+        assert isinstance(settings, ActingSettings)
+        features = None if candidates is None else encoder.action_features(candidates)[None]
+        scores, options = self._learner.prefer(state[None], features)[0], legal
+        if self.trees is not None:
+            imitated = masked(self.trees(state, candidates), legal)
+            options = legal & (imitated >= imitated.amax(1, True) + math.log(self._threshold))
+        scores = masked(scores, options)
+        if settings.acting == "softmax":
+            return (scores / settings.temperature).softmax(1)
+        greedy = (scores.argmax(1, True) == torch.arange(scores.shape[1])).float()
+        if settings.acting == "greedy":
+            return greedy
+        uniform = options.float() / options.float().sum(1, True)
+        return (1 - settings.epsilon) * greedy + settings.epsilon * uniform
+
+
+class Trees(nn.Module):
+    """The imitator's log probabilities, [rows, actions], up to a constant in each row."""
+
+    def __init__(self, forest: Forest) -> None:
+        super().__init__()
+        self._depth = int(forest.depth)
+        self._roots, self._feature, self._children = (
+            torch.tensor(each).long().flatten()
+            for each in (forest.roots, forest.feature, forest.children)
+        )
+        self._threshold, self._value, self._baseline, self._belongs = (
+            torch.tensor(each).double()
+            for each in (forest.threshold, forest.value, forest.baseline, forest.belongs)
+        )
+
+    def forward(self, state: Tensor, candidates: Tensor | None) -> Tensor:
+        state = (state * RESOLUTION).round() / RESOLUTION
+        if candidates is None:
+            return self._scores(state)
+        pairs = torch.cat([state[:, None].expand(-1, candidates.shape[1], -1), candidates], 2)
+        return -nn.functional.softplus(-self._scores(pairs)[..., 0])
+
+    def _scores(self, inputs: Tensor) -> Tensor:
+        inputs, node = inputs.double(), self._roots.expand(*inputs.shape[:-1], -1)
+        for _ in range(self._depth):
+            above = inputs.gather(-1, self._feature[node]) > self._threshold[node]
+            node = self._children[2 * node + above.long()]
+        return (self._baseline + self._value[node] @ self._belongs).float()
