@@ -1,7 +1,9 @@
 """From columns of transitions to minibatches, for the logs and the replay buffer alike."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,6 +11,7 @@ from torch import Tensor
 
 from reverie.algos.learner import Batch, Setup
 from reverie.algos.settings import AlgoSettings, ValueSettings
+from reverie.dataset.columns import CHUNK_ROWS
 from reverie.dataset.spec import ContinuousActions
 from reverie.imitator.mask import allowed
 from reverie.memory.encoder import Encoder
@@ -34,23 +37,36 @@ class Transitions:
     shares: np.ndarray | None  # [positions, critics]
     following: np.ndarray | None = None
     """The next position of the episode, where that is not simply the next row."""
+    _resident: list[tuple[Setup, "Resident"]] = field(default_factory=list, init=False)
 
     def batches(
         self, at: np.ndarray, setup: Setup, weight: np.ndarray | None = None
     ) -> Iterator[Batch]:
         """A batch for each of `at` [updates, members, batch]. A block spreads Python's overhead."""
-        columns = self._columns(at, setup, weight)
-        tensors = [torch.from_numpy(each).to(setup.placement.device) for each in columns.values()]
-        for row in zip(*(tensor.unbind() for tensor in tensors), strict=True):
-            fields = dict(zip(columns, row, strict=True))
+        columns = self.columns(at, setup, weight)
+        device = setup.placement.device
+        return self.deal({name: torch.from_numpy(c).to(device) for name, c in columns.items()})
+
+    def source(self, setup: Setup) -> Callable[[np.ndarray], Iterator[Batch]]:
+        """`batches` for transitions that never change, which a GPU can therefore hold."""
+        if setup.placement.device.type == "cpu":
+            return partial(self.batches, setup=setup)
+        if not any(known is setup for known, _ in self._resident):
+            self._resident[:] = [(setup, Resident(self, setup))]
+        return self._resident[0][1].batches
+
+    def deal(self, block: dict[str, Tensor]) -> Iterator[Batch]:
+        for row in zip(*(tensor.unbind() for tensor in block.values()), strict=True):
+            fields = dict(zip(block, row, strict=True))
             # States are gathered late, so that the update finds them still in the cache.
             for name in ("state", "next_state"):
                 fields[name] = self.states(fields[name])
             yield Batch(**fields)
 
-    def _columns(
-        self, at: np.ndarray, setup: Setup, weight: np.ndarray | None
+    def columns(
+        self, at: np.ndarray, setup: Setup, weight: np.ndarray | None = None
     ) -> dict[str, np.ndarray]:
+        """The fields of a block of batches, with positions standing in for the states."""
         settings, actions = setup.settings, self.encoder.spec.actions
         steps = getattr(settings, "n_step", 1)
         backup = n_step(
@@ -84,6 +100,31 @@ class Transitions:
             shares = np.moveaxis(self.shares[at], -1, 1) / np.float32(settings.bootstrap)
             columns["weight"] = shares * columns.get("weight", 1)
         return columns
+
+
+class Resident:
+    """Fixed transitions, worked out once for a population and kept whole on its device."""
+
+    def __init__(self, transitions: Transitions, setup: Setup) -> None:
+        self._transitions, self._device = transitions, setup.placement.device
+        positions, pieces = np.arange(len(transitions.usable) - 1), defaultdict(list)
+        for at in np.split(positions, positions[CHUNK_ROWS::CHUNK_ROWS]):
+            for name, column in transitions.columns(at[None, None], setup).items():
+                piece = torch.from_numpy(column[0]).to(self._device)
+                pieces[name].append(piece.movedim(0, -1) if name == "weight" else piece)
+        # [members, positions, ...]. What the members share is held once.
+        joined = {name: torch.cat(parts, 1) for name, parts in pieces.items()}
+        members = len(setup.members)
+        self._table = {name: c.expand(members, *c.shape[1:]) for name, c in joined.items()}
+        self._members = torch.arange(members, device=self._device)[:, None]
+
+    def batches(self, at: np.ndarray) -> Iterator[Batch]:
+        """Those of `Transitions.batches`. Only the positions cross to the device."""
+        rows = torch.from_numpy(at).to(self._device, non_blocking=True)
+        block = {name: column[self._members, rows] for name, column in self._table.items()}
+        if "weight" in block:
+            block["weight"] = block["weight"].movedim(-1, 1)
+        return self._transitions.deal(block)
 
 
 def bootstrap_shares(settings: AlgoSettings, positions: int) -> np.ndarray | None:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from reverie.algos.learner import MEMBERS, Learner
 from reverie.nets.adam import cosine_decay
@@ -30,10 +32,10 @@ def train_epoch(
     # Each member draws rows from a stream of its own, so that none depends on the others.
     streams = [generator(seed) for seed in setup.seeds("batches", epoch)]
     learner.reseed(epoch)
-    losses = []
+    batches, losses = experience.transitions.source(setup), list[Tensor]()
     if saved := checkpoints.load(name):
         learner.restore(saved["learner"])
-        losses = list(saved["losses"])
+        losses = list(torch.tensor(saved["losses"], device=setup.placement.device))
     for block, done in enumerate(range(0, updates, BLOCK)):
         shape = (min(BLOCK, updates - done), learner.settings.batch_size)
         at = rows[np.stack([rng.integers(len(rows), size=shape) for rng in streams], 1)]
@@ -41,15 +43,20 @@ def train_epoch(
         if block < len(losses):
             continue
         learner.anneal(cosine_decay((epoch + done / updates) / epochs))
-        first, *_ = map(learner.step, experience.transitions.batches(at, setup))
-        losses.append(first.movedim(MEMBERS, 0).flatten(1).mean(1).numpy(force=True))
+        first, *_ = map(learner.step, batches(at))
+        losses.append(first.movedim(MEMBERS, 0).flatten(1).mean(1))
         if checkpoints.due():
-            checkpoints.save(name, {"learner": learner.snapshot(), "losses": np.stack(losses)})
-    finite = all(tensor.isfinite().all() for tensor in learner.state().values())
-    if not (finite and np.isfinite(losses).all()):
+            checkpoints.save(name, {"learner": learner.snapshot(), "losses": _fetch(losses)})
+    finite = all(tensor.sum().isfinite() for tensor in learner.state().values())
+    if not (finite and np.isfinite(_fetch(losses)).all()):
         raise ReverieError(
             f"Training diverged in epoch {epoch + 1}: {learner.name} at a learning rate of "
             f"{learner.settings.learning_rate} has weights that are no longer finite. "
             "Lower algo.learning_rate or algo.reward_scale, or set algo.clip_gradient."
         )
-    return np.mean(losses, 0)
+    return _fetch(losses).mean(0)
+
+
+def _fetch(losses: list[Tensor]) -> np.ndarray:
+    """Seldom, since it makes the host wait for a GPU."""
+    return torch.stack(losses).numpy(force=True)

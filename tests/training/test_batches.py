@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+from torch.testing import assert_close
+
+from reverie.algos.learner import Member, Setup
+from reverie.algos.settings import QSettings
+from reverie.nets.device import CPU
+from reverie.training import batches
+from reverie.training.experience import Experience
+from tests.pipeline import Lab
+
+
+@pytest.mark.parametrize("task", ["CartPole-v1", "reverie/JoinOrder-v0"])
+def test_a_table_held_on_the_device_gives_the_same_batches(task, monkeypatch):
+    monkeypatch.setattr(batches, "CHUNK_ROWS", 100)
+    shared = {"n_step": 3, "sarsa": True, "critics": 3, "bootstrap": 0.5}
+    members = [
+        Member(0, QSettings(bcq_threshold=share, support_penalty=share, **shared))
+        for share in (0.2, 0.98)
+    ]
+    experience = Experience(Lab.of(task, 600).data, members[0].settings, CPU)
+    setup, transitions = Setup(experience.problem(1), members), experience.transitions
+    at = np.random.default_rng(0).choice(experience.rows, (4, 2, 50))
+    resident = batches.Resident(transitions, setup).batches(at)
+    assert_close(list(resident), list(transitions.batches(at, setup)), rtol=0, atol=0)
