@@ -1,7 +1,9 @@
 """The algorithms that `algo.name` can choose, and which settings apply to each."""
 
 from collections.abc import Mapping
-from typing import Any
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar
 
 from reverie.algos.awac import AWAC
 from reverie.algos.bc import BC, DiscreteBC
@@ -18,6 +20,8 @@ from reverie.algos.td3_bc import TD3BC
 from reverie.dataset.spec import Actions
 from reverie.runtime.errors import ReverieError, suggestion
 from reverie.runtime.settings import parse
+
+L = TypeVar("L", bound=Learner)
 
 ALGORITHMS: list[type[Learner]] = [
     DQN,
@@ -39,6 +43,24 @@ FIXED_ACTIONS_ONLY = {"dueling", "reward_boost"}
 """Settings that need each action to be the same one at every step."""
 
 
+def register(algorithm: type[L]) -> type[L]:
+    """A class decorator that lets `algo.name` choose an algorithm of your own."""
+    for known in ALGORITHMS + ONLINE_ONLY:
+        if (known.name, known.continuous) == (algorithm.name, algorithm.continuous):
+            raise ReverieError(
+                f"{algorithm.__module__} names its algorithm {known.name}, as "
+                f"{known.__module__} does. Choose another name."
+            )
+    ALGORITHMS.append(algorithm)
+    return algorithm
+
+
+def import_algorithms(package: Path) -> None:
+    """Import each file of a package that is on the path, so that it registers what it holds."""
+    for file in sorted(package.glob("[!_.]*.py")):
+        import_module(f"{package.name}.{file.stem}")
+
+
 def find_algorithm(name: str, continuous: bool, section: str = "algo") -> type[Learner]:
     """`section` is where params.yaml named it. The section `algo` trains offline."""
     offered = ALGORITHMS if section == "algo" else ALGORITHMS + ONLINE_ONLY
@@ -50,6 +72,11 @@ def find_algorithm(name: str, continuous: bool, section: str = "algo") -> type[L
         what = f"{kind} actions" if any(each.name == name for each in offered) else "logs"
         raise ReverieError(
             f"{section}.name {name} does not apply to {what}. These do: {', '.join(fitting)}."
+        )
+    if section == "learner":
+        raise ReverieError(
+            f"This was trained with {name!r}, an algorithm that Reverie does not know. Import the "
+            "file that registers it first, or upgrade Reverie."
         )
     raise ReverieError(
         f"{section}.name cannot be {name!r}. {suggestion(str(name), [*fitting, 'auto'])}"

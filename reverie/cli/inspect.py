@@ -1,6 +1,6 @@
 """`reverie inspect`: how a file of logs would be read, without running the pipeline."""
 
-import subprocess
+import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,6 +8,8 @@ import typer
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from reverie.cli.extensions import find_own_modules, load_own_algorithms
+from reverie.cli.git import ask_git
 from reverie.cli.preset import auto_unless_tuned
 from reverie.runtime.errors import ReverieError
 
@@ -18,36 +20,59 @@ if TYPE_CHECKING:
 
 PARAMS = Path("params.yaml")
 
+Env = Annotated[str | None, typer.Option(metavar="ID", help="The simulator, if there is one.")]
+MaxSteps = Annotated[int | None, typer.Option(help="The time limit of a logged episode.")]
+Ends = Annotated[str | None, typer.Option(help="What an unexplained end is: terminal or timeout.")]
+LogSettings = Annotated[
+    list[str] | None,
+    typer.Option("--set", "-S", metavar="KEY=VALUE", help="Such as logs.columns.reward=profit."),
+]
+
 
 def inspect(
     file: Annotated[Path, typer.Argument(help="A file or folder of logs.", readable=False)],
     write: Annotated[
         bool, typer.Option("--write", help="Set params.yaml to train on these logs.")
     ] = False,
-    env: Annotated[
-        str | None, typer.Option(metavar="ID", help="The simulator, if there is one.")
-    ] = None,
-    max_steps: Annotated[int | None, typer.Option(help="The time limit of an episode.")] = None,
-    ends: Annotated[
-        str | None, typer.Option(help="What an unexplained end is: terminal or timeout.")
-    ] = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set", "-S", metavar="KEY=VALUE", help="Such as logs.columns.reward=profit."
-        ),
-    ] = None,
+    env: Env = None,
+    max_steps: MaxSteps = None,
+    ends: Ends = None,
+    settings: LogSettings = None,
 ) -> None:
     """Show what each column of some logs is taken for, and what they hold."""
+    if write and not PARAMS.exists():
+        raise ReverieError(
+            "There is no params.yaml here to write to. Run `reverie init DIR --logs FILE` instead."
+        )
+    changes = show_logs(file, _current_section(file), env, max_steps, ends, settings)
+    if _git_would_track(file):
+        typer.echo(
+            f"Warning: git does not ignore {file}. Keep logs out of git: move them to data/logs/.",
+            err=True,
+        )
+    if write:
+        from reverie.cli.params_file import update
+
+        load_own_algorithms()
+        for line in update(PARAMS, changes | auto_unless_tuned(PARAMS)):
+            typer.echo(line)
+        typer.echo("params.yaml is set to these logs. Train on them with `dvc repro`.")
+
+
+def show_logs(
+    file: Path,
+    section: dict[str, Any],
+    env: str | None,
+    max_steps: int | None,
+    ends: str | None,
+    settings: list[str] | None,
+) -> dict[str, Any]:
+    """Print how they are read, and return the params that read them so. `section` is `logs`."""
     from reverie.logs.importing import import_logs
     from reverie.logs.params import LogsParams
     from reverie.runtime.settings import parse
 
-    if write and not PARAMS.exists():
-        raise ReverieError(
-            "There is no params.yaml here to write to. Run `reverie init DIR` first."
-        )
-    section = _current_section(file) | {"path": str(file)}
+    section = section | {"path": str(file)}
     section |= {key: x for key, x in (("max_steps", max_steps), ("ends", ends)) if x is not None}
     for setting in settings or ():
         _assign(section, setting)
@@ -61,16 +86,9 @@ def inspect(
     )
     for line in imported.lines():
         typer.echo(f"  {line}")
-    for warning in [*imported.warnings, *_git_warnings(file)]:
+    for warning in imported.warnings:
         typer.echo(f"Warning: {warning}", err=True)
-    if write:
-        from reverie.cli.params_file import update
-
-        changes = {"collect.source": "logs", "env.id": env, **_settled(params, imported)}
-        changes |= auto_unless_tuned(PARAMS)
-        for line in update(PARAMS, changes):
-            typer.echo(line)
-        typer.echo("params.yaml is set to these logs. Train on them with `dvc repro`.")
+    return {"collect.source": "logs", "env.id": env, **_settled(params, imported)}
 
 
 def _current_section(file: Path) -> dict[str, Any]:
@@ -109,6 +127,7 @@ def _yaml(text: str | bytes, source: str) -> Any:
 def _simulator(env: str) -> "Spec":
     from reverie.envs.simulator import EnvParams, Simulator
 
+    find_own_modules()
     return Simulator(EnvParams(id=env)).spec
 
 
@@ -122,13 +141,8 @@ def _settled(params: "LogsParams", imported: "Imported") -> dict[str, Any]:
     return {f"logs.{key}": value for key, value in values.items()}
 
 
-def _git_warnings(file: Path) -> list[str]:
+def _git_would_track(file: Path) -> bool:
     # A folder such as data/logs may be tracked while everything put in it is ignored.
-    command = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "--"]
-    try:
-        listing = subprocess.run([*command, file.absolute()], capture_output=True, check=False)
-    except OSError:
-        return []
-    if all(line.endswith(b".gitignore") for line in listing.stdout.splitlines()):
-        return []
-    return [f"git does not ignore {file}. Keep logs out of git: move them to data/logs/."]
+    command = ["ls-files", "--cached", "--others", "--exclude-standard", "--"]
+    listing = ask_git(*command, file.absolute()) if shutil.which("git") else None
+    return not all(line.endswith(b".gitignore") for line in (listing or b"").splitlines())

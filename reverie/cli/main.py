@@ -8,8 +8,12 @@ from typing import Any
 import typer
 
 from reverie.cli.example import example
+from reverie.cli.export import export
+from reverie.cli.init import init
 from reverie.cli.inspect import inspect
 from reverie.cli.preset import preset
+from reverie.cli.refresh import refresh
+from reverie.cli.report import report
 from reverie.runtime.errors import ReverieError
 
 app = typer.Typer(
@@ -32,5 +36,5 @@ def _explained(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _command in (preset, inspect, example):
+for _command in (init, inspect, preset, report, export, refresh, example):
     app.command()(_explained(_command))

@@ -5,36 +5,40 @@ from typing import Annotated, Any
 
 import typer
 
+from reverie.cli.extensions import load_own_algorithms
+from reverie.cli.template import SOURCE
 from reverie.runtime.errors import ReverieError, suggestion
 from reverie.runtime.params import read_params
 
 DATA_SECTIONS = ("env", "observe", "collect", "logs")
 """A preset that sets none of these is a recipe, and keeps the user's."""
 
-PACKAGE = Path(__file__).parent.parent
-
 
 def preset(
     name: Annotated[str | None, typer.Argument(help="Leave out to list them.")] = None,
 ) -> None:
     """Rewrite params.yaml from the defaults and a preset, and say what changed."""
-    presets = available()
     if name is None:
-        for known, file in presets.items():
-            print(
-                f"{known:18}{file.read_text(encoding='utf-8').partition(chr(10))[0].lstrip('# ')}"
-            )
-    elif name in presets:
-        changes = apply(presets[name], Path("params.yaml"))
-        print(*changes or ["params.yaml already matches this preset."], sep="\n")
-    else:
+        for known, file in available().items():
+            heading = file.read_text(encoding="utf-8").partition("\n")[0]
+            print(f"{known:18}{heading.lstrip('# ')}")
+        return
+    file = find_preset(name)
+    load_own_algorithms()
+    print(
+        *apply(file, Path("params.yaml")) or ["params.yaml already matches this preset."], sep="\n"
+    )
+
+
+def find_preset(name: str) -> Path:
+    if name not in (presets := available()):
         raise ReverieError(f"There is no preset {name}. {suggestion(name, presets)}")
+    return presets[name]
 
 
 def available() -> dict[str, Path]:
     """Those that came with Reverie, and the workspace's own, which take precedence."""
-    shipped = PACKAGE / "template" if (PACKAGE / "template").exists() else PACKAGE.parent
-    files = [*(shipped / "presets").glob("*.yaml"), *Path("presets").glob("*.yaml")]
+    files = [*(SOURCE / "presets").glob("*.yaml"), *Path("presets").glob("*.yaml")]
     return dict(sorted({file.stem: file for file in files}.items()))
 
 

@@ -108,7 +108,7 @@ class Encoder(nn.Module):
             return nn.functional.one_hot(action, self.action_width).float()
         if not isinstance(self.spec.actions, ContinuousActions):
             assert candidates is not None
-            action = candidates[torch.arange(len(action)), action]
+            action = candidates[torch.arange(action.shape[0]), action]
         return self.action_features(action)
 
     def action_features(self, features: Tensor) -> Tensor:

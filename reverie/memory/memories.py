@@ -2,6 +2,7 @@
 
 The state at step t holds observation t and what came before it, never action t or reward t.
 Between live steps a memory needs only its *carry*, a vector that is zero when an episode starts.
+A live step counts rows by `shape[0]`, since `len` would fix their number in an export.
 """
 
 from abc import ABC, abstractmethod
@@ -77,7 +78,7 @@ class NoMemory(Memory):
         state = torch.cat(
             [bounded(encoder.standardise(observation)), encoder.indicate(observation)], 1
         )
-        return state if state.shape[1] else state.new_zeros(len(state), 1)
+        return state if state.shape[1] else state.new_zeros(state.shape[0], 1)
 
 
 class TokenMemory(Memory):
@@ -164,7 +165,7 @@ class RecurrentMemory(TokenMemory):
         reach = age.clamp(max=self.window - 1)
         ahead = torch.arange(self.window, device=at.device)
         output, _ = self.lstm(tokens[torch.minimum((at - reach)[:, None] + ahead, at[:, None])])
-        return output[torch.arange(len(at)), reach]
+        return output[torch.arange(at.shape[0]), reach]
 
     def calibrate(self, episodes: Episodes) -> None:
         summary = self.summarise(self.encoder.tokens(episodes), episodes)[episodes.steps()]
@@ -182,7 +183,7 @@ class RecurrentMemory(TokenMemory):
     def _absorb(self, token: Tensor, recalled: Tensor, age: Tensor) -> tuple[Tensor, Tensor]:
         if self.window:
             recent = torch.cat([recalled, token], 1)
-            at = torch.arange(1, len(token) + 1, device=token.device) * self.window - 1
+            at = torch.arange(1, token.shape[0] + 1, device=token.device) * self.window - 1
             summary = self.summarise_windows(recent.view(-1, token.shape[1]), at, age[:, 0].long())
             return self._state(token, summary), recent[:, token.shape[1] :]
         summary, after = token, []

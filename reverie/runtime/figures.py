@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 from warnings import catch_warnings, filterwarnings
 
 if TYPE_CHECKING:
@@ -19,7 +19,9 @@ STYLE: Any = {
 
 
 @contextmanager
-def figure(path: Path, width: float, height: float) -> Iterator["Figure"]:
+def figure(
+    path: Path | IO[bytes], width: float, height: float, dots: int = 90
+) -> Iterator["Figure"]:
     """Yield a figure of this many inches, and save it as a PNG."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
@@ -28,4 +30,4 @@ def figure(path: Path, width: float, height: float) -> Iterator["Figure"]:
         filterwarnings("ignore", "Glyph .* missing")
         drawing = Figure((width, height), layout="tight")
         yield drawing
-        drawing.savefig(path, dpi=90, metadata={"Software": None})
+        drawing.savefig(path, format="png", dpi=dots, metadata={"Software": None})

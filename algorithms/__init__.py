@@ -1,0 +1,1 @@
+"""Your own algorithms, one to a file. Those in this folder are tracked by DVC."""

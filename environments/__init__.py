@@ -1,0 +1,1 @@
+"""Your own environments. Those in this folder are tracked by DVC."""

@@ -1,0 +1,107 @@
+"""`reverie init`: a new workspace, ready for `dvc repro`."""
+
+import contextlib
+import re
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from ruamel.yaml import YAML
+
+from reverie.cli import inspect as inspecting
+from reverie.cli.git import ask_git, git
+from reverie.cli.preset import apply, auto_unless_tuned, find_preset
+from reverie.cli.template import SOURCE, template_files
+from reverie.runtime.errors import ReverieError
+
+STAND_IN = ("-c", "user.name=Reverie", "-c", "user.email=reverie@localhost")
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Made if it does not exist.")],
+    preset: Annotated[str | None, typer.Option(help="`reverie preset` lists them.")] = None,
+    logs: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Learn from these. They stay where they are."),
+    ] = None,
+    env: inspecting.Env = None,
+    max_steps: inspecting.MaxSteps = None,
+    ends: inspecting.Ends = None,
+    settings: inspecting.LogSettings = None,
+) -> None:
+    """Make a workspace: git, DVC, the stages, a copy of the library, params and a first commit."""
+    files = template_files()
+    _refuse_to_overwrite(folder, files)
+    if logs is None and (env or max_steps or ends or settings):
+        raise ReverieError("--env, --max-steps, --ends and --set describe logs. Add --logs FILE.")
+    with tempfile.TemporaryDirectory() as drafts:
+        # First, so that a mistake in the logs or the preset leaves nothing behind.
+        files[Path("params.yaml")] = params = Path(shutil.copy(SOURCE / "params.yaml", drafts))
+        if preset is not None:
+            apply(find_preset(preset), params)
+        if logs is not None:
+            from reverie.cli.params_file import update
+
+            changes = inspecting.show_logs(logs, {}, env, max_steps, ends, settings)
+            update(params, changes | ({} if preset else auto_unless_tuned(params)))
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (folder / ".git").exists():
+            git("-c", "init.defaultBranch=main", "init", "--quiet", folder=folder)
+        for target, source in files.items():
+            (folder / target).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, folder / target)
+    if logs is not None:
+        _keep_out_of_git(logs, folder)
+    _commit(folder, list(files))
+    print(f"The workspace is ready. Next: cd {shlex.quote(str(folder))} && dvc repro")
+
+
+def _refuse_to_overwrite(folder: Path, files: Iterable[Path]) -> None:
+    """DVC deletes a stage's outputs before it runs, so those count too."""
+    stages = YAML(typ="safe").load(SOURCE / "dvc.yaml")["stages"]
+    outputs = [out for stage in stages.values() for out in stage.get("do", stage)["outs"]]
+    owned = ["reverie", "stages", "metrics", "dvc.lock", *outputs]
+    found = [name for name in owned if (folder / name).exists()]
+    found += [
+        str(path)
+        for path in files
+        if path.parts[0] not in owned and ((folder / path).is_symlink() or (folder / path).exists())
+    ]
+    parents = {folder / parent for path in files for parent in path.parents}
+    found += [str(path) for path in parents if path.is_file()]
+    if found:
+        listed = ", ".join(found[:5]) + (", and more" if len(found) > 5 else "")
+        raise ReverieError(
+            f"{folder} already holds {listed}. Nothing was changed. Name another folder, or use "
+            "`reverie refresh` to update a workspace."
+        )
+
+
+def _keep_out_of_git(logs: Path, folder: Path) -> None:
+    """In git's local list, since the logs are on this machine alone."""
+    with contextlib.suppress(ValueError):  # they lie outside the workspace
+        inside = logs.resolve().relative_to(folder.resolve()).as_posix()
+        listing = git("rev-parse", "--git-path", "info/exclude", folder=folder)
+        excluded = folder / listing.decode().strip()
+        excluded.parent.mkdir(exist_ok=True)
+        with excluded.open("a", encoding="utf-8") as file:
+            file.write("\n/" + re.sub(r"([][*?\\ ])", r"\\\1", inside) + "\n")
+
+
+def _commit(folder: Path, paths: list[Path]) -> None:
+    """These paths alone, whatever else the folder holds or has staged."""
+    known = all(ask_git("config", f"user.{key}", folder=folder) for key in ("name", "email"))
+    message = "Start a Reverie workspace"
+    git("add", "--force", "--", *paths, folder=folder)
+    try:
+        git(*() if known else STAND_IN, "commit", "-qm", message, "--", *paths, folder=folder)
+    except ReverieError as error:
+        raise ReverieError(f"The files are in place, but commit them yourself. {error}") from None
+    if not known:
+        print(
+            "git has no user.name or user.email. `dvc exp run` needs both: set them with git config."
+        )

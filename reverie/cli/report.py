@@ -1,0 +1,54 @@
+"""`reverie report`: what a change did, for a pull request and as a page."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reverie.cli.review.comparison import Comparison
+from reverie.cli.review.markdown import markdown
+from reverie.cli.review.results import Results, experiments_on
+from reverie.cli.review.verdict import TOLERANCE
+from reverie.runtime.errors import ReverieError
+
+REGRESSION_STATUS = 3
+
+
+def report(
+    revisions: Annotated[
+        list[str] | None,
+        typer.Argument(
+            help="Git revisions or DVC experiments. The first, HEAD by default, is the base. With "
+            "no other, the workspace is compared with it.",
+            show_default=False,
+        ),
+    ] = None,
+    experiments: Annotated[
+        bool, typer.Option("--experiments", help="Add every experiment that started from the base.")
+    ] = False,
+    tolerance: Annotated[
+        float, typer.Option(min=0, help="A change within this share of the score is noise.")
+    ] = TOLERANCE,
+    fail_on_regression: Annotated[
+        bool,
+        typer.Option("--fail-on-regression", help=f"Exit with {REGRESSION_STATUS} on `worse`."),
+    ] = False,
+    html: Annotated[Path, typer.Option(help="Where to write the page.")] = Path("report.html"),
+    no_html: Annotated[bool, typer.Option("--no-html", help="Write no page.")] = False,
+) -> None:
+    """Say in Markdown whether a change made the policy better, and write a page of charts."""
+    workspace, names = Results.of_workspace(), revisions or ["HEAD"]
+    if experiments:
+        if not (found := experiments_on(names[0])):
+            raise ReverieError(f"No experiment started from {names[0]}. See `dvc exp list -A`.")
+        names = list(dict.fromkeys(names + found))
+    runs = [Results.of_revision(name) for name in names]
+    comparison = Comparison(runs if len(runs) > 1 else [*runs, workspace], tolerance)
+    typer.echo(markdown(comparison), nl=False)
+    if not no_html:
+        from reverie.cli.review.page import page
+
+        html.write_text(page(comparison), encoding="utf-8")
+        typer.echo(f"\nThe page is {html}.", err=True)
+    if fail_on_regression and any(each.word == "worse" for _, each in comparison.verdicts):
+        raise typer.Exit(REGRESSION_STATUS)

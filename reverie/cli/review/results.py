@@ -1,0 +1,121 @@
+"""One run's params, metrics and tables, from the workspace or from a git revision."""
+
+import csv
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from reverie.cli.git import ask_git, git
+from reverie.runtime.errors import ReverieError
+
+STAGES = ("collect", "world_model", "imitator", "train", "evaluate")
+OPTIONAL_STAGES = ("behaviour", "finetune")
+
+
+@dataclass(frozen=True)
+class Results:
+    name: str
+    read: Callable[[str], bytes | None]
+    """A file by its path in the workspace, or None if there is none."""
+
+    @classmethod
+    def of_workspace(cls) -> Self:
+        if not Path("params.yaml").exists():
+            raise ReverieError("There is no params.yaml here. Run this in a Reverie workspace.")
+        return cls("workspace", lambda p: Path(p).read_bytes() if Path(p).is_file() else None)
+
+    @classmethod
+    def of_revision(cls, name: str) -> Self:
+        """A branch, a tag, a commit, or the name of a DVC experiment."""
+        commit = _resolve(name)
+        shown = name[:7] if commit.startswith(name) else name
+        return cls(shown, lambda path: ask_git("cat-file", "blob", f"{commit}:./{path}"))
+
+    @cached_property
+    def params(self) -> dict[str, Any]:
+        """By dotted key."""
+        return dotted(self._parsed("params.yaml"))
+
+    @cached_property
+    def metrics(self) -> dict[str, dict[str, Any]]:
+        """By stage. One that has not run, or is switched off, has none."""
+        stages = [*STAGES, *(name for name in OPTIONAL_STAGES if self.params.get(f"{name}.run"))]
+        found = {name: self._parsed(f"metrics/{name}.json") for name in stages}
+        return dict.fromkeys(OPTIONAL_STAGES, dict[str, Any]()) | found
+
+    def table(self, path: str) -> list[dict[str, str]]:
+        text = (self.read(f"metrics/{path}.csv") or b"").decode(errors="replace")
+        return list(csv.DictReader(text.splitlines(keepends=True)))
+
+    @property
+    def logs_hash(self) -> str | None:
+        """Of the files that `collect` last read."""
+        dependencies = self._locked.get("collect", {}).get("deps", [])
+        path = self._ran_with("collect").get("logs.path")
+        return next(
+            (d.get("md5") for d in dependencies if Path(d["path"]) == Path(path or "")), None
+        )
+
+    @property
+    def not_yet_run(self) -> list[str]:
+        """The params that have changed since the metrics were made."""
+        ran_with = [item for stage in STAGES for item in self._ran_with(stage).items()]
+        return sorted({key for key, value in ran_with if self.params.get(key) != value})
+
+    @cached_property
+    def _locked(self) -> dict[str, Any]:
+        return self._parsed("dvc.lock").get("stages", {})
+
+    def _ran_with(self, stage: str) -> dict[str, Any]:
+        return dotted(self._locked.get(stage, {}).get("params", {}).get("params.yaml", {}))
+
+    def _parsed(self, path: str) -> dict[str, Any]:
+        text = self.read(path) or b"{}"
+        try:
+            content = json.loads(text) if path.endswith(".json") else YAML(typ="safe").load(text)
+            if not isinstance(content, dict):
+                raise ValueError("it does not map names to values")
+        except (ValueError, YAMLError) as error:
+            raise ReverieError(f"{path} in {self.name} cannot be read: {error}") from None
+        return content
+
+
+def experiments_on(name: str) -> list[str]:
+    """The names of the DVC experiments that started from a revision, oldest first."""
+    commit = _resolve(name)
+    references = _experiments(f"refs/exps/{commit[:2]}/{commit[2:]}")
+    return [reference.rpartition("/")[2] for reference in references]
+
+
+def dotted(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            flat |= dotted(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def _resolve(name: str) -> str:
+    experiments = [each for each in _experiments("refs/exps") if each.endswith(f"/{name}")]
+    for candidate in [name, *reversed(experiments)]:
+        if commit := ask_git(
+            "rev-parse", "--verify", "--end-of-options", f"{candidate}^{{commit}}"
+        ):
+            return commit.decode().strip()
+    raise ReverieError(
+        f"{name} is neither a git revision nor an experiment here. See `git log` and `dvc exp list`."
+    )
+
+
+def _experiments(under: str) -> list[str]:
+    return (
+        git("for-each-ref", "--sort=committerdate", "--format=%(refname)", under).decode().split()
+    )

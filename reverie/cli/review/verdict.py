@@ -1,0 +1,97 @@
+"""Whether a change made the policy better."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from reverie.cli.review.results import Results
+
+TOLERANCE = 0.05
+TASK = ("env.id", "env.kwargs", "env.max_steps")
+DATA = ("collect", "logs", "evaluate.gamma")
+
+
+class Verdict(NamedTuple):
+    word: Literal["better", "worse", "within noise", "not comparable"]
+    reason: str
+
+
+def compare(old: Results, new: Results, tolerance: float = TOLERANCE) -> Verdict:
+    """By the simulator if there is one, and else by the estimates.
+
+    `tolerance` is the share of a score that counts as noise even when no interval says so.
+    """
+    for side in (old, new):
+        if "estimate" not in side.metrics["evaluate"]:
+            return Verdict("not comparable", f"{side.name} has no results.")
+        if changed := side.not_yet_run:
+            return Verdict(
+                "not comparable",
+                f"The metrics in {side.name} were made before {', '.join(changed)} changed. "
+                "Run dvc repro.",
+            )
+    if changed := _differing(old, new, TASK):
+        return Verdict("not comparable", f"It is another task: {', '.join(changed)} changed.")
+    before, after = old.metrics["evaluate"], new.metrics["evaluate"]
+    if "return" in before and "return" in after:
+        return _by_change("return", before["return"], after["return"], tolerance)
+
+    changed = [key for key in _differing(old, new, DATA) if key != "logs.path"]
+    if not changed and old.logs_hash == new.logs_hash:
+        verdict = _by_change("estimated value", before["estimate"], after["estimate"], tolerance)
+        return _qualified(verdict, before["estimate"], after["estimate"])
+    if "baseline" in after:
+        gain, size = after["baseline"]["gain"], _size(after["baseline"], after["estimate"])
+        claim = f"The logs differ. On the new ones, the gain over evaluate.baseline is {gain['value']:+.4g}"
+        verdict = _judge(claim, gain["value"], _margin(gain), tolerance, size)
+        return _qualified(verdict, after["baseline"], after["estimate"])
+    return Verdict(
+        "not comparable",
+        f"The estimates rest on other {'settings: ' + ', '.join(changed) if changed else 'logs'}. "
+        "Set evaluate.baseline to the earlier policy, and both are judged on the same episodes.",
+    )
+
+
+def centre(figures: Mapping[str, Any]) -> float:
+    return figures["mean" if "mean" in figures else "value"]
+
+
+def _by_change(
+    name: str, before: Mapping[str, Any], after: Mapping[str, Any], tolerance: float
+) -> Verdict:
+    claim = f"The {name} went from {centre(before):.4g} to {centre(after):.4g}"
+    margin = math.hypot(_margin(before), _margin(after))
+    return _judge(claim, centre(after) - centre(before), margin, tolerance, _size(before, after))
+
+
+def _judge(claim: str, gain: float, margin: float, tolerance: float, size: float) -> Verdict:
+    noise = max(margin, tolerance * size)
+    reason = (
+        f"{claim}. Up to {noise:.3g} counts as noise: the larger of the 95% margin, {margin:.3g}, "
+        f"and a tolerance of {100 * tolerance:g}%."
+    )
+    return Verdict(
+        "within noise" if abs(gain) <= noise else "better" if gain > 0 else "worse", reason
+    )
+
+
+def _qualified(verdict: Verdict, *estimates: Mapping[str, Any]) -> Verdict:
+    if all(each["reliable"] for each in estimates):
+        return verdict
+    return verdict._replace(reason=f"{verdict.reason} Beware: an estimate is marked unreliable.")
+
+
+def _margin(figures: Mapping[str, Any]) -> float:
+    """The longer arm, since an interval is cut off at the best and the worst possible."""
+    low, high = figures.get("ci_low", -math.inf), figures.get("ci_high", math.inf)
+    return max(centre(figures) - low, high - centre(figures))
+
+
+def _size(*figures: Mapping[str, Any]) -> float:
+    return max(abs(centre(each)) for each in figures)
+
+
+def _differing(old: Results, new: Results, sections: tuple[str, ...]) -> list[str]:
+    within = tuple(f"{section}." for section in sections)
+    keys = [key for key in old.params | new.params if f"{key}.".startswith(within)]
+    return [key for key in keys if old.params.get(key) != new.params.get(key)]

@@ -1,0 +1,32 @@
+"""The files of a workspace. They are the repository's own, which a wheel carries in `template/`."""
+
+import tomllib
+from pathlib import Path
+
+from reverie.runtime.errors import ReverieError
+
+PACKAGE = Path(__file__).parent.parent
+SOURCE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parent
+
+
+def template_files() -> dict[Path, Path]:
+    """Each file's path in a workspace, and where to copy it from."""
+    sources = {Path("reverie"): PACKAGE} | {Path(name): SOURCE / name for name in _entries()}
+    return {
+        target / file.relative_to(source): file
+        for target, source in sources.items()
+        for file in ([source] if source.is_file() else sorted(source.rglob("*")))
+        if file.is_file() and not {"__pycache__", "template"} & {*file.relative_to(source).parts}
+    }
+
+
+def _entries() -> list[str]:
+    if PACKAGE.parent != SOURCE:
+        return [each.name for each in SOURCE.iterdir()]
+    try:
+        project = tomllib.loads((SOURCE / "pyproject.toml").read_text(encoding="utf-8"))
+        return list(project["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"])
+    except (FileNotFoundError, KeyError):
+        raise ReverieError(
+            "This is a workspace's own copy of Reverie. Use the installed `reverie` command."
+        ) from None
