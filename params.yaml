@@ -256,6 +256,15 @@ evaluate:
 # write learning curves to .scratch/tensorboard
 tensorboard: false
 
+# optional: where episodes are played; no result depends on it
+cluster:
+  # host:port of a Ray cluster's head; null plays every episode in this process
+  address:
+  # how many collect or evaluate at once; null is one for each of the cluster's CPUs
+  workers:
+  # patterns of files that the simulator reads, sent to workers along with the code
+  files: []
+
 # optional: learn online from nothing, and log it
 behaviour:
   # [on] adds this stage; point logs.path at data/behaviour/logs to learn from it
@@ -292,12 +301,26 @@ behaviour:
     update_interval: 32
     # gradient steps for each step in the simulator
     updates_per_step: 0.25
+    # actors and evaluators of their own, on the cluster if there is one
+    apex:
+      # how many share the lanes; null is the plain loop
+      actors:
+      # how many take turns to evaluate; a score is known that many evaluations later
+      evaluators: 2
+      # an actor's own steps between pulls of the weights
+      pull_every: 400
+      # an actor's own steps between deliveries to the learner
+      send_every: 50
+      # actor i of n explores by epsilon ^ (1 + alpha i / (n - 1)), in place of the schedule
+      epsilon: 0.4
+      # 0 has every actor explore alike
+      alpha: 7.0
     # the buffer
     replay:
       # positions kept; the oldest give way
       capacity: 200000
-      # exponent of a transition's error in its chance; 0 is uniform
-      prioritised: 0.0
+      # exponent of a transition's error in its chance; 0 is uniform; null is 0, or 0.6 for Ape-X
+      prioritised:
       # exponent of the importance weights that undo that bias
       correction: 0.5
     # while learning
@@ -443,12 +466,26 @@ finetune:
     update_interval: 32
     # gradient steps for each step in the simulator
     updates_per_step: 0.25
+    # actors and evaluators of their own, on the cluster if there is one
+    apex:
+      # how many share the lanes; null is the plain loop
+      actors:
+      # how many take turns to evaluate; a score is known that many evaluations later
+      evaluators: 2
+      # an actor's own steps between pulls of the weights
+      pull_every: 400
+      # an actor's own steps between deliveries to the learner
+      send_every: 50
+      # actor i of n explores by epsilon ^ (1 + alpha i / (n - 1)), in place of the schedule
+      epsilon: 0.4
+      # 0 has every actor explore alike
+      alpha: 7.0
     # the buffer
     replay:
       # positions kept; the oldest give way
       capacity: 200000
-      # exponent of a transition's error in its chance; 0 is uniform
-      prioritised: 0.0
+      # exponent of a transition's error in its chance; 0 is uniform; null is 0, or 0.6 for Ape-X
+      prioritised:
       # exponent of the importance weights that undo that bias
       correction: 0.5
     # while learning

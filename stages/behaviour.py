@@ -7,7 +7,6 @@ from reverie.envs.simulator import EnvParams, Simulator
 from reverie.envs.translation import Translation
 from reverie.nets.device import DeviceName, prepare_device
 from reverie.nets.network import Placement
-from reverie.online.loop import OnlineLoop
 from reverie.online.params import BehaviourParams
 from reverie.online.starts import from_scratch
 from reverie.online.teacher import Teacher
@@ -15,14 +14,14 @@ from reverie.policy import Policy
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import derive
 from stages.inputs import is_filled
-from stages.online import draft_logs, finish
+from stages.online import finish, make_loop
 from stages.stage import Stage, run
 
 
 def main(stage: Stage) -> None:
     params, seed = stage.param("behaviour", BehaviourParams), derive(stage.seed, "behaviour")
     placement = Placement(prepare_device(stage.param("device", DeviceName)))
-    simulator = Simulator(stage.param("env", EnvParams))
+    simulator = Simulator(stage.param("env", EnvParams), stage.cluster)
     stage.watch()
     saved = Policy.load(params.policy).agent if is_filled(Path(params.policy)) else None
     # The logs hold every feature. `observe` hides some from the offline learner alone.
@@ -34,7 +33,7 @@ def main(stage: Stage) -> None:
         teacher = Teacher(saved, params.loop)
     else:
         raise ReverieError("Set behaviour.logging.extra_episodes to say how many episodes to log.")
-    loop = OnlineLoop(view, teacher, params.logging, draft_logs(stage), seed, stage.checkpoints)
+    loop = make_loop(stage, view, teacher, params.logging, seed)
     if saved is None:
         if not loop.resumed:
             loop.count_in(warm_up)

@@ -23,7 +23,7 @@ def main(stage: Stage) -> None:
     observe: Observe = stage.param("observe", Observe)
     unused: dict[str, Any] = {}
     if params.source == "random":
-        simulator = Simulator(env)
+        simulator = Simulator(env, stage.cluster)
         view = Translation(simulator, simulator.spec.observing(observe))
         episodes = collect(view, params.transitions, stage.seed)
     else:

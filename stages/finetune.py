@@ -10,12 +10,11 @@ from reverie.envs.translation import Translation
 from reverie.evaluation.returns import play_episodes
 from reverie.nets.device import DeviceName, prepare_device
 from reverie.nets.network import Placement
-from reverie.online.loop import OnlineLoop
 from reverie.online.params import FinetuneParams, LoggingParams
 from reverie.online.starts import from_offline
 from reverie.runtime.seeding import derive
 from stages.inputs import EMBEDDED, TRAINED, load_senses
-from stages.online import draft_logs, finish
+from stages.online import finish, make_loop
 from stages.stage import Stage, run
 
 
@@ -25,11 +24,9 @@ def main(stage: Stage) -> None:
     stage.watch()
     shipped = json.loads((TRAINED / "outcome.json").read_bytes())["shipped"]
     offline = Agent(*load_senses(), load_learner(TRAINED)).only(shipped)
-    view = Translation(Simulator(stage.param("env", EnvParams)), offline.spec)
+    view = Translation(Simulator(stage.param("env", EnvParams), stage.cluster), offline.spec)
     teacher = from_offline(offline, read_episodes(EMBEDDED), params, placement)
-    loop = OnlineLoop(
-        view, teacher, LoggingParams(), draft_logs(stage), seed, stage.checkpoints, params.warm_up
-    )
+    loop = make_loop(stage, view, teacher, LoggingParams(), seed, params.warm_up)
     loop.learn()
     before = play_episodes(offline, view, params.loop.test_episodes, seed, "test")
     finish(stage, loop, before=before.returns().mean())

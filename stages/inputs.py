@@ -31,7 +31,7 @@ def load_senses() -> tuple[Memory, Forest | None]:
 
 def open_simulator(stage: Stage, spec: Spec) -> Translation | None:
     env = stage.param("env", EnvParams)
-    return None if env.id is None else Translation(Simulator(env), spec)
+    return None if env.id is None else Translation(Simulator(env, stage.cluster), spec)
 
 
 def make_estimator(

@@ -1,11 +1,15 @@
 """What the two online stages write alike."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
+from reverie.dataset.parquet import read_episodes, write_episodes
+from reverie.envs.translation import Translation
 from reverie.evaluation.intervals import mean_of
+from reverie.online.apex import ApeXLoop
 from reverie.online.loop import OnlineLoop
+from reverie.online.params import LoggingParams
+from reverie.online.teacher import Teacher
 from reverie.policy import Policy
 from stages.stage import Stage
 
@@ -18,6 +22,20 @@ def draft_logs(stage: Stage) -> Path:
     return stage.checkpoints.folder / "logs"
 
 
+def make_loop(
+    stage: Stage,
+    view: Translation,
+    teacher: Teacher,
+    logging: LoggingParams,
+    seed: int,
+    warm_up: int = 0,
+) -> OnlineLoop:
+    if stage.cluster is not None and not teacher.params.apex.actors:
+        print(f"To act on the cluster as well as evaluate, set {stage.name}.loop.apex.actors.")
+    kind = ApeXLoop if teacher.params.apex.actors else OnlineLoop
+    return kind(view, teacher, logging, draft_logs(stage), seed, stage.checkpoints, warm_up)
+
+
 def finish(stage: Stage, loop: OnlineLoop, **extra_returns: float) -> None:
     tally, recorder = loop.tally, loop.recorder
     greedy = loop.score(exploring=False)
@@ -25,8 +43,10 @@ def finish(stage: Stage, loop: OnlineLoop, **extra_returns: float) -> None:
     returns: dict[str, Any] = {"mean": greedy.mean(), "ci_low": low, "ci_high": high}
     returns |= {"exploring": loop.score(exploring=True).mean(), **extra_returns}
     Policy(loop.agent).save(stage.output / "policy")
-    recorder.folder.mkdir(parents=True, exist_ok=True)
-    shutil.copytree(recorder.folder, stage.output / "logs")
+    (logs := stage.output / "logs").mkdir()
+    if recorder.episodes:
+        # The draft's files end wherever a checkpoint fell due, which depends on the clock.
+        write_episodes(logs, [read_episodes(recorder.folder)])
     stage.write_metrics(
         {
             "return": returns,

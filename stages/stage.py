@@ -17,6 +17,7 @@ from typing import Any, TypeVar, overload
 from pydantic_core import to_jsonable_python
 
 from reverie.runtime.checkpoints import Checkpoints
+from reverie.runtime.cluster import Cluster, ClusterParams
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.params import read_params
 from reverie.runtime.settings import Index, parse
@@ -51,6 +52,16 @@ class Stage:
     def checkpoints(self) -> Checkpoints:
         """Those of this stage with these params, inputs and code, and no others."""
         return Checkpoints(SCRATCH / "checkpoints" / self.name / self._fingerprint)
+
+    @cached_property
+    def cluster(self) -> Cluster | None:
+        """It changes no bytes, so it is neither a param in dvc.yaml nor among those in force."""
+        params = parse(ClusterParams, self._params.get("cluster") or {}, "cluster")
+        if params.address is None:
+            return None
+        cluster = Cluster(params)
+        self.cleanup.callback(cluster.close)
+        return cluster
 
     def watch(self) -> None:
         """Send the learning curves to TensorBoard, if that is switched on."""

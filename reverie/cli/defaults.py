@@ -14,6 +14,7 @@ from reverie.imitator.fitting import ImitatorParams
 from reverie.logs.params import LogsParams
 from reverie.memory.params import HistoryParams, WorldModelParams
 from reverie.online.params import BehaviourParams, FinetuneParams
+from reverie.runtime.cluster import ClusterParams
 from reverie.training.candidates import DEFAULT_ALGORITHM
 from reverie.training.params import TrainParams
 
@@ -50,6 +51,9 @@ def default_keys() -> dict[str, Key]:
         "train": Key(_keys(TrainParams()), "the offline loop"),
         "evaluate": Key(_keys(EvaluateParams()), "the reported figures"),
         "tensorboard": Key(False, "write learning curves to .scratch/tensorboard"),
+        "cluster": Key(
+            _keys(ClusterParams()), "optional: where episodes are played; no result depends on it"
+        ),
         "behaviour": Key(behaviour, "optional: learn online from nothing, and log it"),
         "finetune": Key(_keys(FinetuneParams()), "optional: continue the shipped learner online"),
     }

@@ -1,14 +1,19 @@
 """Logs made by playing in a simulator."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import numpy as np
+from gymnasium.vector import VectorEnv
 
 from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.spec import Actions, ContinuousActions, Spec
 from reverie.envs.rollout import Actor, Choice, Situation, Step, play
+from reverie.envs.simulator import EnvParams, Simulator
+from reverie.envs.spread import on_lanes
 from reverie.envs.translation import Translation
 from reverie.runtime.progress import progress
 from reverie.runtime.seeding import derive, generator
@@ -39,23 +44,45 @@ def collect(
     view: Translation, transitions: int, seed: int, make_actor: ActorFactory | None = None
 ) -> Episodes:
     """Exactly this many transitions, at random by default. The last episode may be cut short."""
-    make_actor = make_actor or (lambda _, rng: random_actor(view.spec.actions, rng))
 
     def chunks() -> Iterator[Episodes]:
-        wanted = transitions
-        with view.simulator.open(LANES) as envs, progress("collect", transitions) as advance:
-            for number in count():
-                seeds = [derive(seed, "collect", number, lane) for lane in range(LANES)]
-                actor = make_actor(LANES, generator(seed, "collect", number))
-                chunk = _first(_record(play(envs, view, actor, seeds), view.spec), wanted)
-                yield chunk
+        wanted, source = transitions, _chunks(view, transitions, seed, make_actor)
+        with closing(source), progress("collect", transitions) as advance:
+            while wanted:
+                yield (chunk := _first(next(source), wanted))
                 advance(chunk.transitions)
                 wanted -= chunk.transitions
-                if not wanted:
-                    return
 
     episodes = concatenate(chunks())
     return replace(episodes, ids=np.arange(len(episodes)))
+
+
+def _chunks(
+    view: Translation, transitions: int, seed: int, make_actor: ActorFactory | None
+) -> Generator[Episodes, None, None]:
+    """In order, without end. Workers take a chunk each, or share its lanes if chunks are few."""
+    simulator, cluster = view.simulator, view.simulator.cluster
+    if cluster is not None and make_actor is None:
+        many = transitions / (LANES * STEPS_PER_LANE) >= min(cluster.workers, LANES)
+        if many or simulator.native:
+            return cluster.map(partial(_chunk_afar, simulator.params, view.spec, seed), count())
+    return (_chunk(view, seed, number, make_actor) for number in count())
+
+
+def _chunk_afar(env: EnvParams, spec: Spec, seed: int, number: int) -> Episodes:
+    return _chunk(Translation(Simulator(env), spec), seed, number, None)
+
+
+def _chunk(view: Translation, seed: int, number: int, make_actor: ActorFactory | None) -> Episodes:
+    """On new environments, so that nothing depends on which chunks a process played before."""
+
+    def record(envs: VectorEnv) -> Episodes:
+        seeds = [derive(seed, "collect", number, lane) for lane in range(LANES)]
+        rng = generator(seed, "collect", number)
+        actor = make_actor(LANES, rng) if make_actor else random_actor(view.spec.actions, rng)
+        return _record(play(envs, view, actor, seeds), view.spec)
+
+    return on_lanes(view.simulator, LANES, record)
 
 
 def _record(stream: Iterator[Step], spec: Spec) -> Episodes:

@@ -12,6 +12,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from reverie.dataset.spec import Spec
 from reverie.envs.spaces import describe_actions, describe_features, describe_image
+from reverie.runtime.cluster import Cluster
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.settings import Count, Settings
 
@@ -51,21 +52,24 @@ class _OptionsOnly(gym.Wrapper):
 
 
 class Simulator:
-    """Describes an environment, and opens vectors of it that reset on the step after an end."""
+    """Describes an environment, and opens vectors of it that reset on the step after an end.
 
-    def __init__(self, params: EnvParams) -> None:
+    Given a `cluster`, collection, evaluation and Ape-X play on its workers.
+    """
+
+    def __init__(self, params: EnvParams, cluster: Cluster | None = None) -> None:
         if params.id is None:
             raise ReverieError(
                 "env.id is null, so there is no simulator to play in. Name one, or learn from "
                 "logs with collect.source: logs."
             )
-        self.name, self._params = params.id, params
+        self.name, self.params, self.cluster = params.id, params, cluster
         with self._explained():
             self._registered = self._look_up()
             self.limit = params.max_steps or self._registered.max_episode_steps
             self.horizon = self.limit or STEP_CAP
             self.threshold = self._registered.reward_threshold
-            self._native = self._native_vector_serves()
+            self.native = self._native_vector_serves()
         with self.open(1) as envs:
             _, info = self.reset(envs, [0])
             # Some give a mask only after a step.
@@ -86,13 +90,13 @@ class Simulator:
     @contextmanager
     def open(self, lanes: int) -> Iterator[VectorEnv]:
         with self._explained():
-            envs = self._make_native(lanes) if self._native else self._make_copies(lanes)
+            envs = self._make_native(lanes) if self.native else self._make_copies(lanes)
         with closing(envs):
             yield envs
 
     def reset(self, envs: VectorEnv, seeds: Sequence[int]) -> tuple[Any, dict[str, Any]]:
         """Start every lane. A native vector environment takes one seed for all of them."""
-        seed: Any = seeds[0] if self._native else list(seeds)
+        seed: Any = seeds[0] if self.native else list(seeds)
         return envs.reset(seed=seed)
 
     def _look_up(self) -> gym.envs.registration.EnvSpec:
@@ -105,15 +109,15 @@ class Simulator:
         return SyncVectorEnv([self._make_one] * lanes, autoreset_mode=AutoresetMode.NEXT_STEP)
 
     def _make_one(self) -> gym.Env:
-        kwargs = self._params.kwargs or {}
+        kwargs = self.params.kwargs or {}
         return _OptionsOnly(
             gym.make(self._registered, self.horizon, disable_env_checker=True, **kwargs)
         )
 
     def _make_native(self, lanes: int) -> VectorEnv:
-        kwargs = dict(self._params.kwargs or {})
-        if self._params.max_steps:
-            kwargs["max_episode_steps"] = self._params.max_steps
+        kwargs = dict(self.params.kwargs or {})
+        if self.params.max_steps:
+            kwargs["max_episode_steps"] = self.params.max_steps
         envs = gym.make_vec(self._registered, lanes, "vector_entry_point", **kwargs)
         if envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP) != AutoresetMode.NEXT_STEP:
             raise ValueError("its vector environment must use AutoresetMode.NEXT_STEP")
@@ -143,5 +147,5 @@ class Simulator:
             raise ReverieError(f"env.id {self.name} cannot be made: {error}") from None
         except (TypeError, ValueError) as error:
             raise ReverieError(
-                f"env.id {self.name} cannot be made with env.kwargs {self._params.kwargs}: {error}"
+                f"env.id {self.name} cannot be made with env.kwargs {self.params.kwargs}: {error}"
             ) from None

@@ -1,12 +1,15 @@
 """Episodes played by every member of an agent, in a simulator."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from gymnasium.vector import VectorEnv
 
 from reverie.agent import Agent
 from reverie.envs.collection import ActorFactory
-from reverie.envs.rollout import Actor, play
+from reverie.envs.rollout import play
+from reverie.envs.spread import on_lanes
 from reverie.envs.translation import Translation
 from reverie.runtime.seeding import derive, generator
 
@@ -39,8 +42,8 @@ def play_episodes(
     chunks = []
     for first in range(0, episodes, EPISODES_PER_CHUNK):
         count, key = min(EPISODES_PER_CHUNK, episodes - first), derive(seed, purpose, first)
-        actor = (make_actor or agent.actor)(agent.members * count, generator(key, "acting"))
-        chunks.append(_play_chunk(actor, view, agent.members, count, key))
+        work = partial(_play_chunk, make_actor or agent.actor, view, agent.members, key)
+        chunks.append(on_lanes(view.simulator, agent.members * count, work))
     longest = max(chunk.rewards.shape[-1] for chunk in chunks)
     padded = [
         np.pad(c.rewards, [(0, 0), (0, 0), (0, longest - c.rewards.shape[-1])]) for c in chunks
@@ -53,21 +56,22 @@ def play_episodes(
     )
 
 
-def _play_chunk(actor: Actor, view: Translation, members: int, episodes: int, seed: int) -> Played:
+def _play_chunk(
+    make_actor: ActorFactory, view: Translation, members: int, seed: int, envs: VectorEnv
+) -> Played:
     """One episode in each lane, so that short episodes are not counted more often."""
-    lanes, transitions = members * episodes, 0
+    lanes, episodes, transitions = envs.num_envs, envs.num_envs // members, 0
     seeds = [derive(seed, episode) for episode in range(episodes)] * members
     playing, varied, rewards, opening = np.ones(lanes, bool), np.zeros(lanes, bool), [], None
-    with view.simulator.open(lanes) as envs:
-        for step in play(envs, view, actor, seeds):
-            action = step.choice.action.reshape(lanes, -1)
-            opening = action[::episodes].repeat(episodes, 0) if opening is None else opening
-            varied |= playing & (action != opening).any(1)
-            rewards.append(step.reward * playing)
-            transitions += int(playing.sum())
-            playing &= ~(step.terminated | step.truncated)
-            if not playing.any():
-                break
+    for step in play(envs, view, make_actor(lanes, generator(seed, "acting")), seeds):
+        action = step.choice.action.reshape(lanes, -1)
+        opening = action[::episodes].repeat(episodes, 0) if opening is None else opening
+        varied |= playing & (action != opening).any(1)
+        rewards.append(step.reward * playing)
+        transitions += int(playing.sum())
+        playing &= ~(step.terminated | step.truncated)
+        if not playing.any():
+            break
     by_member = np.stack(rewards, 1).reshape(members, episodes, -1)
     return Played(
         by_member, lanes * len(rewards), varied.reshape(members, -1).sum(1) == 0, transitions

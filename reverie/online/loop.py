@@ -2,9 +2,11 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -18,6 +20,7 @@ from reverie.online.exploration import Explorer
 from reverie.online.params import LoggingParams
 from reverie.online.recorder import Recorder
 from reverie.online.teacher import Teacher
+from reverie.online.validation import validation_score
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.progress import progress, record
@@ -47,6 +50,14 @@ class Tally:
         self.recent = (self.recent + returns.tolist())[-RECENT_EPISODES:]
 
 
+class Probe(NamedTuple):
+    """How things stood when an evaluation began."""
+
+    step: int
+    figures: dict[str, float]
+    snapshot: dict[str, Any]
+
+
 class OnlineLoop:
     """Leaves the learner at its best evaluation, and its logs in `folder`."""
 
@@ -71,6 +82,7 @@ class OnlineLoop:
         self.resumed = saved is not None
         self.recorder = Recorder(folder, self.agent.spec, self.params.lanes, counts)
         self._loss, self._returns = 0.0, np.zeros(self.params.lanes)
+        self._probed_at = self.tally.curve[-1]["step"] if self.tally.curve else 0
 
     def count_in(self, episodes: Episodes) -> None:
         """Steps that were played before the loop began, such as the warm-up."""
@@ -83,23 +95,20 @@ class OnlineLoop:
         rng, shown = generator(self._seed, "updates", tally.steps), 0.0
         if not tally.curve:
             self._evaluate()
-        with progress("online", 1, plain=False) as advance:
-            for state, step in self._play("online"):
+        with progress("online", 1, plain=False) as advance, closing(self._experience()) as steps:
+            for state, step in steps:
                 solved = tally.solved_at is not None and self.params.stop_when_solved
                 if solved or (spent := self._spent()) >= 1:
                     break
                 advance(spent - shown)
                 shown, self.recorder.on = spent, self._wants_logs()
-                self.recorder.add(step)
-                self._count(step)
-                teacher.observe(state, step)
+                self._remember(state, step)
                 self._update(rng)
-                if tally.steps // every > tally.curve[-1]["step"] // every:
+                if tally.steps // every > self._probed_at // every:
                     self._evaluate()
                 if self._checkpoints.due():
                     self._save()
-        if tally.steps > tally.curve[-1]["step"]:
-            self._evaluate()
+        self._conclude()
         self.recorder.abandon()
         self._save()
         teacher.learner.restore(self._best)
@@ -130,18 +139,22 @@ class OnlineLoop:
 
         return Tracker(self.agent, lanes, choose)
 
-    def _play(self, purpose: str) -> Iterator[tuple[Tensor, Step]]:
+    def _experience(self) -> Generator[tuple[Tensor, Step], None, None]:
+        return self._play("online")
+
+    def _play(self, purpose: str) -> Generator[tuple[Tensor, Step], None, None]:
         lanes, key = self.params.lanes, (self._seed, purpose, self.tally.steps)
-        actor, self._returns = self._actor(lanes, generator(*key)), np.zeros(lanes)
+        actor = self._actor(lanes, generator(*key))
         with self.view.simulator.open(lanes) as envs:
             for step in play(envs, self.view, actor, [derive(*key, lane) for lane in range(lanes)]):
                 yield actor.state, step
 
-    def _count(self, step: Step) -> None:
+    def _remember(self, state: Tensor, step: Step) -> None:
+        self.recorder.add(step)
+        self._returns = np.where(step.situation.first, 0, self._returns) + step.reward
         over = step.terminated | step.truncated
-        self._returns += step.reward
         self.tally.count(self._returns[over], int((~step.closing).sum()))
-        self._returns[over] = 0
+        self.teacher.observe(state, step)
 
     def _update(self, rng: np.random.Generator) -> None:
         allowed = (self.params.budget.updates or math.inf) - self.teacher.updates
@@ -164,43 +177,40 @@ class OnlineLoop:
         scored = wanted.from_score is None or tally.best_score >= wanted.from_score
         return wanted.while_learning and tally.episodes >= wanted.from_episode and scored
 
+    def _exploration(self) -> float:
+        return self.explorer.amount(self.tally.steps)
+
     def _evaluate(self) -> None:
-        tally, recent = self.tally, self.tally.recent
-        row = {
-            "score": self._validation_score(),
-            "loss": self._loss,
-            "exploration": self.explorer.amount(tally.steps),
-        }
+        score = validation_score(self.agent, self.view, self.params, self._seed, self.tally.steps)
+        self._report(self._probe(), score)
+
+    def _conclude(self) -> None:
+        if self.tally.steps > self._probed_at:
+            self._evaluate()
+
+    def _probe(self) -> Probe:
+        self._probed_at, recent = self.tally.steps, self.tally.recent
+        figures = {"loss": self._loss, "exploration": self._exploration()}
         if recent:
-            row |= {
+            figures |= {
                 "recent_mean": float(np.mean(recent)),
                 "recent_min": min(recent),
                 "recent_max": max(recent),
             }
-        if row["score"] >= tally.best_score:
-            self._best = self.agent.learner.snapshot()
+        return Probe(self.tally.steps, figures, self.agent.learner.snapshot())
+
+    def _report(self, probe: Probe, score: float) -> None:
+        tally, row = self.tally, {"score": score, **probe.figures}
+        if score >= tally.best_score:
+            self._best = probe.snapshot
         if (bar := self.params.score_bar) is None:
             bar = self.view.simulator.threshold
-        if bar is not None and row["score"] >= bar and tally.solved_at is None:
-            tally.solved_at = tally.steps
-        tally.curve.append({"step": tally.steps, **row})
-        record("online", tally.steps, row)
+        if bar is not None and score >= bar and tally.solved_at is None:
+            tally.solved_at = probe.step
+        tally.curve.append({"step": probe.step, **row})
+        record("online", probe.step, row)
         figures = ", ".join(f"{name} {value:.4g}" for name, value in row.items())
-        log.info("step %s: %s", f"{tally.steps:,}", figures)
-
-    def _validation_score(self) -> float:
-        probe, returns, steps = self.params.evaluation, list[float](), 0
-
-        def make_actor(lanes: int, rng: np.random.Generator) -> Tracker:
-            return self.agent.actor(lanes, rng, probe.epsilon)
-
-        while not returns or steps < (probe.steps or 0):
-            episodes = self.params.lanes if probe.steps else probe.episodes
-            purpose = f"validation {self.tally.steps} {len(returns)}"
-            played = play_episodes(self.agent, self.view, episodes, self._seed, purpose, make_actor)
-            returns += played.returns()[0].tolist()
-            steps += played.transitions
-        return float(np.mean(returns))
+        log.info("step %s: %s", f"{probe.step:,}", figures)
 
     def _save(self) -> None:
         self.recorder.flush()

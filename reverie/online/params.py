@@ -2,11 +2,13 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from reverie.runtime.settings import Count, Index, NonNegative, Positive, Real, Settings, Share
 
 Switch = Annotated[tuple[Literal["on"], ...], Field(max_length=1)]
+
+APEX_PRIORITY = 0.6
 
 
 class BudgetParams(Settings):
@@ -27,8 +29,8 @@ class BudgetParams(Settings):
 class ReplayParams(Settings):
     capacity: Count = 200_000
     """positions kept; the oldest give way"""
-    prioritised: Share = 0.0
-    """exponent of a transition's error in its chance; 0 is uniform"""
+    prioritised: Share | None = None
+    """exponent of a transition's error in its chance; 0 is uniform; null is 0, or 0.6 for Ape-X"""
     correction: Share = 0.5
     """exponent of the importance weights that undo that bias"""
 
@@ -61,6 +63,26 @@ class ProbeParams(Settings):
     """exploration while evaluating"""
 
 
+class ApeXParams(Settings):
+    actors: Count | None = None
+    """how many share the lanes; null is the plain loop"""
+    evaluators: Count = 2
+    """how many take turns to evaluate; a score is known that many evaluations later"""
+    pull_every: Count = 400
+    """an actor's own steps between pulls of the weights"""
+    send_every: Count = 50
+    """an actor's own steps between deliveries to the learner"""
+    epsilon: Share = 0.4
+    """actor i of n explores by epsilon ^ (1 + alpha i / (n - 1)), in place of the schedule"""
+    alpha: NonNegative = 7.0
+    """0 has every actor explore alike"""
+
+    def amounts(self) -> list[float]:
+        """How much each actor explores."""
+        actors = self.actors or 0
+        return [self.epsilon ** (1 + self.alpha * i / max(actors - 1, 1)) for i in range(actors)]
+
+
 class LoopParams(Settings):
     budget: BudgetParams = BudgetParams()
     """learning stops at the first of these"""
@@ -70,7 +92,9 @@ class LoopParams(Settings):
     """steps between rounds of updates"""
     updates_per_step: Positive = 0.25
     """gradient steps for each step in the simulator"""
-    replay: ReplayParams = ReplayParams()
+    apex: ApeXParams = ApeXParams()
+    """actors and evaluators of their own, on the cluster if there is one"""
+    replay: ReplayParams = Field(ReplayParams(), validate_default=True)
     """the buffer"""
     exploration: ExplorationParams = ExplorationParams()
     """while learning"""
@@ -82,6 +106,19 @@ class LoopParams(Settings):
     """or else go on to the end of the budget"""
     test_episodes: Count = 50
     """for the final scores"""
+
+    @field_validator("replay")
+    @classmethod
+    def _apex_prioritises(cls, replay: ReplayParams, info: ValidationInfo) -> ReplayParams:
+        if replay.prioritised is None and info.data.get("apex", ApeXParams()).actors:
+            return replay.model_copy(update={"prioritised": APEX_PRIORITY})
+        return replay
+
+    @model_validator(mode="after")
+    def _each_actor_has_a_lane(self) -> Self:
+        if (self.apex.actors or 0) > self.lanes:
+            raise ValueError(f"each of apex.actors needs a lane, so raise lanes from {self.lanes}")
+        return self
 
 
 class LoggingParams(Settings):

@@ -31,6 +31,8 @@ class Replay:
         self.previous = np.arange(capacity)
         self._priorities = Priorities(capacity) if params.prioritised else None
         self._added, self._highest = 0, 1.0
+        self.completed = np.arange(0)
+        """For each lane, the position whose transition the newest step completed, or NOWHERE."""
 
     def __len__(self) -> int:
         return min(self._added, self._params.capacity)
@@ -39,6 +41,7 @@ class Replay:
         """A position for each lane. Takes and returns where each lane's episode has got to."""
         at, linked = self._write(rows), before != NOWHERE
         self._link(before[linked], at[linked])
+        self.completed = before
         return np.where(rows["closing"], NOWHERE, at)
 
     def add_episodes(self, rows: dict[str, np.ndarray], complete: np.ndarray) -> None:
@@ -60,7 +63,7 @@ class Replay:
 
     def reprioritise(self, at: np.ndarray, losses: np.ndarray) -> None:
         """The root of a squared or Huber loss stands for the error."""
-        assert self._priorities is not None
+        assert self._priorities is not None and self._params.prioritised
         priorities = (np.sqrt(losses.clip(0)) + SMALLEST_ERROR) ** self._params.prioritised
         self._priorities[at] = priorities
         self._highest = max(self._highest, float(priorities.max()))

@@ -11,7 +11,7 @@ from reverie.runtime.errors import ReverieError, suggestion
 SECTIONS = (
     *("seed", "device", "env", "observe", "memory", "history"),
     *("collect", "logs", "world_model", "imitator", "algo", "train", "evaluate"),
-    *("tensorboard", "behaviour", "finetune"),
+    *("tensorboard", "cluster", "behaviour", "finetune"),
 )
 
 
