@@ -56,7 +56,7 @@ class Stage:
     @cached_property
     def cluster(self) -> Cluster | None:
         """It changes no bytes, so it is neither a param in dvc.yaml nor among those in force."""
-        params = parse(ClusterParams, self._params.get("cluster") or {}, "cluster")
+        params: ClusterParams = parse(ClusterParams, self._params.get("cluster") or {}, "cluster")
         if params.address is None:
             return None
         cluster = Cluster(params)

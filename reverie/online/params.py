@@ -94,7 +94,7 @@ class LoopParams(Settings):
     """gradient steps for each step in the simulator"""
     apex: ApeXParams = ApeXParams()
     """actors and evaluators of their own, on the cluster if there is one"""
-    replay: ReplayParams = Field(ReplayParams(), validate_default=True)
+    replay: ReplayParams = Field(default=ReplayParams(), validate_default=True)
     """the buffer"""
     exploration: ExplorationParams = ExplorationParams()
     """while learning"""
