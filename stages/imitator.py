@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-import numpy as np
-
+from reverie.dataset.disk import save_array
 from reverie.dataset.parquet import read_episodes, stream_episodes
 from reverie.imitator.fitting import ImitatorParams, fit_imitator, imitation_scores
 from stages.stage import Stage, run
@@ -20,7 +19,7 @@ def main(stage: Stage) -> None:
     episodes = read_episodes(EMBEDDED)
     forest, probabilities, rows = fit_imitator(episodes, params, stage.seed)
     forest.save(stage.output)
-    np.save(stage.output / "probabilities.npy", probabilities, allow_pickle=False)
+    save_array(stage.output / "probabilities.npy", probabilities)
     stage.write_metrics(imitation_scores(episodes, probabilities) | {"rows": rows})
 
 

@@ -1,11 +1,10 @@
 """Arrays that are built a piece at a time, and move to disk when they grow large."""
 
-import tempfile
 from collections.abc import Callable, Iterable
-from io import BytesIO
-from typing import IO
 
 import numpy as np
+
+from reverie.dataset.disk import Spill
 
 SPILL_BYTES = 32 * 2**20
 CHUNK_ROWS = 2**15
@@ -15,7 +14,8 @@ class Column:
     """Pieces joined along their first axis. Past `SPILL_BYTES` the result is memory-mapped."""
 
     def __init__(self) -> None:
-        self._buffer: IO[bytes] = BytesIO()
+        self._held = bytearray()
+        self._spill: Spill | None = None
         self._empty: np.ndarray | None = None
         self._rows = 0
 
@@ -23,20 +23,23 @@ class Column:
         if self._empty is None:
             self._empty = piece[:0].copy()
         self._rows += len(piece)
-        self._buffer.write(np.ascontiguousarray(piece, self._empty.dtype).ravel().data)
-        if isinstance(self._buffer, BytesIO) and self._buffer.tell() > SPILL_BYTES:
-            held = self._buffer.getvalue()
-            self._buffer = tempfile.TemporaryFile()  # noqa: SIM115 (closed by finish)
-            self._buffer.write(held)
+        data = np.ascontiguousarray(piece, self._empty.dtype).ravel().data
+        if self._spill is None and len(self._held) + data.nbytes > SPILL_BYTES:
+            self._spill = Spill()
+            self._spill.write(memoryview(self._held))
+            self._held = bytearray()
+        if self._spill is None:
+            self._held += data
+        else:
+            self._spill.write(data)
 
     def finish(self) -> np.ndarray:
         assert self._empty is not None, "a column needs at least one piece"
         shape, dtype = (self._rows, *self._empty.shape[1:]), self._empty.dtype
-        if isinstance(self._buffer, BytesIO):
-            return np.frombuffer(self._buffer.getbuffer(), dtype).reshape(shape).copy()
-        with self._buffer:
-            self._buffer.flush()
-            return np.asarray(np.memmap(self._buffer, dtype, "r+", shape=shape))
+        if self._spill is None:
+            return np.frombuffer(self._held, dtype).reshape(shape).copy()
+        with self._spill.file as file:
+            return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
 
 
 def join(pieces: Iterable[np.ndarray]) -> np.ndarray:
@@ -44,6 +47,11 @@ def join(pieces: Iterable[np.ndarray]) -> np.ndarray:
     for piece in pieces:
         column.append(piece)
     return column.finish()
+
+
+def spilled(array: np.ndarray) -> np.ndarray:
+    """The same values, memory-mapped if they are many. For an array that is kept for long."""
+    return join([array]) if array.nbytes > SPILL_BYTES else array
 
 
 def in_chunks(

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from reverie.dataset.columns import CHUNK_ROWS, Column, in_chunks
+from reverie.dataset.columns import CHUNK_ROWS, Column, in_chunks, spilled
 from reverie.dataset.spec import Spec
 from reverie.dataset.split import Part
 
@@ -77,9 +77,9 @@ class Episodes:
     @cached_property
     def previous(self) -> np.ndarray:
         """The position before each one; for an episode's first, itself."""
-        previous = np.arange(len(self.reward)) - 1
+        previous = np.arange(-1, len(self.reward) - 1)
         previous[self.starts] += 1
-        return previous
+        return spilled(previous)
 
     def spread(self, per_episode: np.ndarray) -> np.ndarray:
         """Repeat each episode's value over its positions."""
@@ -95,16 +95,13 @@ class Episodes:
 
     def steps(self, part: Part | None = None) -> np.ndarray:
         """The positions at which an action was taken."""
-        keep = self.spread(np.full(len(self), part is None) | (self.part == part))
-        keep[self.ends] = False
-        return np.flatnonzero(keep)
+        return np.flatnonzero(self._is_step(part))
 
     def complete_steps(self, part: Part | None = None) -> np.ndarray:
         """The steps that a value can be backed up through: what followed them is known."""
-        lost = np.zeros(len(self.reward), bool)
-        lost[self.ends - 1] = ~(self.final_known | self.terminated)
-        steps = self.steps(part)
-        return steps[~lost[steps]]
+        complete = self._is_step(part)
+        complete[self.ends - 1] &= self.final_known | self.terminated
+        return np.flatnonzero(complete)
 
     def options(self, at: slice | np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
         """The legal masks and the candidates at some positions, where there are any."""
@@ -120,7 +117,7 @@ class Episodes:
     def discounts(self, gamma: float, by_gap: bool = False) -> np.ndarray:
         """What the value after each step is worth: nothing after a terminal, γ after a time-out."""
         worth = gamma**self.gap if by_gap and self.gap is not None else gamma
-        return np.where(self.terminals(), 0, worth).astype(np.float32)
+        return np.where(self.terminals(), 0, np.asarray(worth, np.float32))
 
     def returns(self, gamma: float = 1.0, reward: np.ndarray | None = None) -> np.ndarray:
         """Each episode's discounted sum of rewards, or of another column."""
@@ -163,6 +160,11 @@ class Episodes:
         spec = self.spec.observing(indices)
         kept = in_chunks(lambda rows: self.observation[rows, list(indices)], len(self.reward))
         return replace(self, spec=spec, observation=kept)
+
+    def _is_step(self, part: Part | None) -> np.ndarray:
+        is_step = self.spread(np.full(len(self), part is None) | (self.part == part))
+        is_step[self.ends] = False
+        return is_step
 
     def _view(self, first: int, stop: int) -> Self:
         positions = slice(self.starts[first], self.ends[stop - 1] + 1)

@@ -6,12 +6,14 @@ What the closing position holds stands in the `final_*` columns of an episode's 
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from reverie.dataset.disk import needing_room
 from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.spec import ContinuousActions, DiscreteActions, ParametricActions, Spec
 from reverie.dataset.split import Part
@@ -36,7 +38,8 @@ def write_episodes(
     for piece in pieces:
         for chunk in piece.chunks(_positions_per_file(piece)):
             table, path = _to_table(chunk, column), folder / f"part-{number:05}.parquet"
-            pq.write_table(table, path, use_dictionary=["episode", "action", "split"])
+            with needing_room(folder):
+                pq.write_table(table, path, use_dictionary=["episode", "action", "split"])
             number += 1
     return number
 
@@ -52,7 +55,7 @@ def stream_episodes(folder: Path) -> Iterator[Episodes]:
     return map(read_file, files)
 
 
-def read_file(path: Path) -> Episodes:
+def read_file(path: Path | IO[bytes]) -> Episodes:
     try:
         with pq.ParquetFile(path) as file:
             table = file.read()

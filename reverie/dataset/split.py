@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from reverie.dataset.columns import in_chunks
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import derive
 from reverie.runtime.settings import Real, Settings
@@ -49,7 +50,7 @@ def split(ids: np.ndarray, params: SplitParams) -> np.ndarray:
         )
     order = np.arange(count)
     if params.by == "hash":
-        draw = np.fromiter((derive("split", name) / 2**63 for name in ids.tolist()), float, count)
+        draw = in_chunks(lambda rows: _hashed(ids[rows]), count)
         parts = np.digitize(draw, [1 - params.test - params.validation, 1 - params.test])
         if len(np.unique(parts)) == len(Part):
             return parts.astype(np.int8)
@@ -62,3 +63,8 @@ def split(ids: np.ndarray, params: SplitParams) -> np.ndarray:
     dealt = np.empty(count, np.int8)
     dealt[order] = np.repeat(list(Part), [count - validation - test, validation, test])
     return dealt
+
+
+def _hashed(ids: np.ndarray) -> np.ndarray:
+    """A number in [0, 1) for each id."""
+    return np.array([derive("split", name) / 2**63 for name in ids.tolist()])

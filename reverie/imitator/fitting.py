@@ -14,6 +14,8 @@ from reverie.runtime.settings import Count, Positive, Settings
 MOST_TREES = 3000
 """A round of boosting grows a tree for each action, so many actions get fewer rounds."""
 SMALLEST_PROBABILITY = 1e-6
+CACHED_NUMBERS, FEWEST_ROWS = 2**18, 1024
+"""Every tree makes a pass over a block of inputs, which is faster if that stays in the cache."""
 
 
 class ImitatorParams(Settings):
@@ -36,7 +38,8 @@ class Imitation(NamedTuple):
 
 def fit_imitator(episodes: Episodes, params: ImitatorParams, seed: int) -> Imitation:
     rng, parametric = generator(seed, "imitator"), episodes.candidates is not None
-    budget = max(1, params.max_rows // (episodes.spec.actions.size if parametric else 1))
+    inputs_per_step = episodes.spec.actions.size if parametric else 1
+    budget = max(1, params.max_rows // inputs_per_step)
     training, validation = (
         _examples(episodes, np.sort(rng.permutation(episodes.steps(part))[:budget]))
         for part in (Part.TRAINING, Part.VALIDATION)
@@ -57,8 +60,10 @@ def fit_imitator(episodes: Episodes, params: ImitatorParams, seed: int) -> Imita
             scores[:, scored] = model.decision_function(inputs).reshape(len(inputs), -1)
         return as_probabilities(scores, legal, candidates)
 
-    forest = _as_arrays(model, baseline, scored)
-    return Imitation(forest, in_chunks(probabilities, len(episodes.reward)), len(training[1]))
+    inputs_per_block = max(FEWEST_ROWS, CACHED_NUMBERS // training[0].shape[1])
+    block = max(1, inputs_per_block // inputs_per_step)
+    everywhere = in_chunks(probabilities, len(episodes.reward), block)
+    return Imitation(_as_arrays(model, baseline, scored), everywhere, len(training[1]))
 
 
 def imitation_scores(episodes: Episodes, probabilities: np.ndarray) -> dict[str, dict[str, float]]:

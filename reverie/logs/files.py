@@ -3,8 +3,6 @@
 import gzip
 import lzma
 import re
-import shutil
-import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,6 +13,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from reverie.dataset.disk import Spill
 from reverie.runtime.errors import ReverieError
 
 DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
@@ -24,6 +23,7 @@ DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x28\xb5\x2f\xfd": partial(pa.CompressedInputStream, compression="zstd"),
     b"\x04\x22\x4d\x18": partial(pa.CompressedInputStream, compression="lz4"),
 }
+COPY_BYTES = 2**20
 LOG_NAME = re.compile(
     r"(\.(csv|tsv|tab|txt|jsonl?|ndjson|parquet|pq|arrow|feather|npz|h5|hdf5?|zip"
     r"|pkl|pickle|xlsx?|ods)|^part-[^.]*)(\.(gz|xz|bz2|zstd?|lz4))?$"
@@ -52,16 +52,17 @@ class Source:
             yield decompress(stream) if decompress else stream
 
     @contextmanager
-    def on_disk(self) -> Iterator[Path]:
+    def on_disk(self) -> Iterator[Path | IO[bytes]]:
         """A plain file with these bytes, for formats that are not read from first to last."""
         if not (self.member or self._decompressor()):
             yield self.path
             return
-        with tempfile.TemporaryDirectory() as folder:
-            copy = Path(folder, "copy")
-            with self.open() as stream, copy.open("wb") as target:
-                shutil.copyfileobj(stream, target)
-            yield copy
+        copy = Spill()
+        with copy.file, self.open() as stream:
+            while block := stream.read(COPY_BYTES):
+                copy.write(block)
+            copy.file.seek(0)
+            yield copy.file
 
     def head(self, size: int = 8) -> bytes:
         with self.open() as stream:

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -24,7 +25,7 @@ from reverie.logs.text import wide_encoding
 from reverie.runtime.errors import ReverieError
 
 PARQUET, ARROW, HDF5, ZIP = b"PAR1", b"ARROW1", b"\x89HDF", b"PK\x03\x04"
-PARQUET_ROWS = 2**15
+PARQUET_ROWS, PARQUET_BUFFER = 2**15, 2**16
 PICKLE = re.compile(rb"\x80[\x02-\x05]")
 JSON = re.compile(r"(\s|(//|#|```).*)*(\{|\[\s*[\[{\]])")
 DAMAGE = (
@@ -106,9 +107,13 @@ def _read(source: Source, params: LogsParams, id_prefix: str) -> Iterator[Batch]
 
 
 def _read_columnar(source: Source, parquet: bool, id_prefix: str) -> Iterator[Batch]:
-    with source.on_disk() as path, pa.OSFile(str(path)) as stream:
+    with (
+        source.on_disk() as plain,
+        pa.OSFile(str(plain)) if isinstance(plain, Path) else pa.PythonFile(plain, "r") as stream,
+    ):
         if parquet:
-            file = pq.ParquetFile(stream)
+            # By default Arrow keeps every byte that it has read, until the file is closed.
+            file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=PARQUET_BUFFER)
             schema, pieces = file.schema_arrow, file.iter_batches(PARQUET_ROWS)
         else:
             file = pa.ipc.open_file(stream)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from reverie.algos.learner import Problem
 from reverie.algos.settings import AlgoSettings, ValueSettings
-from reverie.dataset.columns import in_chunks
+from reverie.dataset.columns import in_chunks, spilled
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import ParametricActions
 from reverie.dataset.split import Part
@@ -60,32 +60,39 @@ class Embedded:
         cost = in_chunks(lambda rows: support.penalty(states[rows]).astype(np.float32), len(states))
         unknown = episodes.ends[~episodes.final_known]
         cost[unknown] = cost[unknown - 1]
-        return np.roll(cost, -1)
+        return spilled(np.roll(cost, -1))
 
 
 class Experience:
-    """The training transitions, as the settings that a population shares shape them."""
+    """The training transitions, as the settings that a population shares shape them.
+
+    Several populations may be training at once, so no large column stays in memory.
+    """
 
     def __init__(self, data: Embedded, settings: AlgoSettings, device: torch.device) -> None:
         self.data, self._settings = data, settings
         episodes = data.episodes
         learns_values = isinstance(settings, ValueSettings)
-        self.rows = (episodes.complete_steps if learns_values else episodes.steps)(Part.TRAINING)
+        steps = episodes.complete_steps if learns_values else episodes.steps
+        self.rows = spilled(steps(Part.TRAINING))
         if len(self.rows) < settings.batch_size:
             raise ReverieError(
                 f"Too little data for a batch: {len(self.rows)} training transitions say what "
                 f"followed them, and algo.batch_size is {settings.batch_size}. Lower it, bring "
                 "more data, or set logs.ends: terminal if the logged episodes truly end."
             )
-        self.reward = shaped(episodes.reward, episodes.action, episodes.spec.actions, settings)
+        self.reward = spilled(
+            shaped(episodes.reward, episodes.action, episodes.spec.actions, settings)
+        )
         self.reward_size = float(np.abs(self.reward[self.rows]).mean()) or 1.0
         self.scale = getattr(settings, "reward_scale", None) or SCALED_SIZE / self.reward_size
         by_gap = getattr(settings, "discount_by_gap", False)
-        self.discounts = episodes.discounts(settings.gamma, by_gap)
-        self._signals = np.stack([self.reward, self.reward_size * data.straying], 1)
+        self.discounts = spilled(episodes.discounts(settings.gamma, by_gap))
+        self._signals = spilled(np.stack([self.reward, self.reward_size * data.straying], 1))
         self._signals *= np.float32(self.scale)
         usable, closing = np.zeros((2, len(self.reward)), bool)
         usable[episodes.complete_steps()], closing[episodes.ends] = True, True
+        shares = bootstrap_shares(settings, len(usable))
         self.transitions = Transitions(
             encoder=data.memory.encoder,
             states=data.reader(device),
@@ -97,7 +104,7 @@ class Experience:
             legal=episodes.legal,
             candidates=episodes.candidates,
             imitated=data.imitated,
-            shares=bootstrap_shares(settings, len(usable)),
+            shares=None if shares is None else spilled(shares),
         )
 
     @property

@@ -1,0 +1,81 @@
+"""Large writes: to a real disk, with nothing left after a kill, and a plain error if full."""
+
+import errno
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from reverie.runtime.errors import ReverieError
+
+MOUNTS = Path("/proc/self/mountinfo")
+FALLBACKS = (Path("/var/tmp"), Path())
+
+
+class Spill:
+    """The file has no name, so the system frees it once nothing has it open or mapped."""
+
+    def __init__(self) -> None:
+        self._folder = spill_folder()
+        with self._explained():
+            self.file: IO[bytes] = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+
+    def write(self, data: bytes | memoryview) -> None:
+        try:
+            with self._explained():
+                self.file.write(data)
+                self.file.flush()
+        except ReverieError:
+            with suppress(OSError):  # Closing tries the failed write again.
+                self.file.close()
+            raise
+
+    def _explained(self) -> AbstractContextManager[None]:
+        return needing_room(self._folder, "set TMPDIR to a folder on a larger disk")
+
+
+def spill_folder() -> Path:
+    """The temporary folder, unless that is itself in memory, as /tmp often is."""
+    usual = Path(tempfile.gettempdir())
+    writable = (folder for folder in (usual, *FALLBACKS) if os.access(folder, os.W_OK))
+    return next((folder for folder in writable if not _is_in_memory(folder)), usual)
+
+
+@contextmanager
+def needing_room(
+    folder: Path, remedy: str = "move the workspace to a larger disk"
+) -> Iterator[None]:
+    """Explains a full disk."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise ReverieError(
+            f"There is no disk space left in {folder.absolute()}. Free some, or {remedy}."
+        ) from None
+
+
+def save_array(path: Path, array: np.ndarray) -> None:
+    """As `np.save`, whose error on a full disk does not say so."""
+    array = np.ascontiguousarray(array)
+    with needing_room(path.parent), path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+        file.write(array.data)
+
+
+def _is_in_memory(folder: Path) -> bool:
+    """Only Linux tells."""
+    if not MOUNTS.exists():
+        return False
+    device = folder.stat().st_dev
+    wanted = f"{os.major(device)}:{os.minor(device)}".encode()
+    mounts = (line.partition(b" - ") for line in MOUNTS.read_bytes().splitlines())
+    return any(
+        where.split()[2] == wanted and kind.startswith((b"tmpfs ", b"ramfs "))
+        for where, _, kind in mounts
+    )
