@@ -174,3 +174,12 @@ def test_columns_that_spill_to_disk_hold_the_same(played, load, tmp_path, monkey
     spilled = load(tmp_path).episodes
     assert isinstance(spilled.observation.base, np.memmap)
     np.testing.assert_array_equal(spilled.observation, held.observation)
+
+
+@pytest.mark.parametrize("write", [forms.parquet, forms.minari_hdf5], ids=lambda f: f.__name__)
+def test_a_compressed_binary_file_holds_the_same(write, played, load, tmp_path):
+    write(played, tmp_path)
+    plain = load(tmp_path).episodes
+    for file in [*tmp_path.rglob("*.parquet"), *tmp_path.rglob("*.hdf5")]:
+        file.write_bytes(gzip.compress(file.read_bytes()))
+    np.testing.assert_array_equal(load(tmp_path).episodes.observation, plain.observation)
