@@ -37,9 +37,7 @@ def write_episodes(
     number = first
     for piece in pieces:
         for chunk in piece.chunks(_positions_per_file(piece)):
-            table, path = _to_table(chunk, column), folder / f"part-{number:05}.parquet"
-            with needing_room(folder):
-                pq.write_table(table, path, use_dictionary=["episode", "action", "split"])
+            _write_table(_to_table(chunk, column), folder / f"part-{number:05}.parquet")
             number += 1
     return number
 
@@ -65,6 +63,15 @@ def read_file(path: Path | IO[bytes]) -> Episodes:
     if header["version"] > VERSION:
         raise ReverieError(f"{path} was saved in format {header['version']}. Upgrade Reverie.")
     return _from_table(table, Spec.model_validate(header["spec"]), header["column"])
+
+
+def _write_table(table: pa.Table, path: Path) -> None:
+    # No reader can filter on a list's minimum and maximum, which take a quarter of the time.
+    flat = [field.name for field in table.schema if not pa.types.is_list(field.type)]
+    with needing_room(path.parent):
+        pq.write_table(
+            table, path, use_dictionary=["episode", "action", "split"], write_statistics=flat
+        )
 
 
 def _positions_per_file(episodes: Episodes) -> int:
