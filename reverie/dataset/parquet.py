@@ -6,12 +6,14 @@ What the closing position holds stands in the `final_*` columns of an episode's 
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from reverie.dataset.disk import needing_room
 from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.spec import ContinuousActions, DiscreteActions, ParametricActions, Spec
 from reverie.dataset.split import Part
@@ -35,8 +37,7 @@ def write_episodes(
     number = first
     for piece in pieces:
         for chunk in piece.chunks(_positions_per_file(piece)):
-            table, path = _to_table(chunk, column), folder / f"part-{number:05}.parquet"
-            pq.write_table(table, path, use_dictionary=["episode", "action", "split"])
+            _write_table(_to_table(chunk, column), folder / f"part-{number:05}.parquet")
             number += 1
     return number
 
@@ -52,7 +53,7 @@ def stream_episodes(folder: Path) -> Iterator[Episodes]:
     return map(read_file, files)
 
 
-def read_file(path: Path) -> Episodes:
+def read_file(path: Path | IO[bytes]) -> Episodes:
     try:
         with pq.ParquetFile(path) as file:
             table = file.read()
@@ -62,6 +63,15 @@ def read_file(path: Path) -> Episodes:
     if header["version"] > VERSION:
         raise ReverieError(f"{path} was saved in format {header['version']}. Upgrade Reverie.")
     return _from_table(table, Spec.model_validate(header["spec"]), header["column"])
+
+
+def _write_table(table: pa.Table, path: Path) -> None:
+    # No reader can filter on a list's minimum and maximum, which take a quarter of the time.
+    flat = [field.name for field in table.schema if not pa.types.is_list(field.type)]
+    with needing_room(path.parent):
+        pq.write_table(
+            table, path, use_dictionary=["episode", "action", "split"], write_statistics=flat
+        )
 
 
 def _positions_per_file(episodes: Episodes) -> int:
