@@ -5,6 +5,7 @@ stages:
     params: [seed, env, observe, collect, logs]
     deps:
       - ${logs.path}
+      - environments
       - stages/collect.py
       - stages/stage.py
       - stages/scratch.py
@@ -17,6 +18,10 @@ stages:
     outs: [data/collect]
     metrics:
       - metrics/collect.json: {cache: false}
+    plots:
+      - metrics/collect/returns.csv: {cache: false, x: from, y: episodes, title: Logged returns}
+      - metrics/collect/features.csv:
+          {cache: false, template: bar_horizontal, x: missing, y: feature, title: Missing values}
 
   world_model:
     cmd: python -m stages.world_model
@@ -82,6 +87,8 @@ stages:
       - data/world_model
       - data/embed
       - data/imitator
+      - algorithms
+      - environments
       - stages/train.py
       - stages/inputs.py
       - stages/stage.py
@@ -116,6 +123,8 @@ stages:
       - data/embed
       - data/imitator
       - data/train
+      - algorithms
+      - environments
       - stages/evaluate.py
       - stages/inputs.py
       - stages/stage.py
@@ -124,6 +133,7 @@ stages:
       - reverie/__init__.py
       - reverie/agent.py
       - reverie/policy.py
+      - reverie/reflex.py
       - reverie/algos
       - reverie/dataset
       - reverie/envs
@@ -138,6 +148,8 @@ stages:
     plots:
       - metrics/evaluate/estimators.csv:
           {cache: false, template: bar_horizontal, x: value, y: estimator, title: Estimates}
+      - metrics/evaluate/actions.csv:
+          {cache: false, template: bar_horizontal, x: policy, y: action, title: Actions}
 
   # These two exist only when their `run` is [on].
   behaviour:
@@ -147,6 +159,8 @@ stages:
       params: [seed, device, env, behaviour, tensorboard]
       deps:
         - ${behaviour.policy}
+        - algorithms
+        - environments
         - stages/behaviour.py
         - stages/online.py
         - stages/inputs.py
@@ -156,6 +170,7 @@ stages:
         - reverie/__init__.py
         - reverie/agent.py
         - reverie/policy.py
+        - reverie/reflex.py
         - reverie/algos
         - reverie/dataset
         - reverie/envs
@@ -181,6 +196,8 @@ stages:
         - data/embed
         - data/imitator
         - data/train
+        - algorithms
+        - environments
         - stages/finetune.py
         - stages/online.py
         - stages/inputs.py
@@ -190,6 +207,7 @@ stages:
         - reverie/__init__.py
         - reverie/agent.py
         - reverie/policy.py
+        - reverie/reflex.py
         - reverie/algos
         - reverie/dataset
         - reverie/envs

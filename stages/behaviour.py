@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from reverie.algos.registry import import_algorithms
 from reverie.envs.collection import collect
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.envs.translation import Translation
@@ -13,12 +14,13 @@ from reverie.online.teacher import Teacher
 from reverie.policy import Policy
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import derive
-from stages.inputs import is_filled
+from stages.inputs import OWN_ALGORITHMS, is_filled
 from stages.online import finish, make_loop
 from stages.stage import Stage, run
 
 
 def main(stage: Stage) -> None:
+    import_algorithms(OWN_ALGORITHMS)
     params, seed = stage.param("behaviour", BehaviourParams), derive(stage.seed, "behaviour")
     placement = Placement(prepare_device(stage.param("device", DeviceName)))
     simulator = Simulator(stage.param("env", EnvParams), stage.cluster)

@@ -1,10 +1,12 @@
 """Transitions, from random play or from the user's logs, split by episode."""
 
 import logging
+import os
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
 
 from reverie.dataset.episodes import Episodes
+from reverie.dataset.overview import FEATURE_COLUMNS, feature_table, return_histogram
 from reverie.dataset.params import CollectParams, Observe
 from reverie.dataset.parquet import write_episodes
 from reverie.dataset.split import split
@@ -21,13 +23,14 @@ def main(stage: Stage) -> None:
     params, env = stage.param("collect", CollectParams), stage.param("env", EnvParams)
     logs = stage.param("logs", LogsParams)
     observe: Observe = stage.param("observe", Observe)
-    unused: dict[str, Any] = {}
+    unused: dict[str, int] = {}
+    warnings: list[str] = []
     if params.source == "random":
         simulator = Simulator(env, stage.cluster)
         view = Translation(simulator, simulator.spec.observing(observe))
         episodes = collect(view, params.transitions, stage.seed)
     else:
-        episodes, unused = read_logs(logs, env, observe)
+        episodes, unused, warnings = read_logs(logs, env, observe)
     episodes = replace(episodes, part=split(episodes.ids, params.split))
     write_episodes(stage.output, [episodes])
     mean_return = episodes.returns().mean()
@@ -38,13 +41,16 @@ def main(stage: Stage) -> None:
             "transitions": episodes.transitions,
             "return": {"mean": mean_return},
             "unused_rows": unused,
-        }
+        },
+        warnings,
     )
+    stage.write_table("returns", return_histogram(episodes))
+    stage.write_table("features", feature_table(episodes), FEATURE_COLUMNS)
 
 
 def read_logs(
     logs: LogsParams, env: EnvParams, observe: Observe
-) -> tuple[Episodes, dict[str, int]]:
+) -> tuple[Episodes, dict[str, int], list[str]]:
     from reverie.logs.importing import import_logs
 
     simulator = None if env.id is None else Simulator(env)
@@ -55,7 +61,8 @@ def read_logs(
     episodes = imported.episodes.observing(observe)
     if simulator is not None:
         Translation(simulator, episodes.spec)  # fails now, not after training, if they do not fit
-    return episodes, imported.unused
+    folder = f"{Path(logs.path).parent}{os.sep}"  # metrics hold none of this machine's paths
+    return episodes, imported.unused, [each.replace(folder, "") for each in imported.warnings]
 
 
 if __name__ == "__main__":

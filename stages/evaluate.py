@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from reverie.agent import Agent
+from reverie.algos.registry import import_algorithms
 from reverie.algos.storage import load_learner
 from reverie.dataset.parquet import read_episodes
 from reverie.dataset.split import Part
@@ -14,10 +15,18 @@ from reverie.evaluation.assessment import EvaluateParams, Simulated, assess
 from reverie.evaluation.latency import latency
 from reverie.evaluation.recording import record_gif
 from reverie.evaluation.returns import play_episodes
-from reverie.evaluation.summary import summary, timing_line
+from reverie.evaluation.summary import summary, timing_line, warnings
 from reverie.nets.device import prepare_device
 from reverie.policy import Policy
-from stages.inputs import COLLECTED, TRAINED, is_filled, load_senses, make_estimator, open_simulator
+from stages.inputs import (
+    COLLECTED,
+    OWN_ALGORITHMS,
+    TRAINED,
+    is_filled,
+    load_senses,
+    make_estimator,
+    open_simulator,
+)
 from stages.scratch import note_timings
 from stages.stage import Stage, run
 
@@ -25,6 +34,7 @@ POLICY = Path("data/policy")
 
 
 def main(stage: Stage) -> None:
+    import_algorithms(OWN_ALGORITHMS)
     params = stage.param("evaluate", EvaluateParams)
     prepare_device("cpu")
     folder = Path(params.baseline)
@@ -45,7 +55,8 @@ def main(stage: Stage) -> None:
     estimator = make_estimator(stage, logs, Part.TEST, agent.memory, agent.imitator)
     assessment = assess(shipped, estimator, logs.returns(), simulated, baseline)
     Policy(shipped).save(POLICY)
-    stage.write_metrics(assessment.metrics())
+    stage.write_metrics(assessment.metrics(), warnings(assessment, training))
+    stage.write_table("actions", assessment.action_shares)
     stage.write_table(
         "estimators",
         assessment.estimator_rows(),

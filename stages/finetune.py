@@ -3,6 +3,7 @@
 import json
 
 from reverie.agent import Agent
+from reverie.algos.registry import import_algorithms
 from reverie.algos.storage import load_learner
 from reverie.dataset.parquet import read_episodes
 from reverie.envs.simulator import EnvParams, Simulator
@@ -13,12 +14,13 @@ from reverie.nets.network import Placement
 from reverie.online.params import FinetuneParams, LoggingParams
 from reverie.online.starts import from_offline
 from reverie.runtime.seeding import derive
-from stages.inputs import EMBEDDED, TRAINED, load_senses
+from stages.inputs import EMBEDDED, OWN_ALGORITHMS, TRAINED, load_senses
 from stages.online import finish, make_loop
 from stages.stage import Stage, run
 
 
 def main(stage: Stage) -> None:
+    import_algorithms(OWN_ALGORITHMS)
     params, seed = stage.param("finetune", FinetuneParams), derive(stage.seed, "finetune")
     placement = Placement(prepare_device(stage.param("device", DeviceName)))
     stage.watch()

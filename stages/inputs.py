@@ -17,7 +17,7 @@ from stages.stage import Stage
 
 COLLECTED, WORLD_MODEL = Path("data/collect"), Path("data/world_model")
 EMBEDDED, IMITATOR = Path("data/embed"), Path("data/imitator")
-TRAINED = Path("data/train")
+TRAINED, OWN_ALGORITHMS = Path("data/train"), Path("algorithms")
 
 
 def is_filled(folder: Path) -> bool:

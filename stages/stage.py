@@ -82,8 +82,9 @@ class Stage:
             value = value[part]
         return value
 
-    def write_metrics(self, metrics: Mapping[str, Any]) -> None:
-        write_json(Path("metrics", f"{self.name}.json"), _tidy(metrics))
+    def write_metrics(self, metrics: Mapping[str, Any], warnings: Sequence[str] = ()) -> None:
+        numbered = {str(n): text for n, text in enumerate(warnings, 1)}  # DVC drops lists
+        write_json(Path("metrics", f"{self.name}.json"), _tidy({**metrics, "warnings": numbered}))
 
     def write_table(
         self, name: str, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()

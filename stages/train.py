@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from reverie.algos.registry import import_algorithms
 from reverie.algos.storage import save_learner
 from reverie.dataset.parquet import read_episodes
 from reverie.dataset.split import Part
@@ -18,7 +19,15 @@ from reverie.training.experience import Embedded
 from reverie.training.judges import EstimateJudge, Judge, SimulatorJudge
 from reverie.training.offline import train_offline
 from reverie.training.params import TrainParams
-from stages.inputs import COLLECTED, EMBEDDED, IMITATOR, load_senses, make_estimator, open_simulator
+from stages.inputs import (
+    COLLECTED,
+    EMBEDDED,
+    IMITATOR,
+    OWN_ALGORITHMS,
+    load_senses,
+    make_estimator,
+    open_simulator,
+)
 from stages.scratch import note_timings
 from stages.stage import Stage, run, write_json
 
@@ -26,6 +35,7 @@ log = logging.getLogger("reverie")
 
 
 def main(stage: Stage) -> None:
+    import_algorithms(OWN_ALGORITHMS)
     params, seed = stage.param("train", TrainParams), stage.seed
     device = prepare_device(stage.param("device", DeviceName))
     stage.watch()

@@ -102,6 +102,4 @@ def _commit(folder: Path, paths: list[Path]) -> None:
     except ReverieError as error:
         raise ReverieError(f"The files are in place, but commit them yourself. {error}") from None
     if not known:
-        print(
-            "git has no user.name or user.email. `dvc exp run` needs both: set them with git config."
-        )
+        print("Set user.name and user.email with `git config`: `dvc exp run` needs both.")

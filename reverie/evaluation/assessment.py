@@ -1,11 +1,13 @@
 """All that is reported of a trained agent, from test episodes that no choice has touched."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from reverie.agent import Agent
+from reverie.evaluation.actions import action_shares
 from reverie.evaluation.estimator import Estimator, Findings
 from reverie.evaluation.headline import Answer, Headline, headline, is_better
 from reverie.evaluation.horizon import Horizon
@@ -58,6 +60,7 @@ class Assessment:
     simulated: Simulated | None
     logged_returns: np.ndarray
     one_action: bool
+    action_shares: Sequence[Mapping[str, Any]] = ()
 
     @property
     def better_than_logs(self) -> Answer:
@@ -142,8 +145,10 @@ def assess(
     baseline: Agent | None,
 ) -> Assessment:
     findings = estimator.examine(shipped)
+    held_out, decisions = estimator.held_out.episodes, estimator.held_out.decisions(shipped)
+    shares = action_shares(held_out, decisions)
     if simulated is None:
-        decisions = estimator.held_out.decisions(shipped)[estimator.held_out.episodes.steps()]
+        decisions = decisions[held_out.steps()]
         one_action = len(decisions) > 1 and not np.ptp(decisions, 0).any()
         one_action &= shipped.spec.actions.kind == "continuous" or decisions.max() == 1
     else:
@@ -156,6 +161,7 @@ def assess(
         simulated,
         logged_returns,
         bool(one_action),
+        shares,
     )
 
 

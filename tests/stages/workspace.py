@@ -11,20 +11,11 @@ from pathlib import Path
 
 from reverie.cli.params_file import update
 from reverie.cli.preset import apply
+from reverie.cli.template import template_files
 from stages.stage import run
 
 ROOT = Path(__file__).parents[2]
 STAGES = ("collect", "world_model", "embed", "imitator", "train", "evaluate")
-TEMPLATE = (
-    *("reverie", "stages", "presets", "dvc.yaml", "params.yaml", ".dvc/config", ".dvc/.gitignore"),
-    *(
-        ".dvcignore",
-        ".gitignore",
-        "data/logs/.gitignore",
-        "data/baseline/.gitignore",
-        "data/behaviour_policy/.gitignore",
-    ),
-)
 ENVIRONMENT = os.environ | {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     "DVC_NO_ANALYTICS": "1",
@@ -40,14 +31,9 @@ class Workspace:
     @classmethod
     def create(cls, folder, preset="default", changes=()):
         """With a task preset, shrunk by the smoke recipe."""
-        for name in TEMPLATE:
+        for name, source in template_files().items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            if (ROOT / name).is_dir():
-                shutil.copytree(
-                    ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__")
-                )
-            else:
-                shutil.copy(ROOT / name, folder / name)
+            shutil.copy(source, folder / name)
         for name in (preset, "smoke"):
             apply(ROOT / f"presets/{name}.yaml", folder / "params.yaml")
         workspace = cls(folder)

@@ -47,7 +47,7 @@ class Results:
         """By stage. One that has not run, or is switched off, has none."""
         stages = [*STAGES, *(name for name in OPTIONAL_STAGES if self.params.get(f"{name}.run"))]
         found = {name: self._parsed(f"metrics/{name}.json") for name in stages}
-        return dict.fromkeys(OPTIONAL_STAGES, dict[str, Any]()) | found
+        return {name: found.get(name, {}) for name in STAGES + OPTIONAL_STAGES}
 
     def table(self, path: str) -> list[dict[str, str]]:
         text = (self.read(f"metrics/{path}.csv") or b"").decode(errors="replace")
@@ -111,7 +111,7 @@ def _resolve(name: str) -> str:
         ):
             return commit.decode().strip()
     raise ReverieError(
-        f"{name} is neither a git revision nor an experiment here. See `git log` and `dvc exp list`."
+        f"{name} is neither a git revision nor an experiment. See `git log` and `dvc exp list`."
     )
 
 

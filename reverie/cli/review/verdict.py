@@ -42,7 +42,7 @@ def compare(old: Results, new: Results, tolerance: float = TOLERANCE) -> Verdict
         return _qualified(verdict, before["estimate"], after["estimate"])
     if "baseline" in after:
         gain, size = after["baseline"]["gain"], _size(after["baseline"], after["estimate"])
-        claim = f"The logs differ. On the new ones, the gain over evaluate.baseline is {gain['value']:+.4g}"
+        claim = f"On the new logs, the gain over evaluate.baseline is {gain['value']:+.4g}"
         verdict = _judge(claim, gain["value"], _margin(gain), tolerance, size)
         return _qualified(verdict, after["baseline"], after["estimate"])
     return Verdict(

@@ -1,0 +1,45 @@
+"""How often a policy would take each action in the logged states, beside how often the logs did."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from reverie.dataset.episodes import Episodes
+
+BINS, MOST_DIMENSIONS = 8, 6
+
+
+def action_shares(episodes: Episodes, decisions: np.ndarray) -> list[dict[str, Any]]:
+    """`decisions` has a row for each position: probabilities, or the continuous action."""
+    steps = episodes.steps()
+    return [
+        {"group": group, "action": label, "logged": logged, "policy": policy}
+        for group, *columns in _groups(episodes, episodes.action[steps], decisions[steps])
+        for label, logged, policy in zip(*columns, strict=True)
+    ]
+
+
+def _groups(
+    episodes: Episodes, logged: np.ndarray, decided: np.ndarray
+) -> Iterator[tuple[str, list[str], np.ndarray, np.ndarray]]:
+    actions = episodes.spec.actions
+    if actions.kind != "continuous":
+        names = getattr(actions, "names", ())
+        labels = [actions.label(index) for index in range(decided.shape[1])]
+        yield (
+            "place among the candidates" if actions.kind == "parametric" else "action",
+            list(names) if len(names) == len(labels) else [*map(str, labels)],
+            np.bincount(logged, minlength=len(labels)) / len(logged),
+            decided.mean(0),
+        )
+        return
+    edges = np.linspace(actions.low, actions.high, BINS + 1).T
+    for axis in range(min(actions.size, MOST_DIMENSIONS)):
+        ours, theirs = (
+            np.bincount(np.searchsorted(edges[axis, 1:-1], each[:, axis]), minlength=BINS)
+            for each in (decided, logged)
+        )
+        labels = [f"{low:.3g} to {high:.3g}" for low, high in pairwise(edges[axis])]
+        yield f"action[{axis}]", labels, theirs / len(logged), ours / len(logged)
