@@ -27,10 +27,10 @@ def _groups(
     actions = episodes.spec.actions
     if actions.kind != "continuous":
         names = getattr(actions, "names", ())
-        labels = [actions.label(index) for index in range(decided.shape[1])]
+        labels = [str(actions.label(index)) for index in range(decided.shape[1])]
         yield (
             "place among the candidates" if actions.kind == "parametric" else "action",
-            list(names) if len(names) == len(labels) else [*map(str, labels)],
+            list(names) if len(names) == len(labels) else labels,
             np.bincount(logged, minlength=len(labels)) / len(logged),
             decided.mean(0),
         )

@@ -25,8 +25,8 @@ ENVIRONMENT = os.environ | {
 
 
 class Workspace:
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, environment=ENVIRONMENT):
+        self.folder, self._environment = folder, environment
 
     @classmethod
     def create(cls, folder, preset="default", changes=()):
@@ -48,7 +48,7 @@ class Workspace:
             command,
             shell=True,
             cwd=self.folder,
-            env=ENVIRONMENT,
+            env=self._environment,
             text=True,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -94,7 +94,7 @@ def experiments_on(name: str) -> list[str]:
 
 
 def dotted(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in nested.items():
         if isinstance(value, Mapping):
             flat |= dotted(value, f"{prefix}{key}.")

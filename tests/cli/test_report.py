@@ -1,0 +1,174 @@
+"""`reverie report` on the repository's own results, edited as a run would change them."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import pytest
+from markdown_it import MarkdownIt
+from ruamel.yaml import YAML
+from typer.testing import CliRunner
+
+from reverie.cli.main import app
+from tests.stages.workspace import ROOT, Workspace
+
+HOSTILE = "<script>x</script> **b** | `c` [l](http://e.org) www.e.org @all #1 $\\frac$ _i_ &amp;"
+
+
+class Review(Workspace):
+    def change(self, params=(), logs=None, **evaluated):
+        """As if `dvc repro` had run with these params, on those logs, with this result."""
+        yaml = YAML(typ="safe")
+        given, lock = (yaml.load(self.folder / name) for name in ("params.yaml", "dvc.lock"))
+        ran_with = [stage["params"]["params.yaml"] for stage in lock["stages"].values()]
+        for key, value in dict(params).items():
+            *sections, name = key.split(".")
+            for place in [given, *(each for each in ran_with if key.split(".")[0] in each)]:
+                for section in sections:
+                    place = place[section]
+                place[name] = value
+        for dependency in lock["stages"]["collect"]["deps"]:
+            if logs and dependency["path"] == "data/logs":
+                dependency["md5"] = logs
+        yaml.dump(given, self.folder / "params.yaml")
+        yaml.dump(lock, self.folder / "dvc.lock")
+        metrics = {k: v for k, v in (self.metrics("evaluate") | evaluated).items() if v}
+        (self.folder / "metrics/evaluate.json").write_text(json.dumps(metrics))
+
+    def report(self, *arguments, status=0):
+        page = [] if "--html" in arguments else ["--no-html"]
+        result = CliRunner().invoke(app, ["report", *arguments, *page], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result.output if status == 1 else result.stdout
+
+    def verdict(self, *arguments):
+        return self.report(*arguments).partition("\n")[0].removeprefix("## Reverie: ")
+
+
+def played(mean, low, high):
+    figures = {"mean": mean, "ci_low": low, "ci_high": high}
+    return {"return": figures | {"worst_seed": low, "shipped": high, "logged": 22}}
+
+
+def estimated(value, margin, reliable=True):
+    interval = {"value": value, "ci_low": value - margin, "ci_high": value + margin}
+    return interval | {"logged": 1, "reliable": reliable}
+
+
+@pytest.fixture
+def review(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "metrics", tmp_path / "metrics")
+    for name in ("params.yaml", "dvc.lock"):
+        shutil.copy(ROOT / name, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    review = Review(tmp_path)
+    review.change(**played(500, 500, 500))
+    review.commit()
+    return review
+
+
+@pytest.mark.parametrize(
+    ("scores", "options", "verdict"),
+    [
+        ((500, 500, 500), [], "within noise"),
+        ((499, 499, 499), [], "within noise"),
+        ((499, 499, 499), ["--tolerance", "0"], "worse"),
+        ((440, 350, 500), [], "within noise"),
+        ((440, 420, 460), [], "worse"),
+        ((560, 540, 580), [], "better"),
+    ],
+)
+def test_a_change_counts_once_it_passes_the_margin_and_the_tolerance(
+    review, scores, options, verdict
+):
+    review.change({"seed": 1}, **played(*scores))
+    assert review.verdict(*options) == verdict
+    text = review.report(*options, "--fail-on-regression", status=3 * (verdict == "worse"))
+    assert "| `seed` | 0 | 1 |" in text
+    assert "| `return` | 500 (500 to 500) | {} ({} to {}) |".format(*scores) in text
+
+
+def test_another_task_is_not_comparable(review):
+    review.change({"env.kwargs": {"gravity": 1}}, **played(9, 9, 9))
+    assert "not comparable\n\nIt is another task: env.kwargs.gravity" in review.report()
+
+
+def test_metrics_that_are_stale_or_absent_are_not_comparable(review):
+    review.set({"algo.gamma": 0.5})
+    assert "made before algo.gamma changed" in review.report()
+    shutil.rmtree(review.folder / "metrics")
+    assert "workspace has no results" in review.report("--html", "empty.html")
+
+
+def test_with_no_simulator_estimates_compare_on_the_same_logs_or_through_a_baseline(review):
+    review.change({"env.id": None}, **{"return": None}, estimate=estimated(10, 1))
+    review.commit()
+    review.change(estimate=estimated(5, 1, reliable=False))
+    assert re.match(r"## Reverie: worse\n\n.*unreliable", review.report())
+    review.change({"evaluate.gamma": 0.5})
+    assert review.verdict() == "not comparable"
+    review.change({"evaluate.gamma": 0.99}, logs="other")
+    assert review.verdict() == "not comparable"
+    review.change(baseline=estimated(2, 9) | {"gain": estimated(3, 1)})
+    assert review.verdict() == "better"
+
+
+def test_several_revisions_make_one_table(review):
+    for name, gamma, score in (("low", 0.5, 20), ("high", 0.9, 495)):
+        review.change({"algo.gamma": gamma}, **played(score, score, score))
+        review.shell(f"git commit -qam {name} && git tag {name}")
+    text = review.report("HEAD~2", "low", "high", "--fail-on-regression", status=3)
+    assert "| `verdict` |  | worse | within noise |\n| `algo.gamma` | 0.99 | 0.5 | 0.9 |" in text
+
+
+class Parsed(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.sources, self.texts = set(), [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_users_text_stays_text_and_the_page_needs_nothing_else(review):
+    review.change(
+        {"logs.columns.reward": HOSTILE},
+        outcomes={HOSTILE: estimated(1, 1)},
+        warnings={"1": f"{HOSTILE}\n# {HOSTILE}"},
+    )
+    tables = {"evaluate/actions": "group,action,logged,policy\naction,{},1,1"}
+    tables["collect/features"] = "feature,kind\n{},numeric"
+    for name, table in tables.items():
+        (review.folder / f"metrics/{name}.csv").write_text(table.format(HOSTILE))
+    posted = Parsed(MarkdownIt("gfm-like").render(review.report("--html", "page.html")))
+    assert posted.tags <= {*["h2", "h3", "p", "ul", "li", "code", "table", "thead", "tbody", "tr", "th", "td"]}
+    assert "".join(posted.texts).count(HOSTILE) == 4
+
+    page = Parsed((review.folder / "page.html").read_text())
+    assert not page.tags & {"script", "link", "a"}
+    assert "".join(page.texts).count(HOSTILE) == 5
+    assert [source[:15] for source in page.sources] == ["data:image/png;"] * 7
+
+
+def test_a_mistake_is_explained(review):
+    assert "neither a git revision nor an experiment" in review.report("mian", status=1)
+    assert "No experiment started from HEAD" in review.report("--experiments", status=1)
+    (review.folder / "metrics/train.json").write_text("<<<<<<< HEAD")
+    assert "metrics/train.json in workspace cannot be read" in review.report(status=1)
+
+
+def test_the_report_needs_no_more_than_the_workflow_installs(review):
+    absent = ("torch", "dvc", "pandas", "pyarrow", "pydantic", "scipy", "sklearn", "safetensors")
+    script = f"import sys; sys.modules.update(dict.fromkeys({absent})); import reverie.__main__"
+    command = [sys.executable, "-c", script, "report"]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(ROOT)})
+    assert printed.startswith(b"## Reverie: within noise")

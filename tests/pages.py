@@ -1,0 +1,27 @@
+"""The commands and code that a page of the docs shows, run as they stand."""
+
+import re
+import shlex
+
+from tests.stages.workspace import ROOT
+
+# These would run the tests again, or reach the network. Tests of their own cover them.
+LEFT_OUT = re.compile(r"^(make test|pip install).*$", re.MULTILINE)
+
+
+def blocks(page):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return re.findall(r"^```(sh|python)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def follow(page, workspace, part=slice(None), prelude=""):
+    """Returns what each block printed. Python that starts with a file's name is saved as that."""
+    printed = []
+    for language, code in blocks(page)[part]:
+        if named := re.match(r"# (\S+\.py)\n", code):
+            (workspace.folder / named[1]).write_text(code, encoding="utf-8")
+        elif language == "python":
+            printed.append(workspace.shell(f"python -c {shlex.quote(prelude + code)}"))
+        else:
+            printed.append(workspace.shell(f"bash -ec {shlex.quote(LEFT_OUT.sub('', code))}"))
+    return printed
