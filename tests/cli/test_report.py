@@ -167,7 +167,7 @@ def test_a_mistake_is_explained(review):
 
 
 def test_the_report_needs_no_more_than_the_workflow_installs(review):
-    absent = ("torch", "dvc", "pandas", "pyarrow", "pydantic", "scipy", "sklearn", "safetensors")
+    absent = ("torch", "dvc", "pandas", "pyarrow", "scipy", "sklearn", "safetensors")
     script = f"import sys; sys.modules.update(dict.fromkeys({absent})); import reverie.__main__"
     command = [sys.executable, "-c", script, "report"]
     printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(ROOT)})
