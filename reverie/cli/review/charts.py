@@ -28,7 +28,7 @@ def curves(runs: Sequence[Results], table: str, x: str, ys: Sequence[str]) -> by
                 if points := [(float(row[x]), float(row[y])) for row in rows if row.get(y)]:
                     style = _style(index) | {"marker": "." if len(points) < 12 else ""}
                     (lines[index],) = panel.plot(*np.transpose(points), **style)
-            panel.set(title=y.replace("_", " "), xlabel=x)
+            panel.set(title=y.replace("td_", "TD ").replace("_", " "), xlabel=x)
             panel.xaxis.get_major_locator().set_params(integer=True, nbins=5)
         panels[0].legend(lines.values(), [_short(runs[index].name) for index in lines])
     return image.getvalue()
@@ -102,7 +102,7 @@ def estimates(runs: Sequence[Results]) -> bytes | None:
         for key, label, dashes in (("logged", "logs", ":"), ("true", "in the simulator", "--")):
             if key in estimate:
                 marks[label] = panel.axvline(estimate[key], color="0.2", ls=dashes, lw=1)
-        panel.set_yticks(range(len(names)), [name.replace("_", " ") for name in names])
+        panel.set_yticks(range(len(names)), names)
         panel.set(xlabel="discounted return, with its 95% interval", ylim=(len(names) - 0.5, -0.5))
         panel.legend(marks.values(), marks.keys(), loc="upper left", bbox_to_anchor=(1, 1))
     return image.getvalue()
