@@ -27,7 +27,7 @@ from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.cluster import Cluster, ClusterParams
 
 WORKERS = 4
-SEEDS = range(5)
+SEEDS = range(3)
 
 
 def view_of(env: str, cluster: Cluster | None = None) -> Translation:
