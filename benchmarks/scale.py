@@ -118,7 +118,7 @@ def publish_tables(runs: dict[tuple[str, int], Costs]) -> None:
     for (source, rows), costs in runs.items():
         label, each = [source, f"{rows:,}"], costs.values()
         seconds = [*(cost.cpu_seconds for cost in each), total_seconds(costs)]
-        times.append([*label, *(f"{s:.0f}" for s in seconds), growth(source, rows)])
+        times.append([*label, *(f"{s:.1f}" for s in seconds), growth(source, rows)])
         memories.append([*label, *(f"{cost.memory / 1e9:.2f}" for cost in each)])
         if rows == SIZES[-1]:
             disks.append([source, "output", *(f"{cost.output / rows:.0f}" for cost in each)])
