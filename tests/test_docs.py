@@ -116,7 +116,7 @@ def test_a_release_is_exported_fetched_from_the_remote_and_rolled_back(workspace
     no_torch = "import sys; sys.modules.update(torch=None, reverie=None)\n"
     assert set(follow(page, workspace, slice(4), no_torch)[1].split()) <= {"0", "1"}
     second = weights(workspace.folder / "data/policy")
-    shutil.rmtree(workspace.folder / ".dvc/cache")
+    workspace.shell("rm -r .dvc/cache data/policy")
     follow(page, workspace, slice(4, 5))
     assert weights(tmp_path / "served") == second != first
     follow(page, workspace, slice(5, None))

@@ -5,8 +5,8 @@ from pathlib import Path
 
 
 def find_own_modules() -> None:
-    if (workspace := str(Path.cwd())) not in sys.path:
-        sys.path.append(workspace)
+    if sys.path[0] != (workspace := str(Path.cwd())):
+        sys.path.insert(0, workspace)
 
 
 def load_own_algorithms() -> None:

@@ -48,15 +48,17 @@ def apply(preset_file: Path, params_file: Path) -> list[str]:
     wanted, current = read_params(preset_file), read_params(params_file)
     if wanted.keys().isdisjoint(DATA_SECTIONS):
         wanted |= {section: current[section] for section in DATA_SECTIONS if section in current}
-    return rewrite(params_file, flatten(wanted))
+    return rewrite(params_file, flatten({"cluster": current.get("cluster")} | wanted))
 
 
 def auto_unless_tuned(params_file: Path) -> dict[str, Any]:
     """The recipe auto's values, if every setting that a recipe would reset is at its default."""
     from reverie.cli.params_file import flatten
 
+    kept = (*DATA_SECTIONS, "cluster")
+
     def recipe(file: Path) -> dict[str, Any]:
-        return flatten({k: v for k, v in read_params(file).items() if k not in DATA_SECTIONS})
+        return flatten({k: v for k, v in read_params(file).items() if k not in kept})
 
     defaults, auto = flatten({}), recipe(available()["auto"])
     return (
