@@ -63,8 +63,8 @@ class Blueprint:
             imitator=agent.imitator,
             algorithm=type(agent.learner),
             setup=replace(setup, placement=setup.placement._replace(device=CPU)),
-            support=teacher._support,
-            reward_size=teacher._reward_size,
+            support=teacher.support,
+            reward_size=teacher.reward_size,
         )
 
     def agent(self) -> Agent:
@@ -181,7 +181,7 @@ class Appraiser(Teacher):
         losses, whole = np.zeros(at.shape, np.float32), at != NOWHERE
         if whole.any():
             load_weights(self.learner, weights)
-            batch = next(self._transitions().batches(at[whole][None, None], self.learner.setup))
+            batch = next(self.transitions().batches(at[whole][None, None], self.learner.setup))
             loss = self.learner.update(batch).squeeze(MEMBERS)
             losses[whole] = loss.reshape(-1, whole.sum()).mean(0).numpy()
         return losses

@@ -28,7 +28,7 @@ class OnPolicyTeacher(Teacher):
         if self._unlearned < settings.rollout_steps:
             return []
         at = np.flatnonzero(self.replay.usable)
-        whole = next(self._transitions().batches(at[None, None], self.learner.setup))
+        whole = next(self.transitions().batches(at[None, None], self.learner.setup))
         targets = self._targets(whole, at)
         # The newest step of each lane goes too: the policy that drew it is about to change.
         self.replay.usable[at], self._before[:], self._unlearned = False, NOWHERE, 0

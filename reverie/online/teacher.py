@@ -32,7 +32,7 @@ class Teacher:
         reward_size: float = 0.0,
     ) -> None:
         self.agent, self.params, self.learner = agent, params, agent.learner
-        self._support, self._reward_size = support, reward_size
+        self.support, self.reward_size = support, reward_size
         self.replay = Replay(self._replay_params())
         self._shares = bootstrap_shares(self.learner.settings, len(self.replay.usable))
         self._before = np.full(params.lanes, NOWHERE)
@@ -52,7 +52,7 @@ class Teacher:
 
     def observe(self, state: Tensor, step: Step) -> None:
         states, linked = self.agent.memory.for_storage(state), self._before != NOWHERE
-        if self._support is not None and linked.any():
+        if self.support is not None and linked.any():
             self.replay.columns["signals"][self._before[linked], 1] = self._straying(states[linked])
         now, discounts = step.situation, np.where(step.terminated, 0, self.learner.settings.gamma)
         rows = self._rows(states, step.choice.action, step.reward, now.legal, now.candidates)
@@ -69,13 +69,31 @@ class Teacher:
         self._owed -= count
         self.updates += count
         at, weight = self.replay.draw((count, 1, self.learner.settings.batch_size), rng)
-        batches = self._transitions().batches(at, self.learner.setup, weight)
+        batches = self.transitions().batches(at, self.learner.setup, weight)
         losses = [self.learner.step(batch) for batch in batches]
         if weight is not None:
             for rows, loss in zip(at, losses, strict=True):
                 by_row = loss.squeeze(MEMBERS).reshape(-1, rows.size).mean(0)
                 self.replay.reprioritise(rows[0], by_row.numpy(force=True))
         return losses
+
+    def transitions(self) -> Transitions:
+        replay, columns, memory = self.replay, self.replay.columns, self.agent.memory
+        states, device = torch.from_numpy(columns["state"]), self.learner.setup.placement.device
+        return Transitions(
+            encoder=memory.encoder,
+            states=lambda at: memory.recall(states, replay.previous, at.cpu()).to(device),
+            action=columns["action"],
+            signals=columns["signals"],
+            discounts=columns["discounts"],
+            usable=replay.usable,
+            closing=columns["closing"],
+            legal=columns.get("legal"),
+            candidates=columns.get("candidates"),
+            imitated=columns.get("imitated"),
+            shares=self._shares,
+            following=replay.following,
+        )
 
     def snapshot(self) -> dict[str, Any]:
         counters = [self.updates, self._unlearned, self._owed]
@@ -114,25 +132,7 @@ class Teacher:
         return rows | {name: column for name, column in optional.items() if column is not None}
 
     def _straying(self, states: np.ndarray) -> np.ndarray:
-        if self._support is None:
+        if self.support is None:
             return np.zeros(len(states))
-        unit = self._reward_size * self.learner.setup.problem.reward_scale
-        return unit * self._support.penalty(states)
-
-    def _transitions(self) -> Transitions:
-        replay, columns, memory = self.replay, self.replay.columns, self.agent.memory
-        states, device = torch.from_numpy(columns["state"]), self.learner.setup.placement.device
-        return Transitions(
-            encoder=memory.encoder,
-            states=lambda at: memory.recall(states, replay.previous, at.cpu()).to(device),
-            action=columns["action"],
-            signals=columns["signals"],
-            discounts=columns["discounts"],
-            usable=replay.usable,
-            closing=columns["closing"],
-            legal=columns.get("legal"),
-            candidates=columns.get("candidates"),
-            imitated=columns.get("imitated"),
-            shares=self._shares,
-            following=replay.following,
-        )
+        unit = self.reward_size * self.learner.setup.problem.reward_scale
+        return unit * self.support.penalty(states)
