@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks import PLAIN_ENVIRONMENT
 from benchmarks.runs import ROOT, Run
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.parquet import read_episodes
@@ -22,7 +23,9 @@ VERSIONS = {"d3rlpy": "2.8.1", "stable-baselines3": "2.9.2"}
 def call(package: str, script: str, *arguments: Any) -> dict[str, float]:
     """Run a script of this folder under the package's Python, and read its last line as JSON."""
     command = _command(package, script, *arguments)
-    output = subprocess.run(command, check=True, stdout=PIPE, text=True).stdout
+    output = subprocess.run(
+        command, check=True, stdout=PIPE, text=True, env=PLAIN_ENVIRONMENT
+    ).stdout
     return json.loads(output.splitlines()[-1])
 
 
@@ -36,7 +39,9 @@ def train(run: Run, **job: Any) -> dict[str, float]:
 def repeatable(data: Path, job: dict[str, Any]) -> Iterator[Callable[[], float]]:
     """Yield a function that has a warm d3rlpy do the job's `repeat` again, and gives its time."""
     command = _command("d3rlpy", "peer_job.py", data, json.dumps(job))
-    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, stdin=PIPE, stdout=PIPE, text=True, env=PLAIN_ENVIRONMENT
+    ) as process:
 
         def again() -> float:
             print(file=process.stdin, flush=True)
@@ -44,6 +49,7 @@ def repeatable(data: Path, job: dict[str, Any]) -> Iterator[Callable[[], float]]
 
         again()
         yield again
+        process.communicate()
 
 
 def export(logs: Episodes, path: Path) -> Path:

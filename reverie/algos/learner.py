@@ -15,6 +15,9 @@ from reverie.runtime.seeding import derive
 
 S = TypeVar("S", bound=AlgoSettings, covariant=True)
 
+SMALL = 10_000_000
+"""Multiplications in one pass through a network."""
+
 MEMBERS = -2
 """The axis along which members lie, in every loss and every tensor of a learner's state."""
 
@@ -138,6 +141,12 @@ class Learner(ABC, Generic[S]):
     ) -> Tensor | None:
         """[members, batch], in the units of the unscaled reward. None if it learns no values."""
         return None
+
+    @property
+    def is_small(self) -> bool:
+        """Whether one thread updates it faster than several."""
+        weights = max(tensor.numel() for tensor in self._tensors().values())
+        return self.setup.problem.image is None and weights * self.settings.batch_size < SMALL
 
     def phase(self) -> int:
         """Which form the next update takes, for a recordable learner that has several."""

@@ -23,6 +23,7 @@ from reverie.imitator.forest import Forest
 from reverie.memory.fitting import predict_steps, refitted
 from reverie.memory.memories import Memory
 from reverie.memory.world_model import WorldModel
+from reverie.nets.device import one_thread
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import generator
 
@@ -112,6 +113,10 @@ class Estimator:
 
     def examine(self, agent: Agent) -> Findings:
         """For an agent of one member."""
+        with one_thread(agent.memory.image is None):
+            return self._examine(agent)
+
+    def _examine(self, agent: Agent) -> Findings:
         own, episodes = agent.memory is self.training.memory, self.held_out.episodes
         training, _ = self._pairs(self.training, agent, own)
         held_out, decisions = self._pairs(self.held_out, agent, own)

@@ -11,6 +11,7 @@ from reverie.envs.collection import ActorFactory
 from reverie.envs.rollout import play
 from reverie.envs.spread import on_lanes
 from reverie.envs.translation import Translation
+from reverie.nets.device import one_thread
 from reverie.runtime.seeding import derive, generator
 
 EPISODES_PER_CHUNK = 100
@@ -43,7 +44,8 @@ def play_episodes(
     for first in range(0, episodes, EPISODES_PER_CHUNK):
         count, key = min(EPISODES_PER_CHUNK, episodes - first), derive(seed, purpose, first)
         work = partial(_play_chunk, make_actor or agent.actor, view, agent.members, key)
-        chunks.append(on_lanes(view.simulator, agent.members * count, work))
+        with one_thread(agent.memory.image is None):
+            chunks.append(on_lanes(view.simulator, agent.members * count, work))
     longest = max(chunk.rewards.shape[-1] for chunk in chunks)
     padded = [
         np.pad(c.rewards, [(0, 0), (0, 0), (0, longest - c.rewards.shape[-1])]) for c in chunks

@@ -16,7 +16,7 @@ from reverie.memory.params import HistoryParams, WorldModelParams
 from reverie.memory.sequences import summaries
 from reverie.memory.world_model import Losses, Prediction, WorldModel
 from reverie.nets.adam import Adam, cosine_decay
-from reverie.nets.device import CPU
+from reverie.nets.device import CPU, one_thread
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.progress import progress, record
@@ -26,6 +26,7 @@ TRAINING_STEPS, HELD_OUT_STEPS = 300_000, 8_000
 SAMPLE_BYTES = 2**26
 FEWEST_ROUNDS, LONGEST_ROUND = 10, 200
 REFIT_UPDATES, REFIT_BATCH, REFIT_RATE = 200, 256, 2e-3
+FEW_WEIGHTS = 50_000
 
 
 class Fit(NamedTuple):
@@ -81,7 +82,8 @@ def fit_world_model(
     state = checkpoints.load("rounds") or {"last": snapshot(), "best": None, "curve": []}
     restore(state["last"])
     curve, rounds = state["curve"], max(FEWEST_ROUNDS, params.updates // LONGEST_ROUND)
-    with progress("world model", params.updates) as advance:
+    small = sum(each.numel() for each in weights) < FEW_WEIGHTS
+    with one_thread(small), progress("world model", params.updates) as advance:
         for share in np.array_split(np.arange(params.updates), min(rounds, params.updates))[
             len(curve) :
         ]:

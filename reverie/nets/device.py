@@ -1,5 +1,7 @@
 """Where torch computes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -24,6 +26,17 @@ def prepare_device(name: DeviceName) -> torch.device:
             "that has one, or set device to cpu or auto."
         )
     return CPU
+
+
+@contextmanager
+def one_thread(wanted: bool = True) -> Iterator[None]:
+    """For small operations, where waking a second thread takes longer than the work."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1 if wanted else before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def emulates_bfloat16(device: torch.device) -> bool:

@@ -1,7 +1,9 @@
-"""What Ape-X's workers do: act and appraise their own steps, or evaluate."""
+"""What Ape-X's workers do: act and appraise their own steps, or evaluate.
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+Each computes on one thread: sums differ with their number, and must not with where a worker runs.
+"""
+
+from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -18,7 +20,7 @@ from reverie.envs.translation import Translation
 from reverie.evaluation.support import Support
 from reverie.imitator.forest import Forest
 from reverie.memory.memories import Memory
-from reverie.nets.device import CPU, prepare_device
+from reverie.nets.device import CPU, one_thread, prepare_device
 from reverie.online.exploration import Explorer
 from reverie.online.params import LoopParams, ReplayParams
 from reverie.online.replay import NOWHERE
@@ -137,7 +139,7 @@ class Actor:
             load_weights(self._agent.learner, self._weights)
         self._since_pull += len(clock) * self._lanes
         states, steps = [], []
-        with _one_thread():
+        with one_thread():
             for tick in clock if self._carried else [clock.start, *clock]:
                 self._clock = tick
                 steps.append(next(self._stream))
@@ -194,19 +196,8 @@ class Evaluator:
 
     def score(self, step: int, weights: Promise) -> float:
         load_weights(self._agent.learner, weights())
-        with _one_thread():
+        with one_thread():
             return validation_score(self._agent, self._view, self._params, self._seed, step)
 
     def close(self) -> None:
         """Its environments last for one evaluation, so none is open."""
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Sums differ with the number of threads, which must not depend on where a worker runs."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

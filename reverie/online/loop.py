@@ -16,6 +16,7 @@ from reverie.dataset.episodes import Episodes
 from reverie.envs.rollout import Choice, Situation, Step, play
 from reverie.envs.translation import Translation
 from reverie.evaluation.returns import play_episodes
+from reverie.nets.device import one_thread
 from reverie.online.exploration import Explorer
 from reverie.online.params import LoggingParams
 from reverie.online.recorder import Recorder
@@ -95,7 +96,11 @@ class OnlineLoop:
         rng, shown = generator(self._seed, "updates", tally.steps), 0.0
         if not tally.curve:
             self._evaluate()
-        with progress("online", 1, plain=False) as advance, closing(self._experience()) as steps:
+        with (
+            one_thread(teacher.learner.is_small),
+            progress("online", 1, plain=False) as advance,
+            closing(self._experience()) as steps,
+        ):
             for state, step in steps:
                 solved = tally.solved_at is not None and self.params.stop_when_solved
                 if solved or (spent := self._spent()) >= 1:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from reverie.algos.learner import MEMBERS, Learner
 from reverie.nets.adam import cosine_decay
+from reverie.nets.device import one_thread
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import generator
@@ -36,17 +37,18 @@ def train_epoch(
     if saved := checkpoints.load(name):
         learner.restore(saved["learner"])
         losses = list(torch.tensor(saved["losses"], device=setup.placement.device))
-    for block, done in enumerate(range(0, updates, BLOCK)):
-        shape = (min(BLOCK, updates - done), learner.settings.batch_size)
-        at = rows[np.stack([rng.integers(len(rows), size=shape) for rng in streams], 1)]
-        advance(len(at) / updates)
-        if block < len(losses):
-            continue
-        learner.anneal(cosine_decay((epoch + done / updates) / epochs))
-        first, *_ = map(learner.step, batches(at))
-        losses.append(first.movedim(MEMBERS, 0).flatten(1).mean(1))
-        if checkpoints.due():
-            checkpoints.save(name, {"learner": learner.snapshot(), "losses": _fetch(losses)})
+    with one_thread(learner.is_small):
+        for block, done in enumerate(range(0, updates, BLOCK)):
+            shape = (min(BLOCK, updates - done), learner.settings.batch_size)
+            at = rows[np.stack([rng.integers(len(rows), size=shape) for rng in streams], 1)]
+            advance(len(at) / updates)
+            if block < len(losses):
+                continue
+            learner.anneal(cosine_decay((epoch + done / updates) / epochs))
+            first, *_ = map(learner.step, batches(at))
+            losses.append(first.movedim(MEMBERS, 0).flatten(1).mean(1))
+            if checkpoints.due():
+                checkpoints.save(name, {"learner": learner.snapshot(), "losses": _fetch(losses)})
     finite = all(tensor.sum().isfinite() for tensor in learner.state().values())
     if not (finite and np.isfinite(_fetch(losses)).all()):
         raise ReverieError(

@@ -77,7 +77,7 @@ def test_new_steps_have_the_priority_that_the_learner_would_give_them(tmp_path):
     preloaded = len(replay)
     online.learn()
     at = preloaded + np.flatnonzero(replay.usable[preloaded:])
-    batch = next(teacher._transitions().batches(at[None, None], teacher.learner.setup))
+    batch = next(teacher.transitions().batches(at[None, None], teacher.learner.setup))
     error = torch.sqrt(teacher.learner.update(batch)).ravel().numpy()
     assert_allclose(replay.snapshot()["priorities"][at], (error + SMALLEST_ERROR) ** 0.6, 1e-3)
 
