@@ -4,7 +4,8 @@ The job names a config class (`algorithm`) and `updates`. It may give `hidden`, 
 `seed`, other `options`, and an `env` to play in, of which the agent sees the features `observe`.
 Observations are standardised and actions scaled, as d3rlpy advises; all else is its default.
 
-With `repeat`, "update" or "predict", it does that `updates` times for each line that it reads.
+With `repeat`, "update" or "predict", it does that `updates` times for each line that it reads,
+on one thread and on all, and reports the faster.
 """
 
 import dataclasses
@@ -15,6 +16,7 @@ import time
 import d3rlpy
 import gymnasium as gym
 import numpy as np
+import torch
 
 EPISODES = 20
 
@@ -59,11 +61,17 @@ def repeat(algorithm, dataset, job: dict) -> None:
         "update": lambda: algorithm.update(dataset.sample_transition_batch(256)),
         "predict": lambda: algorithm.predict(observation),
     }[job["repeat"]]
-    for _ in sys.stdin:
+
+    def seconds(threads: int) -> float:
+        torch.set_num_threads(threads)
         started = time.perf_counter()
         for _ in range(job["updates"]):
             work()
-        print(json.dumps({"seconds": time.perf_counter() - started}), flush=True)
+        return time.perf_counter() - started
+
+    choices = {1, torch.get_num_threads()}
+    for _ in sys.stdin:
+        print(json.dumps({"seconds": min(map(seconds, choices))}), flush=True)
 
 
 def main(data: dict, job: dict) -> dict:

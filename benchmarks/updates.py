@@ -29,7 +29,7 @@ from reverie.training.epochs import train_epoch
 from reverie.training.experience import Embedded, Experience
 
 EPISODES, LENGTH, FEATURES, ACTIONS = 1000, 100, 32, 4
-ROUNDS, PEER_UPDATES = 5, 60
+ROUNDS, PEER_UPDATES = 5, 30
 PEERS = {
     "dqn": "DoubleDQNConfig",
     "cql": "DiscreteCQLConfig",
