@@ -1,11 +1,11 @@
-"""Updates a second on a GPU, with and without CUDA graphs, and what bfloat16 does to quality."""
+"""Updates a second on a GPU, with and without CUDA graphs."""
 
 import statistics
 from dataclasses import replace
 from functools import partial
 
-from benchmarks.quality import Rows, number
-from benchmarks.runs import arguments, publish, run
+from benchmarks.quality import Rows
+from benchmarks.runs import publish
 from benchmarks.updates import ROUNDS, Work, seconds, train
 
 
@@ -41,22 +41,9 @@ def gpu() -> Rows:
         ]
 
 
-def precision() -> Rows:
-    yield ["preset", "float32", "bfloat16"]
-    for preset in ("default", "pendulum"):
-        cells = []
-        for name in ("float32", "bfloat16"):
-            result = run(preset, {"device": "cuda", "train.precision": name}).metrics()["return"]
-            cells.append(f"{number(result['mean'])} (worst seed {number(result['worst_seed'])})")
-        yield [f"`{preset}`", *cells]
-
-
 def main() -> None:
-    only = arguments(__doc__).only
-    for table in (gpu, precision):
-        if not only or table.__name__ in only:
-            header, *rows = table()
-            publish("performance.md", table.__name__, header, rows)
+    header, *rows = gpu()
+    publish("performance.md", "gpu", header, rows)
 
 
 if __name__ == "__main__":

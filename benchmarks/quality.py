@@ -67,6 +67,13 @@ def ablation() -> Rows:
         yield [name, *score(run("default", changes))]
 
 
+def precision() -> Rows:
+    yield ["preset", "`train.precision`", *SCORE]
+    for preset in ("default", "pendulum"):
+        for name in ("float32", "bfloat16"):
+            yield [f"`{preset}`", name, *score(run(preset, {"train.precision": name}))]
+
+
 def own_logs() -> Rows:
     yield ["logs", "logged", "settings", *SCORE]
     plain = {"algo.support_penalty": 0}
@@ -224,7 +231,7 @@ def auto_from_logs() -> Rows:
         yield [name, logged(result), winner, verdict, number(true), share]
 
 
-TABLES = (seeds, ablation, own_logs, tasks, discrete, continuous, auto, auto_from_logs)
+TABLES = (seeds, ablation, precision, own_logs, tasks, discrete, continuous, auto, auto_from_logs)
 
 
 def main() -> None:

@@ -26,7 +26,7 @@ class Reflex:
             torch.zeros(1),
         )
         recalled, observation, reward = inputs
-        with torch.no_grad(), Tape() as self._tape:
+        with torch.no_grad(), Tape(exact=False) as self._tape:
             carry, previous = recalled.split_with_sizes(widths, 1)
             state, carry = memory.step(carry, observation, previous, reward)
             outputs = state, carry, agent.learner.prefer(state[None])[0]

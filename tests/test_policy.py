@@ -220,8 +220,9 @@ def test_the_quick_path_for_one_observation_is_the_general_one(memory, window, a
         row, reward = np.where(rng.random(len(row)) < 0.1, np.nan, row), rng.normal()
         general = policy.decide([row], [recalled], [reward], legal=legal and [legal])
         action, recalled = policy.act(row, recalled, reward, legal=legal)
-        assert_array_equal(action, general.actions[0])
-        assert recalled == general.memories[0]
+        assert_allclose(action, general.actions[0], atol=1e-5)
+        quick, plain = (np.frombuffer(bytes(m), "<f4", offset=16) for m in (recalled, *general[2]))
+        assert_allclose(quick, plain, atol=1e-5)
         actions.append(action)
     assert len(np.unique(actions)) > 1
 

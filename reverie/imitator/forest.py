@@ -42,11 +42,12 @@ class Forest:
         """[outputs], for one row. In a small forest it is quicker to settle every split at once."""
         if len(self.feature) > SMALL:
             return self.scores(inputs[None])[0]
-        feature, below, above = self._splits
-        onward, node = np.where(inputs[feature] > self.threshold, above, below), self.roots
+        feature, below, further = self._splits
+        above = inputs.astype(self.threshold.dtype).take(feature) > self.threshold
+        onward, node = below + further * above, self.roots
         for _ in range(self.depth):
-            node = onward[node]
-        return self.baseline + self.value[node] @ self.belongs
+            node = onward.take(node)
+        return self.baseline + self.value.take(node) @ self.belongs
 
     @cached_property
     def belongs(self) -> np.ndarray:
@@ -54,7 +55,8 @@ class Forest:
 
     @cached_property
     def _splits(self) -> tuple[np.ndarray, ...]:
-        return tuple(np.array([self.feature, *self.children.T], np.intp))
+        below, above = self.children.T.astype(np.int32, order="C")
+        return self.feature.astype(np.intp), below, above - below
 
     def probabilities(
         self, states: np.ndarray, legal: np.ndarray | None, candidates: np.ndarray | None

@@ -1,40 +1,24 @@
 """One operation of a tape, bound to its tensors in the form that is cheapest to call."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tag, Tensor
 from torch._ops import OpOverload
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves
 
-Kernel = Callable[[], object]
-
-TINY = 2048
-"""Up to this many elements the call costs more than the work, and numpy's calls are cheaper."""
-
-EXACT: dict[str, Callable[..., Kernel]] = {
-    "add": lambda out, a, b: partial(np.add, a, _number(b), out),
-    "sub": lambda out, a, b: partial(np.subtract, a, _number(b), out),
-    "mul": lambda out, a, b: partial(np.multiply, a, _number(b), out),
-    "div": lambda out, a, b: partial(np.divide, a, _number(b), out),
-    "neg": lambda out, a: partial(np.negative, a, out),
-    "relu": lambda out, a: partial(np.maximum, a, _number(0), out=out),
-    "cat": lambda out, parts, axis=0: partial(np.concatenate, parts, axis, out),
-    "index_select": lambda out, a, axis, index: partial(a.take, index, axis, out),
-}
-"""Operations that leave no choice in how to round, so that numpy gives torch's very bits."""
+from reverie.nets.tiny import Kernel, in_numpy
 
 
 def bind(
-    op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any], outputs: list[Tensor]
+    op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any], outputs: list[Tensor], exact: bool
 ) -> Kernel:
     """The operation, made to leave its results in `outputs`. One that works in place has none."""
     if _is_constant(op):
         return partial(outputs[0].copy_, op(*args, **kwargs))
-    if not kwargs and (kernel := _in_numpy(op, args, outputs)):
+    if not kwargs and (kernel := in_numpy(op, args, outputs, exact)):
         return kernel
     if not outputs:
         return partial(op._op, *args, **kwargs)
@@ -60,23 +44,6 @@ def _is_constant(op: OpOverload) -> bool:
     """Such as `zeros_like`, which reads no tensor's values."""
     allocates = any(each.name == "pin_memory" for each in op._schema.arguments)
     return allocates and Tag.nondeterministic_seeded not in op.tags and "_copy" not in op.name()
-
-
-def _in_numpy(op: OpOverload, args: Sequence[Any], outputs: list[Tensor]) -> Kernel | None:
-    name = op.overloadpacket.__name__.removesuffix("_")
-    if name not in EXACT:
-        return None
-    out, operands = (outputs or args)[0], args[:1] if name == "index_select" else args
-    if out.numel() > TINY or any(t.dtype != torch.float32 for t in tensors_in((out, operands))):
-        return None
-    try:
-        return EXACT[name](out.numpy(), *tree_map_only(Tensor, Tensor.numpy, args))
-    except TypeError:  # an overload with further arguments
-        return None
-
-
-def _number(value: np.ndarray | float) -> np.ndarray:
-    return np.asarray(value, np.float32)
 
 
 @cache

@@ -15,14 +15,17 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
-from reverie.nets.kernels import Kernel, bind, tensors_in
+from reverie.nets.kernels import bind, tensors_in
+from reverie.nets.tiny import Kernel
 
 
 class Tape(TorchDispatchMode):
     """Notes what torch computes inside `with tape:`. Calling it computes the same again."""
 
-    def __init__(self) -> None:
+    def __init__(self, exact: bool = True) -> None:
+        """Unless it must be `exact`, it may round differently where that is quicker."""
         super().__init__()
+        self._exact = exact
         self._kernels: list[Kernel] = []
         self._memory: dict[StorageWeakRef, UntypedStorage] = {}  # for each temporary, newest last
 
@@ -47,7 +50,7 @@ class Tape(TorchDispatchMode):
         made = [each for each in tensors_in(result) if _identity(each) not in given]
         if made or (op._schema.is_mutable and Tag.inplace_view not in op.tags):
             args, kwargs = tree_map_only(Tensor, self.twin, (args, kwargs or {}))
-            self._kernels.append(bind(op, args, kwargs, [*map(self._house, made)]))
+            self._kernels.append(bind(op, args, kwargs, [*map(self._house, made)], self._exact))
         return result
 
     def _house(self, temporary: Tensor) -> Tensor:
