@@ -1,6 +1,9 @@
+import os
 import sys
 
 import pytest
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(autouse=True)

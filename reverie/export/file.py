@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ FORMAT_VERSION, OPSET = 1, 18
 def export_policy(policy: Policy, path: str | Path) -> None:
     if not (find_spec("onnx") and find_spec("onnxscript")):
         raise ReverieError('Exporting needs the extra onnx: `pip install ".[onnx]"`.')
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # should the exporter load onnxruntime
     step = Step(policy.agent).eval()
     # torch takes an axis of 0 or 1, or two of one size, to be fixed that way.
     inputs = step.examples(rows=3, slots=5)
