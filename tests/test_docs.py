@@ -118,9 +118,9 @@ def test_a_release_is_exported_fetched_from_the_remote_and_rolled_back(workspace
     second = weights(workspace.folder / "data/policy")
     workspace.shell("rm -r .dvc/cache data/policy")
     follow(page, workspace, slice(4, 5))
-    assert weights(tmp_path / "served") == second != first
+    assert weights(tmp_path / "policy-v2") == second != first
     follow(page, workspace, slice(5, None))
-    assert weights(tmp_path / "served") == weights(workspace.folder / "data/policy") == first
+    assert weights(tmp_path / "policy-v1") == weights(workspace.folder / "data/policy") == first
     assert not [f for f in tmp_path.glob("releases/*/*/*/*") if f.read_bytes()[:4] == b"PAR1"]
 
 
