@@ -31,7 +31,7 @@ def from_host(compute: Callable[[], Tensor], device: torch.device) -> Tensor:
 
 
 class Recorded:
-    """Gives what the function gives, bit for bit. It serves one thread.
+    """Gives what the function gives, on a CPU bit for bit. It serves one thread.
 
     Each form of inputs is run plainly once, which warms it up, and is recorded the second time.
     """
@@ -92,7 +92,10 @@ class _Recording:
         self.paused = partial(torch.cuda.stream, torch.cuda.current_stream())
         graph = torch.cuda.CUDAGraph()
         gc.collect()  # an old graph that was freed during the capture would spoil it
+        # cuBLAS keeps its workspace between calls. Each graph needs its own, in its own memory.
+        torch._C._cuda_clearCublasWorkspaces()
         with torch.cuda.graph(graph, capture_error_mode="relaxed"):
             self.outputs = function()
+        torch._C._cuda_clearCublasWorkspaces()
         self._replay = graph.replay
         graph.replay()

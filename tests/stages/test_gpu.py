@@ -28,12 +28,9 @@ SERVE = (
         ("auto", {}),
     ],
 )
-def test_a_policy_trained_on_a_gpu_repeats_and_loads_without_one(preset, changes, tmp_path):
+def test_a_policy_trained_on_a_gpu_loads_without_one(preset, changes, tmp_path):
     workspace = Workspace.create(tmp_path, preset, {"device": "cuda"} | changes)
     workspace.run_here()
-    first = workspace.outputs()
-    workspace.run_here()
-    assert [name for name, data in workspace.outputs().items() if data != first[name]] == []
     env = read_params(tmp_path / "params.yaml")["env"]["id"]
     workspace.shell(f'CUDA_VISIBLE_DEVICES= python -c "{SERVE.format(env)}"')
 
