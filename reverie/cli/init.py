@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 from reverie.cli import inspect as inspecting
 from reverie.cli.git import ask_git, git
 from reverie.cli.preset import apply, auto_unless_tuned, find_preset
-from reverie.cli.template import SOURCE, template_files
+from reverie.cli.template import LISTS, SOURCE, add_lines, template_files
 from reverie.runtime.errors import ReverieError
 
 STAND_IN = ("-c", "user.name=Reverie", "-c", "user.email=reverie@localhost")
@@ -50,10 +50,15 @@ def init(
             update(params, changes | ({} if preset else auto_unless_tuned(params)))
         folder.mkdir(parents=True, exist_ok=True)
         if not (folder / ".git").exists():
+            if outer := ask_git("rev-parse", "--show-toplevel", folder=folder):
+                print(f"The workspace is its own git repository, inside {outer.decode().strip()}.")
             git("-c", "init.defaultBranch=main", "init", "--quiet", folder=folder)
         for target, source in files.items():
             (folder / target).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, folder / target)
+            if (folder / target).exists():
+                add_lines(folder / target, source)
+            else:
+                shutil.copyfile(source, folder / target)
     if logs is not None:
         _keep_out_of_git(logs, folder)
     _commit(folder, list(files))
@@ -67,18 +72,23 @@ def _refuse_to_overwrite(folder: Path, files: Iterable[Path]) -> None:
     owned = ["reverie", "stages", "metrics", "dvc.lock", *outputs]
     found = [name for name in owned if (folder / name).exists()]
     found += [
-        str(path)
-        for path in files
-        if path.parts[0] not in owned and ((folder / path).is_symlink() or (folder / path).exists())
+        str(path) for path in files if path.parts[0] not in owned and _is_in_the_way(folder, path)
     ]
     parents = {folder / parent for path in files for parent in path.parents}
     found += [str(path) for path in parents if path.is_file()]
     if found:
         listed = ", ".join(found[:5]) + (", and more" if len(found) > 5 else "")
-        raise ReverieError(
-            f"{folder} already holds {listed}. Nothing was changed. Name another folder, or use "
-            "`reverie refresh` to update a workspace."
-        )
+        remedy = "`reverie refresh` updates it" if "reverie" in found else "Name another folder"
+        raise ReverieError(f"{folder} already holds {listed}. Nothing was changed. {remedy}.")
+
+
+def _is_in_the_way(folder: Path, path: Path) -> bool:
+    """One of the `LISTS` can take more lines, if git holds it as it is and so can undo that."""
+    if (folder / path).is_symlink():
+        return True
+    if not (folder / path).is_file() or path.name not in LISTS or not (folder / ".git").exists():
+        return (folder / path).exists()
+    return ask_git("status", "--porcelain", "--ignored", "--", path, folder=folder) != b""
 
 
 def _keep_out_of_git(logs: Path, folder: Path) -> None:

@@ -6,13 +6,12 @@ from pathlib import Path
 
 from reverie.cli.extensions import load_own_algorithms
 from reverie.cli.git import git
-from reverie.cli.template import PACKAGE, template_files
+from reverie.cli.template import LISTS, PACKAGE, add_lines, template_files
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.params import read_params
 
 PARAMS = Path("params.yaml")
 USERS_OWN = (".dvc", "algorithms", "environments")
-LISTS = (".gitignore", ".dvcignore", ".gitattributes")
 
 
 def refresh() -> None:
@@ -33,9 +32,7 @@ def refresh() -> None:
     load_own_algorithms()
     with tempfile.TemporaryDirectory() as drafts:
         files[PARAMS] = Path(shutil.copy(PARAMS, drafts))
-        update(
-            files[PARAMS], {}
-        )  # before anything changes, since it refuses a key it does not know
+        update(files[PARAMS], {})  # first, since it refuses a key that it does not know
         for path in tracked - files.keys():
             if path.parts[:1] == ("reverie",):
                 path.unlink()
@@ -44,14 +41,8 @@ def refresh() -> None:
             if path in replaced or not path.exists():
                 shutil.copyfile(source, path)
             elif path.name in LISTS:
-                _add_lines(path, source)
+                add_lines(path, source)
     if changed := git("status", "--short", "--", ".").decode():
         print(f"{changed}Read `git diff`, run `dvc repro`, and commit.")
     else:
         print("The workspace already matches the installed version.")
-
-
-def _add_lines(path: Path, source: Path) -> None:
-    own = path.read_text(encoding="utf-8").splitlines()
-    if new := [line for line in source.read_text(encoding="utf-8").splitlines() if line not in own]:
-        path.write_text("\n".join(own + new) + "\n", encoding="utf-8", newline="\n")

@@ -7,6 +7,7 @@ from reverie.runtime.errors import ReverieError
 
 PACKAGE = Path(__file__).parent.parent
 SOURCE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parent
+LISTS = (".gitignore", ".dvcignore", ".gitattributes")
 
 
 def template_files() -> dict[Path, Path]:
@@ -18,6 +19,13 @@ def template_files() -> dict[Path, Path]:
         for file in ([source] if source.is_file() else sorted(source.rglob("*")))
         if file.is_file() and not {"__pycache__", "template"} & {*file.relative_to(source).parts}
     }
+
+
+def add_lines(path: Path, source: Path) -> None:
+    """To one of the `LISTS`. The user's own lines come last, where they take precedence."""
+    own = path.read_bytes()
+    if new := [line for line in source.read_bytes().splitlines() if line not in own.splitlines()]:
+        path.write_bytes(b"\n".join([*new, own]))
 
 
 def _entries() -> list[str]:

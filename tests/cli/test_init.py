@@ -63,6 +63,17 @@ def test_logs_and_the_users_other_files_stay_out_of_the_commit(here):
     assert git("status --porcelain") == "A  notes.txt\n"
 
 
+def test_a_committed_ignore_file_keeps_its_lines_and_gains_ours(here):
+    (here / ".gitignore").write_text("secrets/")
+    git("init -q && git add .gitignore")
+    assert "already holds .gitignore" in reverie("init", ".", status=1)
+    git("commit -qm mine")
+    reverie("init", ".")
+    assert {"secrets/", "/report.html"} < set(git("show HEAD:.gitignore").splitlines())
+    assert "`reverie refresh`" in reverie("init", ".", status=1)
+    assert f"its own git repository, inside {here}" in reverie("init", "inner")
+
+
 @pytest.mark.parametrize("name", ["params.yaml", ".gitignore", "data/train/x", "stages/x", "data"])
 def test_nothing_of_the_users_is_overwritten_or_left_for_dvc_to_delete(name, here):
     (here / name).parent.mkdir(parents=True, exist_ok=True)
@@ -98,7 +109,7 @@ def test_refresh_replaces_the_code_and_keeps_what_is_the_users(here):
     (here / "reverie/policy.py").write_text("old")
     (here / "stages/train.py").unlink()
     (here / ".dvcignore").write_text("mine/\n")
-    wanted[here / ".dvcignore"] = b"mine/\n" + wanted[here / ".dvcignore"]
+    wanted[here / ".dvcignore"] = wanted[here / ".dvcignore"] + b"mine/\n"
     stale = contents(here)
     assert "Commit or stash" in reverie("refresh", status=1)
     assert contents(here) == stale
