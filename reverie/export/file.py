@@ -23,6 +23,10 @@ FORMAT_VERSION, OPSET = 1, 18
 def export_policy(policy: Policy, path: str | Path) -> None:
     if not (find_spec("onnx") and find_spec("onnxscript")):
         raise ReverieError('Exporting needs the extra onnx: `pip install ".[onnx]"`.')
+    path = Path(path)
+    if path.is_dir():
+        raise ReverieError(f"{path} is a folder. Name a file, such as {path / 'policy.onnx'}.")
+    path.parent.mkdir(parents=True, exist_ok=True)
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # should the exporter load onnxruntime
     step = Step(policy.agent).eval()
     # torch takes an axis of 0 or 1, or two of one size, to be fixed that way.
@@ -47,7 +51,6 @@ def export_policy(policy: Policy, path: str | Path) -> None:
     program.model.graph.metadata_props.clear()
     described = {key: json.dumps(value) for key, value in _metadata(policy.spec).items()}
     program.model.metadata_props.update(described)
-    path = Path(path)
     draft = path.with_name(f"{path.name}.draft")
     try:
         draft.write_bytes(program.model_proto.SerializeToString())

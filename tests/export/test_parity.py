@@ -15,6 +15,7 @@ from reverie import Policy
 from reverie.algos.learner import Member, Setup
 from reverie.algos.registry import ALGORITHMS, ONLINE_ONLY, settle
 from reverie.export.file import export_policy
+from reverie.runtime.errors import ReverieError
 from tests.pipeline import Lab, make_memory, prepare, random_logs, simulate
 
 pytestmark = pytest.mark.slow
@@ -128,3 +129,11 @@ def test_the_file_says_what_its_numbers_mean_and_needs_no_torch(tmp_path):
     assert metadata["levels"] == {"store": [0, 1, 2]}
     assert b"site-packages" not in (tmp_path / "policy.onnx").read_bytes()
     assert [each.name for each in tmp_path.iterdir()] == ["policy.onnx"]
+
+
+def test_a_folder_is_refused_and_a_missing_one_is_made(tmp_path):
+    policy = make_policy(lab(*CASES[0][:3]), {"name": "dqn"})
+    with pytest.raises(ReverieError, match="is a folder"):
+        export_policy(policy, tmp_path)
+    export_policy(policy, tmp_path / "new/policy.onnx")
+    assert (tmp_path / "new/policy.onnx").stat().st_size > 1000
