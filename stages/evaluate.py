@@ -1,5 +1,6 @@
 """Returns and estimates on test episodes, the policy itself, and the closing summary."""
 
+import hashlib
 import json
 import textwrap
 from dataclasses import replace
@@ -55,7 +56,10 @@ def main(stage: Stage) -> None:
     estimator = make_estimator(stage, logs, Part.TEST, agent.memory, agent.imitator)
     assessment = assess(shipped, estimator, logs.returns(), simulated, baseline)
     Policy(shipped).save(POLICY)
-    stage.write_metrics(assessment.metrics(), warnings(assessment, training))
+    metrics = assessment.metrics()
+    if baseline is not None:
+        metrics["baseline"]["md5"] = policy_hash(folder)
+    stage.write_metrics(metrics, warnings(assessment, training))
     stage.write_table("actions", assessment.action_shares)
     stage.write_table(
         "estimators",
@@ -68,6 +72,20 @@ def main(stage: Stage) -> None:
     timings = note_timings(TRAINED, act_seconds=latency(Policy(shipped), logs))
     lines.insert(-1, timing_line(timings["act_seconds"], timings.get("training_seconds")))
     print("", *(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines), "", sep="\n")
+
+
+def policy_hash(folder: Path) -> str:
+    """What dvc.lock said of these files as `data/policy`: `reverie report` knows them by it."""
+    listing = [
+        {"md5": _md5(file.read_bytes()), "relpath": file.name}
+        for file in sorted(folder.iterdir())
+        if file.suffix in (".json", ".safetensors")
+    ]
+    return f"{_md5(json.dumps(listing).encode())}.dir"
+
+
+def _md5(content: bytes) -> str:
+    return hashlib.md5(content, usedforsecurity=False).hexdigest()
 
 
 if __name__ == "__main__":

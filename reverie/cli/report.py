@@ -1,5 +1,7 @@
 """`reverie report`: what a change did, for a pull request and as a page."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -44,11 +46,26 @@ def report(
         names = list(dict.fromkeys(names + found))
     runs = [Results.of_revision(name) for name in names]
     comparison = Comparison(runs if len(runs) > 1 else [*runs, workspace], tolerance)
-    typer.echo(markdown(comparison), nl=False)
-    if not no_html:
-        from reverie.cli.review.page import page
+    with _blaming_the_results():
+        typer.echo(markdown(comparison), nl=False)
+        if not no_html:
+            from reverie.cli.review.page import page
 
-        html.write_text(page(comparison), encoding="utf-8")
-        typer.echo(f"\nThe page is {html}.", err=True)
+            html.write_text(page(comparison), encoding="utf-8")
+            typer.echo(f"\nThe page is {html}.", err=True)
     if fail_on_regression and any(each.word == "worse" for _, each in comparison.verdicts):
         raise typer.Exit(REGRESSION_STATUS)
+
+
+@contextmanager
+def _blaming_the_results() -> Iterator[None]:
+    """They are files in git, so a merge or an edit can leave anything in them."""
+    try:
+        yield
+    except ReverieError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise ReverieError(
+            f"dvc.lock or a file in metrics/ is not as the stages write it ({error!r}). "
+            "`dvc repro` writes them again."
+        ) from None

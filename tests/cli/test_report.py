@@ -14,13 +14,14 @@ from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from reverie.cli.main import app
+from reverie.cli.review.results import Results
 from tests.stages.workspace import ROOT, Workspace
 
 HOSTILE = "<script>x</script> **b** | `c` [l](http://e.org) www.e.org @all #1 $\\frac$ _i_ &amp;"
 
 
 class Review(Workspace):
-    def change(self, params=(), logs=None, **evaluated):
+    def change(self, params=(), logs=None, code=None, **evaluated):
         """As if `dvc repro` had run with these params, on those logs, with this result."""
         yaml = YAML(typ="safe")
         given, lock = (yaml.load(self.folder / name) for name in ("params.yaml", "dvc.lock"))
@@ -34,6 +35,9 @@ class Review(Workspace):
         for dependency in lock["stages"]["collect"]["deps"]:
             if logs and dependency["path"] == "data/logs":
                 dependency["md5"] = logs
+        for dependency in lock["stages"]["train"]["deps"]:
+            if code and dependency["path"] == "stages/train.py":
+                dependency["md5"] = code
         yaml.dump(given, self.folder / "params.yaml")
         yaml.dump(lock, self.folder / "dvc.lock")
         metrics = {k: v for k, v in (self.metrics("evaluate") | evaluated).items() if v}
@@ -104,6 +108,21 @@ def test_metrics_that_are_stale_or_absent_are_not_comparable(review):
     assert "workspace has no results" in review.report("--html", "empty.html")
 
 
+def test_code_that_has_not_been_run_is_not_comparable(review):
+    (review.folder / "stages").mkdir()
+    for name in ("stages/train.py", "stages/unused.py"):
+        (review.folder / name).write_text("old")
+    review.commit()
+    (review.folder / "stages/unused.py").write_text("new")
+    assert review.verdict() == "within noise"
+    (review.folder / "stages/train.py").write_text("new")
+    assert "made before `stages/train.py` changed" in review.report()
+    review.commit()
+    assert review.verdict("HEAD~", "HEAD") == "not comparable"
+    review.change(code="new")
+    assert review.verdict("HEAD~") == "within noise"
+
+
 def test_with_no_simulator_estimates_compare_on_the_same_logs_or_through_a_baseline(review):
     review.change({"env.id": None}, **{"return": None}, estimate=estimated(10, 1))
     review.commit()
@@ -113,8 +132,13 @@ def test_with_no_simulator_estimates_compare_on_the_same_logs_or_through_a_basel
     assert review.verdict() == "not comparable"
     review.change({"evaluate.gamma": 0.99}, logs="other")
     assert review.verdict() == "not comparable"
-    review.change(baseline=estimated(2, 9) | {"gain": estimated(3, 1)})
+    baseline = estimated(2, 9) | {"gain": estimated(3, 1)}
+    review.change(baseline=baseline | {"md5": "another policy"})
+    assert "Set evaluate.baseline to the policy of HEAD" in review.report()
+    review.change(baseline=baseline | {"md5": Results.of_revision("HEAD").policy_hash})
     assert review.verdict() == "better"
+    (review.folder / "dvc.lock").unlink()
+    assert "workspace has no dvc.lock" in review.report()
 
 
 def test_several_revisions_make_one_table(review):
@@ -162,6 +186,10 @@ def test_users_text_stays_text_and_the_page_needs_nothing_else(review):
 def test_a_mistake_is_explained(review):
     assert "neither a git revision nor an experiment" in review.report("mian", status=1)
     assert "No experiment started from HEAD" in review.report("--experiments", status=1)
+    (review.folder / "metrics/train/curves.csv").write_text("epoch,td_loss\n<<<<<<< HEAD\n1,2\n")
+    assert "curves.csv in workspace cannot be read" in review.report("--html", "p.html", status=1)
+    review.change(**{"return": {"mean": 1}})
+    assert "not as the stages write it (KeyError('worst_seed'))" in review.report(status=1)
     (review.folder / "metrics/train.json").write_text("<<<<<<< HEAD")
     assert "metrics/train.json in workspace cannot be read" in review.report(status=1)
 

@@ -2,6 +2,7 @@ import json
 import shutil
 
 import grimp
+import numpy as np
 import pandas as pd
 import pytest
 from ruamel.yaml import YAML
@@ -63,6 +64,29 @@ def test_the_public_tables_and_metrics_are_there(finished):
     assert Policy.load(finished.folder / "data/policy").act([0.0, 0.0])[0] in (0, 1)
 
 
+def test_the_tables_behind_the_report_describe_the_logs(finished):
+    collected = pd.read_parquet(finished.folder / "data/collect")
+    returns, features, actions = (
+        pd.read_csv(finished.folder / f"metrics/{name}.csv")
+        for name in ("collect/returns", "collect/features", "evaluate/actions")
+    )
+    totals = collected.groupby("episode").reward.sum()
+    assert (returns["from"].min(), returns.to.max()) == (totals.min(), totals.max())
+    assert returns.episodes.sum() == len(totals)
+    deviations = np.stack(collected.observation).std(0)
+    assert features.deviation.tolist() == pytest.approx(deviations, rel=1e-3)
+    tested = collected[collected.split == "test"]
+    assert actions.logged[1] == pytest.approx(tested.action.mean(), abs=1e-4)
+    assert actions.policy.sum() == pytest.approx(1, abs=1e-3)
+
+
+def test_timings_are_kept_outside_what_dvc_tracks(finished):
+    (noted,) = finished.folder.glob(".scratch/timings/run-*.json")
+    timings = json.loads(noted.read_bytes())
+    assert 0 < timings["act_seconds"] < timings["training_seconds"]
+    assert b"One decision takes" not in b"".join(finished.outputs().values())
+
+
 def test_no_output_holds_the_workspaces_path(finished):
     assert not [
         name for name, content in finished.outputs().items() if bytes(finished.folder) in content
@@ -111,6 +135,10 @@ def test_a_copy_of_collect_is_valid_logs_and_a_saved_policy_a_baseline(finished,
     evaluated = workspace.metrics("evaluate")
     assert "return" not in evaluated
     assert evaluated["baseline"]["gain"]["ci_low"] <= evaluated["baseline"]["gain"]["ci_high"]
+    workspace.commit()
+    shutil.copytree(finished.folder / "data/policy", tmp_path / "released")
+    workspace.shell("dvc add released")
+    assert f"md5: {evaluated['baseline']['md5']}\n" in (tmp_path / "released.dvc").read_text()
 
 
 @pytest.mark.parametrize(

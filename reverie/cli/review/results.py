@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
@@ -16,6 +16,7 @@ from reverie.runtime.errors import ReverieError
 
 STAGES = ("collect", "world_model", "imitator", "train", "evaluate")
 OPTIONAL_STAGES = ("behaviour", "finetune")
+CODE = ("reverie", "stages", "algorithms", "environments")
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Results:
     name: str
     read: Callable[[str], bytes | None]
     """A file by its path in the workspace, or None if there is none."""
+    commit: str | None = None
 
     @classmethod
     def of_workspace(cls) -> Self:
@@ -35,7 +37,7 @@ class Results:
         """A branch, a tag, a commit, or the name of a DVC experiment."""
         commit = _resolve(name)
         shown = name[:7] if commit.startswith(name) else name
-        return cls(shown, lambda path: ask_git("cat-file", "blob", f"{commit}:./{path}"))
+        return cls(shown, lambda path: ask_git("cat-file", "blob", f"{commit}:./{path}"), commit)
 
     @cached_property
     def params(self) -> dict[str, Any]:
@@ -51,22 +53,47 @@ class Results:
 
     def table(self, path: str) -> list[dict[str, str]]:
         text = (self.read(f"metrics/{path}.csv") or b"").decode(errors="replace")
-        return list(csv.DictReader(text.splitlines(keepends=True)))
+        rows = list(csv.DictReader(text.splitlines(keepends=True)))
+        if any(None in row or None in row.values() for row in rows):
+            raise ReverieError(
+                f"metrics/{path}.csv in {self.name} cannot be read: its rows differ in length."
+            )
+        return rows
 
     @property
     def logs_hash(self) -> str | None:
         """Of the files that `collect` last read."""
-        dependencies = self._locked.get("collect", {}).get("deps", [])
         path = self._ran_with("collect").get("logs.path")
-        return next(
-            (d.get("md5") for d in dependencies if Path(d["path"]) == Path(path or "")), None
-        )
+        return self._hashes("collect", "deps").get(Path(path or ""))
+
+    @property
+    def policy_hash(self) -> str | None:
+        return self._hashes("evaluate", "outs").get(Path("data/policy"))
 
     @property
     def not_yet_run(self) -> list[str]:
         """The params that have changed since the metrics were made."""
         ran_with = [item for stage in STAGES for item in self._ran_with(stage).items()]
         return sorted({key for key, value in ran_with if self.params.get(key) != value})
+
+    def code_not_yet_run(self, base: Self) -> list[str]:
+        """The files that git shows to differ from a revision's, though dvc.lock does not."""
+        alike = {
+            path
+            for stage in STAGES
+            for path, _ in self._hashes(stage, "deps").items() & base._hashes(stage, "deps").items()
+            if path.parts[0] in CODE
+        }
+        if not alike:
+            return []
+        commits = [each.commit for each in (base, self) if each.commit]
+        return (
+            git("diff", "--name-only", "--relative", *commits, "--", *alike).decode().splitlines()
+        )
+
+    def _hashes(self, stage: str, kind: Literal["deps", "outs"]) -> dict[Path, str]:
+        listed = self._locked.get(stage, {}).get(kind, [])
+        return {Path(each["path"]): each.get("md5") for each in listed}
 
     @cached_property
     def _locked(self) -> dict[str, Any]:

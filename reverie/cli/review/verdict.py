@@ -25,22 +25,24 @@ def compare(old: Results, new: Results, tolerance: float = TOLERANCE) -> Verdict
         if "estimate" not in side.metrics["evaluate"]:
             return Verdict("not comparable", f"{side.name} has no results.")
         if changed := side.not_yet_run:
-            return Verdict(
-                "not comparable",
-                f"The metrics in {side.name} were made before {', '.join(changed)} changed. "
-                "Run dvc repro.",
-            )
+            return _stale(side, changed)
+    if changed := new.code_not_yet_run(old):
+        return _stale(new, changed)
     if changed := _differing(old, new, TASK):
         return Verdict("not comparable", f"It is another task: {', '.join(changed)} changed.")
     before, after = old.metrics["evaluate"], new.metrics["evaluate"]
     if "return" in before and "return" in after:
         return _by_change("return", before["return"], after["return"], tolerance)
 
+    for side in (old, new):
+        if side.logs_hash is None:
+            return Verdict("not comparable", f"{side.name} has no dvc.lock that names its logs.")
     changed = [key for key in _differing(old, new, DATA) if key != "logs.path"]
     if not changed and old.logs_hash == new.logs_hash:
         verdict = _by_change("estimated value", before["estimate"], after["estimate"], tolerance)
         return _qualified(verdict, before["estimate"], after["estimate"])
-    if "baseline" in after:
+    # Results from before baselines had a hash are taken at their word.
+    if "baseline" in after and after["baseline"].get("md5") in (old.policy_hash, None):
         gain, size = after["baseline"]["gain"], _size(after["baseline"], after["estimate"])
         claim = f"On the new logs, the gain over evaluate.baseline is {gain['value']:+.4g}"
         verdict = _judge(claim, gain["value"], _margin(gain), tolerance, size)
@@ -48,12 +50,21 @@ def compare(old: Results, new: Results, tolerance: float = TOLERANCE) -> Verdict
     return Verdict(
         "not comparable",
         f"The estimates rest on other {'settings: ' + ', '.join(changed) if changed else 'logs'}. "
-        "Set evaluate.baseline to the earlier policy, and both are judged on the same episodes.",
+        f"Set evaluate.baseline to the policy of {old.name}, and both are judged on the same "
+        "episodes.",
     )
 
 
 def centre(figures: Mapping[str, Any]) -> float:
     return figures["mean" if "mean" in figures else "value"]
+
+
+def _stale(run: Results, changed: list[str]) -> Verdict:
+    listed = ", ".join(changed[:5]) + " and more" * (len(changed) > 5)
+    return Verdict(
+        "not comparable",
+        f"The metrics in {run.name} were made before {listed} changed. Run dvc repro.",
+    )
 
 
 def _by_change(
