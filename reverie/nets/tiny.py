@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 Kernel = Callable[[], object]
 
 TINY = 2048
-LARGEST = np.finfo(np.float32).max
+LARGEST = float(np.finfo(np.float32).max)
 
 
 def in_numpy(
@@ -46,7 +46,12 @@ def _clamp(out: np.ndarray, a: np.ndarray, low: float | None, high: float | None
 
 def _nan_to_num(out: np.ndarray, a: np.ndarray, value: float) -> Kernel:
     finite = _clamp(out, a, -LARGEST, LARGEST)
-    return lambda: (finite(), np.putmask(out, np.isnan(out), value))
+
+    def kernel() -> None:
+        finite()
+        np.putmask(out, np.isnan(out), value)
+
+    return kernel
 
 
 def _affine(out: np.ndarray, bias: np.ndarray, a: np.ndarray, b: np.ndarray) -> Kernel:

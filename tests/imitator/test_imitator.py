@@ -38,6 +38,13 @@ def test_stored_trees_predict_what_scikit_learn_does(rule, tmp_path):
     assert imitation_scores(logs, by_sklearn)["held_out"]["accuracy"] > 0.9
 
 
+@pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
+def test_one_row_scores_as_it_does_in_a_batch(rule):
+    logs = logs_of(rule)
+    forest, rows = fit_imitator(logs, ImitatorParams(trees=15), 0).forest, logs.observation[:200]
+    assert_allclose([forest.row_scores(row) for row in rows], forest.scores(rows), atol=1e-6)
+
+
 def test_parametric_candidates_are_imitated_by_their_features():
     logs = random_logs(simulate("test/Menu-v0"))
     logs = replace(logs, action=np.where(logs.legal, logs.candidates[..., 1], -9).argmax(1))
