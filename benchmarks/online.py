@@ -39,39 +39,32 @@ def from_scratch() -> Rows:
 
 def timing() -> Rows:
     yield ["learner", "steps", "Reverie", "Stable-Baselines3", "ratio"]
-    for name, task, steps in (("dqn", CARTPOLE, 30_000), ("sac", PENDULUM, 4000)):
-        loop: dict[str, Any] = {
-            "budget.steps": steps,
-            "stop_when_solved": False,
-            "test_episodes": 1,
-        }
-        loop |= {"evaluation.every": 10**9, "evaluation.episodes": 1}
-        ours = run(
-            "default", task | {f"behaviour.loop.{k}": v for k, v in loop.items()}, "behaviour"
-        )
-        job = {
-            key: ours.params[f"behaviour.loop.{key}"]
-            for key in ("lanes", "update_interval", "updates_per_step")
-        }
-        job |= {
-            "algorithm": name.upper(),
-            "env": task["env.id"],
-            "steps": steps,
-            "warm_up": ours.params["behaviour.warm_up"],
-        }
-        saved = ours.folder / "peer.json"
-        if not saved.exists():
-            saved.write_text(
-                json.dumps(peer.call("stable-baselines3", "sb3_job.py", json.dumps(job)))
-            )
-        theirs = json.loads(saved.read_text())["seconds"]
+    plain_dqn = CARTPOLE | {"behaviour.algo.double": False}  # as its peer's is
+    for name, task, steps in (("dqn", plain_dqn, 30_000), ("sac", PENDULUM, 4000)):
+        rounds = [race(name, task | {"seed": seed}, steps) for seed in SEEDS]
+        ours, theirs = np.median(rounds, 0)
         yield [
             f"`{name}`",
             f"{steps:,}",
-            f"{ours.seconds:.0f} s",
-            f"{theirs:.0f} s",
-            f"{theirs / ours.seconds:.1f}×",
+            f"{ours:.1f} s",
+            f"{theirs:.1f} s",
+            f"{theirs / ours:.1f}×",
         ]
+
+
+def race(name: str, task: dict[str, Any], steps: int) -> tuple[float, float]:
+    """Reverie's seconds, and then Stable-Baselines3's."""
+    loop: dict[str, Any] = {"budget.steps": steps, "stop_when_solved": False, "test_episodes": 1}
+    loop |= {"evaluation.every": 10**9, "evaluation.episodes": 1}
+    ours = run("default", task | {f"behaviour.loop.{k}": v for k, v in loop.items()}, "behaviour")
+    shared = ("lanes", "update_interval", "updates_per_step")
+    job = {key: ours.params[f"behaviour.loop.{key}"] for key in shared}
+    job |= {"algorithm": name.upper(), "env": task["env.id"], "steps": steps}
+    job["warm_up"] = ours.params["behaviour.warm_up"]
+    saved = ours.folder / "peer.json"
+    if not saved.exists():
+        saved.write_text(json.dumps(peer.call("stable-baselines3", "sb3_job.py", json.dumps(job))))
+    return ours.seconds, json.loads(saved.read_text())["seconds"]
 
 
 def fine_tuning() -> Rows:

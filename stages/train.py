@@ -57,9 +57,7 @@ def main(stage: Stage) -> None:
         judge = EstimateJudge(make_estimator(stage, logs, Part.VALIDATION, memory, imitator))
     placement = Placement(device, getattr(torch, params.precision))
     if params.precision == "bfloat16" and emulates_bfloat16(device):
-        log.warning(
-            "Warning: this processor only emulates bfloat16. float32 is several times faster."
-        )
+        log.warning("Warning: this processor only emulates bfloat16. float32 is faster.")
     started = time.perf_counter()
     trained = train_offline(data, candidates, judge, params, seed, placement, stage.checkpoints)
 

@@ -15,7 +15,7 @@ from reverie.runtime.seeding import derive
 
 S = TypeVar("S", bound=AlgoSettings, covariant=True)
 
-SMALL = 10_000_000
+SMALL = 5_000_000
 """Multiplications in one pass through a network."""
 
 MEMBERS = -2

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -39,6 +40,7 @@ def one_thread(wanted: bool = True) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+@cache
 def emulates_bfloat16(device: torch.device) -> bool:
     """True of an x86 processor without the instructions, as far as Linux can tell."""
     description = Path("/proc/cpuinfo")

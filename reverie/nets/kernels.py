@@ -18,6 +18,8 @@ def bind(
     """The operation, made to leave its results in `outputs`. One that works in place has none."""
     if _is_constant(op):
         return partial(outputs[0].copy_, op(*args, **kwargs))
+    if op is torch.ops.aten._to_copy.default:
+        return partial(outputs[0].copy_, args[0])
     if not kwargs and (kernel := in_numpy(op, args, outputs, exact)):
         return kernel
     if not outputs:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from reverie.nets.affine import affine
 from reverie.nets.convolutions import Front
 from reverie.nets.device import CPU
 from reverie.runtime.seeding import generator
@@ -56,8 +57,8 @@ class Network:
             depth = len(self._front.shapes)
             x, hidden = self._front(x, hidden[:depth]), hidden[depth:]
         for hidden_matrix, hidden_bias in hidden:
-            x = torch.baddbmm(hidden_bias, x, hidden_matrix).relu_()
-        x = torch.baddbmm(bias, x, matrix)
+            x = affine(x, hidden_matrix, hidden_bias).relu_()
+        x = affine(x, matrix, bias)
         return x.float().unflatten(0, self.weights.shape[:2]) if has_copies else x.float()
 
     def gradient(self, loss: Tensor) -> Tensor:

@@ -48,7 +48,8 @@ class Tape(TorchDispatchMode):
         result = op(*args, **(kwargs or {}))
         given = {_identity(each) for each in tensors_in((args, kwargs))}
         made = [each for each in tensors_in(result) if _identity(each) not in given]
-        if made or (op._schema.is_mutable and Tag.inplace_view not in op.tags):
+        mutates = op._schema.is_mutable and Tag.inplace_view not in op.tags
+        if mutates or any(each.numel() for each in made):
             args, kwargs = tree_map_only(Tensor, self.twin, (args, kwargs or {}))
             self._kernels.append(bind(op, args, kwargs, [*map(self._house, made)], self._exact))
         return result

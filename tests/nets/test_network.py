@@ -6,11 +6,12 @@ from torch.testing import assert_close
 from reverie import ReverieError
 from reverie.algos.optimiser import Optimiser, clip
 from reverie.algos.settings import AlgoSettings
+from reverie.nets.affine import affine
 from reverie.nets.device import prepare_device
 from reverie.nets.network import Network, Placement
 
 
-@pytest.mark.parametrize("outputs", [2, 20])
+@pytest.mark.parametrize("outputs", [1, 2, 20])
 def test_each_member_computes_and_learns_as_a_plain_network_does(outputs):
     network, inputs = Network([3, 5, outputs], [1, 2], Placement(), copies=3), torch.randn(2, 7, 3)
     result = network(inputs)
@@ -21,6 +22,16 @@ def test_each_member_computes_and_learns_as_a_plain_network_does(outputs):
     plain(inputs[1]).square().sum().backward()
     assert_close(result[2, 1], plain(inputs[1]))
     assert_close(gradient[2, 1], torch.cat([p.grad.t().flatten() for p in plain.parameters()]))
+
+
+@pytest.mark.parametrize("outputs", [1, 20])
+def test_emulated_bfloat16_gives_what_torchs_own_does(outputs, monkeypatch):
+    monkeypatch.setattr("reverie.nets.affine.emulates_bfloat16", lambda device: True)
+    shapes = [(2, 7, 30), (2, 30, outputs), (2, 1, outputs)]
+    x, matrix, bias = given = [torch.randn(s).bfloat16().requires_grad_() for s in shapes]
+    ours, theirs = affine(x, matrix, bias), torch.baddbmm(bias, x, matrix)
+    assert_close(ours, theirs)
+    assert_close(*(torch.autograd.grad(each.sum(), given) for each in (ours, theirs)))
 
 
 def test_bfloat16_products_stay_close_and_return_float32():
