@@ -165,7 +165,8 @@ class Tracker:
         news = map(torch.from_numpy, (now.first, now.observation, now.reward))
         self.state, self._carry = self._step(self._carry, self._previous, *news)
         choice = self._choose(self.state, now)
-        self._previous = self._agent.encode(choice.action, now.candidates)
+        if self._agent.memory.carry_width:  # with nothing carried, no action is remembered
+            self._previous = self._agent.encode(choice.action, now.candidates)
         return choice
 
 
