@@ -32,6 +32,8 @@ def make_loop(
 ) -> OnlineLoop:
     if stage.cluster is not None and not teacher.params.apex.actors:
         print(f"To act on the cluster as well as evaluate, set {stage.name}.loop.apex.actors.")
+    if teacher.params.apex.actors and not teacher.params.replay.prioritised:
+        print(f"Replay is uniform. For Ape-X's, set {stage.name}.loop.replay.prioritised to null.")
     kind = ApeXLoop if teacher.params.apex.actors else OnlineLoop
     return kind(view, teacher, logging, draft_logs(stage), seed, stage.checkpoints, warm_up)
 
