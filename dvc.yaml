@@ -34,6 +34,7 @@ stages:
       - stages/__init__.py
       - reverie/__init__.py
       - reverie/dataset
+      - reverie/dynamics
       - reverie/memory
       - reverie/nets
       - reverie/runtime
@@ -81,7 +82,7 @@ stages:
 
   train:
     cmd: python -m stages.train
-    params: [seed, device, env, algo, train, evaluate.gamma, tensorboard]
+    params: [seed, device, env, world_model, algo, train, evaluate.gamma, tensorboard]
     deps:
       - data/collect
       - data/world_model
@@ -95,14 +96,16 @@ stages:
       - stages/scratch.py
       - stages/__init__.py
       - reverie/__init__.py
-      - reverie/agent.py
       - reverie/algos
       - reverie/dataset
+      - reverie/dynamics
       - reverie/envs
       - reverie/evaluation
       - reverie/imitator
       - reverie/memory
       - reverie/nets
+      - reverie/ope
+      - reverie/policy
       - reverie/runtime
       - reverie/training
     outs: [data/train]
@@ -115,7 +118,7 @@ stages:
 
   evaluate:
     cmd: python -m stages.evaluate
-    params: [seed, env, evaluate]
+    params: [seed, env, world_model, evaluate]
     deps:
       - ${evaluate.baseline}
       - data/collect
@@ -131,16 +134,16 @@ stages:
       - stages/scratch.py
       - stages/__init__.py
       - reverie/__init__.py
-      - reverie/agent.py
-      - reverie/policy.py
-      - reverie/reflex.py
       - reverie/algos
       - reverie/dataset
+      - reverie/dynamics
       - reverie/envs
       - reverie/evaluation
       - reverie/imitator
       - reverie/memory
       - reverie/nets
+      - reverie/ope
+      - reverie/policy
       - reverie/runtime
     outs: [data/evaluate, data/policy]
     metrics:
@@ -168,17 +171,17 @@ stages:
         - stages/scratch.py
         - stages/__init__.py
         - reverie/__init__.py
-        - reverie/agent.py
-        - reverie/policy.py
-        - reverie/reflex.py
         - reverie/algos
         - reverie/dataset
+        - reverie/dynamics
         - reverie/envs
         - reverie/evaluation
         - reverie/imitator
         - reverie/memory
         - reverie/nets
         - reverie/online
+        - reverie/ope
+        - reverie/policy
         - reverie/runtime
         - reverie/training
       outs: [data/behaviour]
@@ -205,17 +208,17 @@ stages:
         - stages/scratch.py
         - stages/__init__.py
         - reverie/__init__.py
-        - reverie/agent.py
-        - reverie/policy.py
-        - reverie/reflex.py
         - reverie/algos
         - reverie/dataset
+        - reverie/dynamics
         - reverie/envs
         - reverie/evaluation
         - reverie/imitator
         - reverie/memory
         - reverie/nets
         - reverie/online
+        - reverie/ope
+        - reverie/policy
         - reverie/runtime
         - reverie/training
       outs: [data/finetune]

@@ -133,6 +133,14 @@ world_model:
     reward: 1.0
     # of the episode's end
     termination: 1.0
+  # the learned simulator: an ensemble of MDN-RNNs, each a world of its own
+  simulator:
+    # fitted on the training episodes, to learn in; as many again choose among candidates
+    worlds: 3
+    # fitted on the test episodes, to give the verdict
+    judges: 6
+    # gradient steps at most, for each network
+    updates: 400
 
 # boosted trees that predict the logged action
 imitator:
@@ -147,7 +155,7 @@ imitator:
 
 # null is the algorithm's default; a list of numbers tries each
 algo:
-  # dqn, c51, qr_dqn, cql, bc, sac, awac, td3_bc, iql or auto
+  # dqn, c51, qr_dqn, cql, bc, sac, awac, td3_bc, iql, imagine or auto
   name: dqn
   # the discount, for training only
   gamma: 0.99
@@ -213,6 +221,8 @@ algo:
   value_max:
   # how many describe the distribution of returns
   quantiles:
+  # false imitates from the current observation alone
+  remember:
   # where the learned weight of the entropy starts
   entropy_weight:
   # in deviations of the advantage; lower imitates only the best
@@ -223,6 +233,8 @@ algo:
   expectile:
   # uniform actions, and as many of the policy's, for each state
   cql_samples:
+  # pull towards the logging policy, in deviations of the advantage
+  kl_weight:
 
 # the offline loop
 train:

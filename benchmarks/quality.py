@@ -144,7 +144,7 @@ def noisy_expert() -> dict[str, Any]:
         agent = Policy.load(expert.folder / "data/policy").agent
         view = Translation(Simulator(EnvParams(id="Pendulum-v1")), agent.spec)
         episodes = collect(
-            view, 100_000, 0, lambda lanes, rng: agent.actor(lanes, rng, explore=0.5)
+            view, 100_000, 0, lambda lanes, rng: agent.follow(lanes, rng, explore=0.5)
         )
         write_episodes(folder, [episodes])
     return logs(folder, "Pendulum-v1", 200)

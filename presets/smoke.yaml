@@ -1,6 +1,10 @@
 # Recipe: every stage in seconds, to see that it runs. The policy will be poor.
 world_model:
   updates: 20
+  simulator:
+    worlds: 2
+    judges: 4
+    updates: 8
 imitator:
   trees: 3
   max_rows: 5000

@@ -4,19 +4,39 @@ Exports are lazy and tasks are registered by name, so that a stage imports, and 
 the code that it uses.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gymnasium import register
 
+from reverie.runtime.moved import Forwarder
+
 if TYPE_CHECKING:
+    from reverie.api import Logs, evaluate, fit, read_logs
+    from reverie.dynamics.environment import LearnedSimulator
     from reverie.memory.wrapper import WithMemory
+    from reverie.ope.verdict import Verdict
     from reverie.policy import EpisodeMemory, Policy
     from reverie.runtime.errors import ReverieError
 
-__all__ = ["EpisodeMemory", "Policy", "ReverieError", "WithMemory"]
+__all__ = [
+    "EpisodeMemory",
+    "LearnedSimulator",
+    "Logs",
+    "Policy",
+    "ReverieError",
+    "Verdict",
+    "WithMemory",
+    "evaluate",
+    "fit",
+    "read_logs",
+]
 
 _MODULES = {
+    **dict.fromkeys(("Logs", "evaluate", "fit", "read_logs"), "reverie.api"),
+    "LearnedSimulator": "reverie.dynamics.environment",
+    "Verdict": "reverie.ope.verdict",
     "EpisodeMemory": "reverie.policy",
     "Policy": "reverie.policy",
     "ReverieError": "reverie.runtime.errors",
@@ -30,6 +50,9 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(_MODULES[name]), name)
 
 
+sys.meta_path.append(Forwarder())
+
+register("reverie/Learned-v0", vector_entry_point="reverie.dynamics.environment:load_simulator")
 _TASKS = "reverie.envs.tasks"
 register(
     "reverie/BlindCartPole-v1",

@@ -6,10 +6,8 @@ import textwrap
 from dataclasses import replace
 from pathlib import Path
 
-from reverie.agent import Agent
 from reverie.algos.registry import import_algorithms
 from reverie.algos.storage import load_learner
-from reverie.dataset.parquet import read_episodes
 from reverie.dataset.split import Part
 from reverie.envs.simulator import EnvParams
 from reverie.evaluation.assessment import EvaluateParams, Simulated, assess
@@ -18,14 +16,17 @@ from reverie.evaluation.recording import record_gif
 from reverie.evaluation.returns import play_episodes
 from reverie.evaluation.summary import summary, timing_line, warnings
 from reverie.nets.device import prepare_device
+from reverie.ope.evidence import Evidence
 from reverie.policy import Policy
+from reverie.policy.adapted import Adapted
+from reverie.policy.agent import Agent
+from reverie.policy.provenance import Provenance
 from stages.inputs import (
-    COLLECTED,
     OWN_ALGORITHMS,
     TRAINED,
     is_filled,
+    load_ensembles,
     load_senses,
-    make_estimator,
     open_simulator,
 )
 from stages.scratch import note_timings
@@ -38,8 +39,9 @@ def main(stage: Stage) -> None:
     import_algorithms(OWN_ALGORITHMS)
     params = stage.param("evaluate", EvaluateParams)
     prepare_device("cpu")
-    folder = Path(params.baseline)
-    baseline = Policy.load(folder).agent if is_filled(folder) else None
+    folder, ensembles, baseline = Path(params.baseline), load_ensembles(stage), None
+    if is_filled(folder):
+        baseline = Adapted(Policy.load(folder).agent, ensembles.logs.spec, "evaluate.baseline")
     training = json.loads((TRAINED / "outcome.json").read_bytes())
     agent = Agent(*load_senses(), load_learner(TRAINED))
     shipped, simulated = agent.only(training["shipped"]), None
@@ -52,10 +54,10 @@ def main(stage: Stage) -> None:
     if params.gif:
         record_gif(stage.output / "episode.gif", shipped, stage.param("env", EnvParams), stage.seed)
 
-    logs = read_episodes(COLLECTED)
-    estimator = make_estimator(stage, logs, Part.TEST, agent.memory, agent.imitator)
-    assessment = assess(shipped, estimator, logs.returns(), simulated, baseline)
-    Policy(shipped).save(POLICY)
+    logs, senses = ensembles.logs, (agent.memory, agent.imitator)
+    evidence = Evidence(logs, Part.TEST, *senses, ensembles.judges, params.gamma, stage.seed)
+    assessment = assess(shipped, evidence, simulated, baseline)
+    Policy(shipped, provenance=Provenance.of(logs)).save(POLICY)
     metrics = assessment.metrics()
     if baseline is not None:
         metrics["baseline"]["md5"] = policy_hash(folder)

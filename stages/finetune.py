@@ -2,7 +2,6 @@
 
 import json
 
-from reverie.agent import Agent
 from reverie.algos.registry import import_algorithms
 from reverie.algos.storage import load_learner
 from reverie.dataset.parquet import read_episodes
@@ -13,6 +12,7 @@ from reverie.nets.device import DeviceName, prepare_device
 from reverie.nets.network import Placement
 from reverie.online.params import FinetuneParams, LoggingParams
 from reverie.online.starts import from_offline
+from reverie.policy.agent import Agent
 from reverie.runtime.seeding import derive
 from stages.inputs import EMBEDDED, OWN_ALGORITHMS, TRAINED, load_senses
 from stages.online import finish, make_loop

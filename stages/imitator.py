@@ -4,7 +4,7 @@ from pathlib import Path
 
 from reverie.dataset.disk import save_array
 from reverie.dataset.parquet import read_episodes, stream_episodes
-from reverie.imitator.fitting import ImitatorParams, fit_imitator, imitation_scores
+from reverie.imitator.fitting import ImitatorParams, can_imitate, fit_imitator, imitation_scores
 from stages.stage import Stage, run
 
 EMBEDDED = Path("data/embed")
@@ -12,8 +12,7 @@ EMBEDDED = Path("data/embed")
 
 def main(stage: Stage) -> None:
     params = stage.param("imitator", ImitatorParams)
-    spec = next(stream_episodes(EMBEDDED)).spec
-    if spec.actions.kind == "continuous" or spec.image:
+    if not can_imitate(next(stream_episodes(EMBEDDED)).spec):
         stage.write_metrics({"skipped": True})
         return
     episodes = read_episodes(EMBEDDED)

@@ -2,17 +2,15 @@
 
 from pathlib import Path
 
-from reverie.dataset.episodes import Episodes
+from reverie.dataset.parquet import read_episodes
 from reverie.dataset.spec import Spec
-from reverie.dataset.split import Part
+from reverie.dynamics.ensembles import Ensembles
+from reverie.dynamics.params import ModelParams
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.envs.translation import Translation
-from reverie.evaluation.estimator import Estimator
 from reverie.imitator.forest import Forest
 from reverie.memory.memories import Memory
-from reverie.memory.storage import EMBEDDED_MEMORY, load_memory, load_world_model
-from reverie.runtime.artifacts import has_artifact
-from reverie.runtime.settings import Share
+from reverie.memory.storage import EMBEDDED_MEMORY, load_memory
 from stages.stage import Stage
 
 COLLECTED, WORLD_MODEL = Path("data/collect"), Path("data/world_model")
@@ -34,10 +32,7 @@ def open_simulator(stage: Stage, spec: Spec) -> Translation | None:
     return None if env.id is None else Translation(Simulator(env, stage.cluster), spec)
 
 
-def make_estimator(
-    stage: Stage, logs: Episodes, part: Part, memory: Memory, imitator: Forest | None
-) -> Estimator:
-    model = load_world_model(WORLD_MODEL) if has_artifact(WORLD_MODEL, "world_model") else None
-    return Estimator(
-        logs, part, memory, imitator, model, stage.param("evaluate.gamma", Share), stage.seed
-    )
+def load_ensembles(stage: Stage) -> Ensembles:
+    """Those that the world_model stage did not fit are fitted when they are needed."""
+    params = stage.param("world_model", ModelParams).simulator
+    return Ensembles(read_episodes(COLLECTED), params, stage.seed, WORLD_MODEL)

@@ -5,11 +5,11 @@ from typing import Any
 
 from reverie.dataset.parquet import read_episodes, write_episodes
 from reverie.envs.translation import Translation
-from reverie.evaluation.intervals import mean_of
 from reverie.online.apex import ApeXLoop
 from reverie.online.loop import OnlineLoop
 from reverie.online.params import LoggingParams
 from reverie.online.teacher import Teacher
+from reverie.ope.intervals import mean_of
 from reverie.policy import Policy
 from stages.stage import Stage
 

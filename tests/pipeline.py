@@ -1,14 +1,16 @@
 """The library's steps, strung together in memory."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 import tests.tasks  # noqa: F401
-from reverie.agent import Agent
 from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.spec import DiscreteActions, Feature, Spec
-from reverie.dataset.split import SplitParams, split
+from reverie.dataset.split import Part, SplitParams, split
+from reverie.dynamics.ensembles import Ensembles
+from reverie.dynamics.params import SimulatorParams
 from reverie.envs.collection import collect
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.envs.translation import Translation
@@ -19,8 +21,11 @@ from reverie.memory.fitting import fit_world_model
 from reverie.memory.params import HistoryParams, WorldModelParams
 from reverie.memory.simple import simple_memory
 from reverie.nets.network import Placement
+from reverie.ope.evidence import Evidence
+from reverie.policy.agent import Agent
 from reverie.training.candidates import list_candidates
 from reverie.training.experience import Embedded
+from reverie.training.imagination import Imagination
 from reverie.training.judges import SimulatorJudge
 from reverie.training.offline import train_offline
 from reverie.training.params import TrainParams
@@ -31,8 +36,8 @@ def simulate(env_id, max_steps=None, **kwargs):
     return Translation(simulator, simulator.spec)
 
 
-def with_split(episodes):
-    return replace(episodes, part=split(episodes.ids, SplitParams()))
+def with_split(episodes, test=0.1):
+    return replace(episodes, part=split(episodes.ids, SplitParams(test=test)))
 
 
 def random_logs(view, transitions=2000, seed=0):
@@ -87,6 +92,7 @@ class Lab:
     view: Translation
     logs: Episodes
     data: Embedded
+    world_updates: int = 100
 
     @classmethod
     def of(cls, env_id, transitions=2000, memory="none", **kwargs):
@@ -94,15 +100,27 @@ class Lab:
         logs = random_logs(view, transitions)
         return cls(view, logs, prepare(logs, make_memory(logs, memory)))
 
+    @cached_property
+    def ensembles(self):
+        return Ensembles(
+            self.logs, SimulatorParams(worlds=2, judges=6, updates=self.world_updates), seed=0
+        )
+
+    def evidence(self, gamma=0.99, part=Part.TEST, imagined=False):
+        name = "judges" if part == Part.TEST else "choosers"
+        worlds = getattr(self.ensembles, name) if imagined else None
+        return Evidence(self.logs, part, self.data.memory, self.data.imitator, worlds, gamma, 0)
+
     def train(
         self, algo, updates=150, seed=0, judge=None, placement=None, checkpoints=None, **train
     ):
         small = {"hidden": [32], "batch_size": 64, "learning_rate": 0.01}
         candidates = list_candidates(small | algo, self.logs.spec.actions)
+        data = replace(self.data, imagination=Imagination(self.ensembles, self.data.memory))
         params = TrainParams(**{"epochs": 1, "seeds": 1, "updates_per_epoch": updates} | train)
         judge = judge or SimulatorJudge(self.view, 8, seed)
         return train_offline(
-            self.data, candidates, judge, params, seed, placement or Placement(), checkpoints
+            data, candidates, judge, params, seed, placement or Placement(), checkpoints
         )
 
     def agent(self, algo, updates=150, **train):

@@ -129,7 +129,7 @@ def test_reviewing_experiments(workspace):
     one, several = follow("docs/review.md", workspace)
     assert "| `algo.gamma` | 0.99 | 0.95 |" in one
     assert several.count("| `algo.gamma` | 0.99 | 0.95 | 0.9 |") == 2
-    assert (workspace.folder / "report.html").read_text().count("data:image/png") == 7
+    assert (workspace.folder / "report.html").read_text().count("data:image/png") == 8
 
 
 @pytest.mark.slow

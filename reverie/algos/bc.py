@@ -1,8 +1,11 @@
 """Behaviour cloning (Pomerleau 1989): predict the logged action, and ignore the rewards.
 
 Discrete actions are fitted by cross-entropy over the legal ones, continuous ones by squared error.
+A clone that sees its last action may learn to repeat it, and then misses the few rows at which the
+logging policy changed course (de Haan, Jayaraman and Levine 2019). So it can be kept from the past.
 """
 
+import torch
 from torch import Tensor
 
 from reverie.algos.learner import Batch, Learner, Setup
@@ -11,7 +14,12 @@ from reverie.algos.models import Model, pair_up
 from reverie.algos.settings import ActingSettings, AlgoSettings
 
 
-class DiscreteBCSettings(AlgoSettings, ActingSettings):
+class BCSettings(AlgoSettings):
+    remember: bool = True
+    """false imitates from the current observation alone"""
+
+
+class DiscreteBCSettings(BCSettings, ActingSettings):
     pass
 
 
@@ -25,6 +33,7 @@ class DiscreteBC(Learner[DiscreteBCSettings]):
         problem = setup.problem
         outputs = 1 if problem.action_features else problem.actions
         self.actor = Model(setup, "actor", problem.state_width + problem.action_features, outputs)
+        self._seen = _seen(setup)
 
     def update(self, batch: Batch) -> Tensor:
         loss = log_loss(self.prefer(batch.state, batch.candidates), batch.action, batch.legal)
@@ -32,20 +41,22 @@ class DiscreteBC(Learner[DiscreteBCSettings]):
         return loss.detach()
 
     def prefer(self, state: Tensor, candidates: Tensor | None = None) -> Tensor:
+        state = state if self._seen is None else state * self._seen
         if candidates is None:
             return self.actor(state)
         return self.actor(pair_up(state, candidates)).view(candidates.shape[:3])
 
 
-class BC(Learner[AlgoSettings]):
+class BC(Learner[BCSettings]):
     name = "bc"
     continuous = True
-    Settings = AlgoSettings
+    Settings = BCSettings
     recordable = True
 
-    def __init__(self, setup: Setup[AlgoSettings]) -> None:
+    def __init__(self, setup: Setup[BCSettings]) -> None:
         super().__init__(setup)
         self.actor = Model(setup, "actor", setup.problem.state_width, setup.problem.actions)
+        self._seen = _seen(setup)
 
     def update(self, batch: Batch) -> Tensor:
         loss = (self.prefer(batch.state) - batch.action).square().mean(-1)
@@ -53,4 +64,13 @@ class BC(Learner[AlgoSettings]):
         return loss.detach()
 
     def prefer(self, state: Tensor, candidates: Tensor | None = None) -> Tensor:
-        return self.actor(state).tanh()
+        return self.actor(state if self._seen is None else state * self._seen).tanh()
+
+
+def _seen(setup: Setup[BCSettings]) -> Tensor | None:
+    """1 for each entry of the state that the clone may read, unless that is all of them."""
+    if setup.settings.remember or not setup.problem.past:
+        return None
+    seen = torch.ones(setup.problem.state_width, device=setup.placement.device)
+    seen[list(setup.problem.past)] = 0
+    return seen

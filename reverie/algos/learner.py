@@ -28,6 +28,8 @@ class OnPolicy(NamedTuple):
     log_probability: Tensor
     advantage: Tensor
     value_target: Tensor
+    anchor: Tensor | None = None  # the distribution that the policy is to stay near
+    pull: Tensor | None = None  # and how near, at each row
 
 
 class Batch(NamedTuple):
@@ -46,6 +48,15 @@ class Batch(NamedTuple):
     weight: Tensor | None = None  # [critics, members, batch]: each critic's share of a row
     on_policy: OnPolicy | None = None
 
+    def at(self, rows: Tensor) -> "Batch":
+        """These rows of an on-policy batch."""
+
+        def pick(columns: Sequence[Any]) -> list[Any]:
+            return [None if each is None else each.index_select(1, rows) for each in columns]
+
+        assert self.on_policy is not None
+        return Batch._make([*pick(self[:-1]), OnPolicy._make(pick(self.on_policy))])
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -58,6 +69,8 @@ class Problem:
     """Where scaled returns are expected to lie."""
     image: tuple[int, int, int] | None = None
     """The shape of a state that is made of pixels."""
+    past: Sequence[int] = ()
+    """The entries of a state that tell of earlier steps, and not of the observation."""
 
 
 @dataclass(frozen=True)

@@ -98,3 +98,11 @@ def clipped_surrogate(log_ratio: Tensor, advantage: Tensor, clip: float) -> Tens
 def gaussian_log_density(deviations: Tensor, log_sigma: Tensor) -> Tensor:
     """Of a diagonal Gaussian, at this many deviations from its mean; both [..., size]."""
     return (-0.5 * deviations.square() - log_sigma - 0.5 * math.log(2 * math.pi)).sum(-1)
+
+
+def gaussian_divergence(
+    mean: Tensor, log_sigma: Tensor, other_mean: Tensor, other_log_sigma: Tensor
+) -> Tensor:
+    """KL(this ‖ the other) between diagonal Gaussians; each [..., size]."""
+    log_ratio, apart = log_sigma - other_log_sigma, (mean - other_mean) * (-other_log_sigma).exp()
+    return (((2 * log_ratio).exp() + apart.square() - 1) / 2 - log_ratio).sum(-1)

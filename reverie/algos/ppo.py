@@ -55,7 +55,7 @@ class OnPolicyLearner(Learner[PPOSettings]):
 
     def update(self, batch: Batch) -> Tensor:
         assert batch.on_policy is not None
-        old, advantage, target = batch.on_policy
+        old, advantage, target, *_ = batch.on_policy
         log_probability, entropy = self.log_probability(batch)
         surrogate = clipped_surrogate(log_probability - old, advantage, self.settings.clip_ratio)
         self.actor.minimise(surrogate - self.settings.entropy_bonus * entropy)

@@ -10,6 +10,7 @@ from reverie.algos.bc import BC, DiscreteBC
 from reverie.algos.c51 import C51
 from reverie.algos.cql import CQL, DiscreteCQL
 from reverie.algos.dqn import DQN
+from reverie.algos.imagine import DiscreteImagine, Imagine
 from reverie.algos.iql import IQL
 from reverie.algos.learner import Learner
 from reverie.algos.ppo import PPO, DiscretePPO
@@ -37,6 +38,9 @@ ALGORITHMS: list[type[Learner]] = [
     BC,
 ]
 
+MODEL_BASED: list[type[Learner]] = [DiscreteImagine, Imagine]
+"""These learn from imagined steps, and not from batches of the logs."""
+
 ONLINE_ONLY: list[type[Learner]] = [DiscretePPO, PPO]
 
 FIXED_ACTIONS_ONLY = {"dueling", "reward_boost"}
@@ -45,7 +49,7 @@ FIXED_ACTIONS_ONLY = {"dueling", "reward_boost"}
 
 def register(algorithm: type[L]) -> type[L]:
     """A class decorator that lets `algo.name` choose an algorithm of your own."""
-    for known in ALGORITHMS + ONLINE_ONLY:
+    for known in ALGORITHMS + MODEL_BASED + ONLINE_ONLY:
         if (known.name, known.continuous) == (algorithm.name, algorithm.continuous):
             raise ReverieError(
                 f"{algorithm.__module__} names its algorithm {known.name}, as "
@@ -63,11 +67,11 @@ def import_algorithms(package: Path) -> None:
 
 def find_algorithm(name: str, continuous: bool, section: str = "algo") -> type[Learner]:
     """`section` is where params.yaml named it. The section `algo` trains offline."""
-    offered = ALGORITHMS if section == "algo" else ALGORITHMS + ONLINE_ONLY
+    offered = ALGORITHMS + MODEL_BASED + ([] if section == "algo" else ONLINE_ONLY)
     fitting = {each.name: each for each in offered if each.continuous == continuous}
     if name in fitting:
         return fitting[name]
-    if any(each.name == name for each in ALGORITHMS + ONLINE_ONLY):
+    if any(each.name == name for each in ALGORITHMS + MODEL_BASED + ONLINE_ONLY):
         kind = "continuous" if continuous else "discrete"
         what = f"{kind} actions" if any(each.name == name for each in offered) else "logs"
         raise ReverieError(
@@ -93,7 +97,9 @@ def settle(
 ) -> AlgoSettings:
     """The algorithm's defaults, overridden by the given values."""
     usable = applicable(algorithm, actions)
-    known = {key for each in ALGORITHMS + ONLINE_ONLY for key in each.Settings.model_fields}
+    known = {
+        key for each in ALGORITHMS + MODEL_BASED + ONLINE_ONLY for key in each.Settings.model_fields
+    }
     for key in given:
         if key not in known:
             raise ReverieError(f"{section}.{key} is not a setting. {suggestion(str(key), usable)}")

@@ -11,6 +11,7 @@ PER_MEMBER = {
     "support_penalty",
     "cql_weight",
     "bc_weight",
+    "kl_weight",
     "tau",
     "expectile",
     "advantage_temperature",

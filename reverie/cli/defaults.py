@@ -6,13 +6,14 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from reverie.algos.learner import Learner
-from reverie.algos.registry import ALGORITHMS, ONLINE_ONLY
+from reverie.algos.registry import ALGORITHMS, MODEL_BASED, ONLINE_ONLY
 from reverie.dataset.params import CollectParams
+from reverie.dynamics.params import ModelParams
 from reverie.envs.simulator import EnvParams
 from reverie.evaluation.assessment import EvaluateParams
 from reverie.imitator.fitting import ImitatorParams
 from reverie.logs.params import LogsParams
-from reverie.memory.params import HistoryParams, WorldModelParams
+from reverie.memory.params import HistoryParams
 from reverie.online.params import BehaviourParams, FinetuneParams
 from reverie.runtime.cluster import ClusterParams
 from reverie.training.candidates import DEFAULT_ALGORITHM
@@ -42,10 +43,10 @@ def default_keys() -> dict[str, Key]:
         "history": Key(_keys(HistoryParams()), "what the memory is told"),
         "collect": Key(_keys(CollectParams()), "where the transitions come from"),
         "logs": Key(_keys(LogsParams()), "your own files"),
-        "world_model": Key(_keys(WorldModelParams()), "the MDN-RNN"),
+        "world_model": Key(_keys(ModelParams()), "the MDN-RNN"),
         "imitator": Key(_keys(ImitatorParams()), "boosted trees that predict the logged action"),
         "algo": Key(
-            _algo_keys(ALGORITHMS, " or auto"),
+            _algo_keys(ALGORITHMS + MODEL_BASED, " or auto"),
             "null is the algorithm's default; a list of numbers tries each",
         ),
         "train": Key(_keys(TrainParams()), "the offline loop"),

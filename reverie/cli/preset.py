@@ -6,12 +6,14 @@ from typing import Annotated, Any
 import typer
 
 from reverie.cli.extensions import load_own_algorithms
+from reverie.cli.review.results import dotted
 from reverie.cli.template import SOURCE
 from reverie.runtime.errors import ReverieError, suggestion
 from reverie.runtime.params import read_params
 
 DATA_SECTIONS = ("env", "observe", "collect", "logs")
-"""A preset that sets none of these is a recipe, and keeps the user's."""
+"""A preset that sets none of these, but for the split, is a recipe, and keeps the user's."""
+SPLIT = "collect.split."
 
 
 def preset(
@@ -46,23 +48,35 @@ def apply(preset_file: Path, params_file: Path) -> list[str]:
     from reverie.cli.params_file import flatten, rewrite  # imports torch, which `--help` need not
 
     wanted, current = read_params(preset_file), read_params(params_file)
-    if wanted.keys().isdisjoint(DATA_SECTIONS):
-        wanted |= {section: current[section] for section in DATA_SECTIONS if section in current}
-    return rewrite(params_file, flatten({"cluster": current.get("cluster")} | wanted))
+    named = dotted(wanted)
+    is_recipe = not any(_is_data(key) and not key.startswith(SPLIT) for key in named)
+    kept = {
+        key: value
+        for key, value in flatten(current).items()
+        if key.startswith("cluster.") or (is_recipe and _is_data(key) and key not in named)
+    }
+    return rewrite(params_file, flatten(wanted) | kept)
 
 
 def auto_unless_tuned(params_file: Path) -> dict[str, Any]:
-    """The recipe auto's values, if every setting that a recipe would reset is at its default."""
+    """The recipe auto's values, if every setting that a recipe would reset is at its default.
+
+    A split that the user has set stays.
+    """
     from reverie.cli.params_file import flatten
 
-    kept = (*DATA_SECTIONS, "cluster")
+    defaults, current = flatten({}), flatten(read_params(params_file))
+    changed = {key for key, value in current.items() if value != defaults.get(key)}
+    if not all(_is_data(key) or key.startswith("cluster.") for key in changed):
+        return {}
+    auto = flatten(read_params(available()["auto"]))
+    own_split = any(key.startswith(SPLIT) for key in changed)
+    return {
+        key: value
+        for key, value in auto.items()
+        if value != defaults[key] and not (own_split and key.startswith(SPLIT))
+    }
 
-    def recipe(file: Path) -> dict[str, Any]:
-        return flatten({k: v for k, v in read_params(file).items() if k not in kept})
 
-    defaults, auto = flatten({}), recipe(available()["auto"])
-    return (
-        {k: v for k, v in auto.items() if v != defaults[k]}
-        if recipe(params_file) == defaults
-        else {}
-    )
+def _is_data(key: str) -> bool:
+    return key.partition(".")[0] in DATA_SECTIONS

@@ -11,7 +11,7 @@ from gymnasium.vector import VectorEnv
 
 from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.spec import Actions, ContinuousActions, Spec
-from reverie.envs.rollout import Actor, Choice, Situation, Step, play
+from reverie.envs.rollout import Choice, Follower, Situation, Step, play
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.envs.spread import on_lanes
 from reverie.envs.translation import Translation
@@ -21,11 +21,11 @@ from reverie.runtime.seeding import derive, generator
 LANES = 16
 STEPS_PER_LANE = 256
 
-ActorFactory = Callable[[int, np.random.Generator], Actor]
+FollowerFactory = Callable[[int, np.random.Generator], Follower]
 """Given the number of lanes, and a random stream."""
 
 
-def random_actor(actions: Actions, rng: np.random.Generator) -> Actor:
+def random_actor(actions: Actions, rng: np.random.Generator) -> Follower:
     """Uniform over the legal actions, or over the box."""
 
     def act(situation: Situation) -> Choice:
@@ -41,7 +41,7 @@ def random_actor(actions: Actions, rng: np.random.Generator) -> Actor:
 
 
 def collect(
-    view: Translation, transitions: int, seed: int, make_actor: ActorFactory | None = None
+    view: Translation, transitions: int, seed: int, make_actor: FollowerFactory | None = None
 ) -> Episodes:
     """Exactly this many transitions, at random by default. The last episode may be cut short."""
 
@@ -58,7 +58,7 @@ def collect(
 
 
 def _chunks(
-    view: Translation, transitions: int, seed: int, make_actor: ActorFactory | None
+    view: Translation, transitions: int, seed: int, make_actor: FollowerFactory | None
 ) -> Generator[Episodes, None, None]:
     """In order, without end. Workers take a chunk each, or share its lanes if chunks are few."""
     simulator, cluster = view.simulator, view.simulator.cluster
@@ -73,7 +73,9 @@ def _chunk_afar(env: EnvParams, spec: Spec, seed: int, number: int) -> Episodes:
     return _chunk(Translation(Simulator(env), spec), seed, number, None)
 
 
-def _chunk(view: Translation, seed: int, number: int, make_actor: ActorFactory | None) -> Episodes:
+def _chunk(
+    view: Translation, seed: int, number: int, make_actor: FollowerFactory | None
+) -> Episodes:
     """On new environments, so that nothing depends on which chunks a process played before."""
 
     def record(envs: VectorEnv) -> Episodes:

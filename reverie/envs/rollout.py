@@ -25,7 +25,7 @@ class Choice(NamedTuple):
     propensity: np.ndarray  # [lanes]
 
 
-Actor = Callable[[Situation], Choice]
+Follower = Callable[[Situation], Choice]
 
 
 class Step(NamedTuple):
@@ -38,7 +38,9 @@ class Step(NamedTuple):
     """Lanes whose observation is an episode's final one. They only reset: this is no transition."""
 
 
-def play(envs: VectorEnv, view: Translation, actor: Actor, seeds: Sequence[int]) -> Iterator[Step]:
+def play(
+    envs: VectorEnv, view: Translation, actor: Follower, seeds: Sequence[int]
+) -> Iterator[Step]:
     """Step every lane, without end. A lane's steps come in the order that `Episodes` holds them."""
     lanes, simulator = envs.num_envs, view.simulator
     observation, info = simulator.reset(envs, seeds)

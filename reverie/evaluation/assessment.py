@@ -1,18 +1,21 @@
 """All that is reported of a trained agent, from test episodes that no choice has touched."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
-from reverie.agent import Agent
 from reverie.evaluation.actions import action_shares
-from reverie.evaluation.estimator import Estimator, Findings
-from reverie.evaluation.headline import Answer, Headline, headline, is_better
-from reverie.evaluation.horizon import Horizon
-from reverie.evaluation.intervals import Estimate, mean_of
 from reverie.evaluation.returns import Played
+from reverie.ope.evidence import Evidence
+from reverie.ope.findings import CROSS_FITTED, FITTED_Q, ROLLOUTS, examine
+from reverie.ope.horizon import Horizon
+from reverie.ope.intervals import mean_of
+from reverie.ope.verdict import Answer, Bounded, Verdict, decide, judge
+from reverie.policy.actor import Actor
+from reverie.policy.agent import Agent
 from reverie.runtime.settings import Count, Settings, Share
 
 
@@ -36,8 +39,10 @@ class Simulated:
     def metrics(self, gamma: float) -> dict[str, float]:
         returns = self.kept.returns()
         by_seed = returns.mean(1)
-        # The interval is over seeds; with one seed, over its episodes.
-        interval = mean_of(by_seed if len(by_seed) > 1 else returns[0]).interval()
+        # Seeds share their episodes, so the spread of seeds alone would miss the luck of those.
+        sides = [side for side in (by_seed, returns.mean(0)) if len(side) > 1]
+        margins = [stdtrit(len(s) - 1, 0.975) * s.std(ddof=1) / np.sqrt(len(s)) for s in sides]
+        interval = by_seed.mean() + np.linalg.norm(margins) * np.array([-1, 1])
         low, high = np.clip(interval, returns.min(), returns.max())
         return {
             "mean": by_seed.mean(),
@@ -53,21 +58,20 @@ class Simulated:
 
 @dataclass(frozen=True)
 class Assessment:
-    estimator: Estimator
-    findings: Findings
-    headline: Headline
-    baseline: Findings | None
+    evidence: Evidence
+    verdict: Verdict
+    baseline: tuple[Verdict, Verdict] | None
+    """The baseline's verdict against the logs, and the policy's against the baseline."""
     simulated: Simulated | None
-    logged_returns: np.ndarray
     one_action: bool
     action_shares: Sequence[Mapping[str, Any]] = ()
 
     @property
     def better_than_logs(self) -> Answer:
-        """By the simulator where there is one, over the logs' horizon; else by the estimates."""
+        """The verdict's answer; but a simulator, where there is one, measures it outright."""
         if self.simulated is None:
-            return is_better(self.headline.estimate - self.estimator.logged, self.headline)
-        logs = self.estimator.training.episodes
+            return self.verdict.answer
+        logs = self.evidence.training
         horizon = Horizon.of(logs, logs, gamma=1)
         played = self.simulated.kept.returns(horizon=horizon.steps)[self.simulated.shipped]
         ours, theirs = mean_of(played), horizon.logged(logs, logs.reward, gamma=1)
@@ -76,104 +80,92 @@ class Assessment:
 
     @property
     def true_value(self) -> float | None:
-        """What the headline estimates, as the simulator measures it."""
+        """What the verdict estimates, as the simulator measures it."""
         if self.simulated is None:
             return None
-        returns = self.simulated.kept.returns(self.estimator.gamma, self.estimator.horizon.steps)
+        returns = self.simulated.kept.returns(self.evidence.gamma, self.evidence.horizon.steps)
         return float(returns[self.simulated.shipped].mean())
 
     def metrics(self) -> dict[str, Any]:
-        estimator, top = self.estimator, self.headline
+        evidence, verdict = self.evidence, self.verdict
         metrics: dict[str, Any] = {"better_than_logs": self.better_than_logs}
+        metrics["gain"] = _gain(verdict) | {
+            "detectable": verdict.detectable,
+            "answer": verdict.answer,
+            "confounding": verdict.confounding,
+            "unsupported": verdict.findings.unsupported,
+        }
         if self.simulated is not None:
-            logged = {"logged": self.logged_returns.mean()}
-            metrics["return"] = self.simulated.metrics(estimator.gamma) | logged
-        metrics["estimate"] = _described(top) | {
-            "logged": estimator.logged.value,
+            logged = {"logged": evidence.logs.returns().mean()}
+            metrics["return"] = self.simulated.metrics(evidence.gamma) | logged
+        metrics["estimate"] = _estimate(verdict) | {
+            "logged": verdict.logged.value,
+            "logged_ci_low": verdict.logged.low,
+            "logged_ci_high": verdict.logged.high,
             "true": self.true_value,
-            "method": top.method,
-            "propensities": estimator.propensities,
-            "horizon": estimator.horizon.steps,
+            "method": verdict.method,
+            "propensities": evidence.propensities,
+            "horizon": evidence.horizon.steps,
         }
         metrics["outcomes"] = {
-            name: _bounded(self.findings.outcomes[name]) | {"logged": logged.value}
-            for name, logged in estimator.logged_outcomes.items()
+            name: _bounded(ours) | {"logged": logged}
+            for name, (ours, logged) in verdict.outcomes.items()
         }
         if self.baseline is not None:
-            ours, theirs = self._like_for_like(self.baseline)
-            difference = ours.estimate - theirs.estimate
-            metrics["baseline"] = _described(theirs) | {"gain": _bounded(difference)}
-            metrics["better_than_baseline"] = is_better(difference, top, theirs)
+            theirs, over_theirs = self.baseline
+            metrics["baseline"] = _estimate(theirs) | {"gain": _gain(over_theirs)}
+            metrics["better_than_baseline"] = over_theirs.answer
         return metrics
 
-    def _like_for_like(self, baseline: Findings) -> tuple[Headline, Headline]:
-        """Both policies by the estimators that both have, so that no one's bias enters the gain."""
-        effective = min(self.findings.effective_episodes, baseline.effective_episodes)
-        ours, theirs = (
-            replace(
-                each,
-                estimates={k: each.estimates[k] for k in baseline.estimates},
-                effective_episodes=effective,
-            )
-            for each in (self.findings, baseline)
-        )
-        return headline(self.estimator, ours), headline(self.estimator, theirs)
-
     def estimator_rows(self) -> list[dict[str, Any]]:
-        """Each estimator's figure, with a note wherever it should not be believed."""
-        lowest, highest = self.estimator.possible
+        """Each estimator's figure for the policy's value, with a note on how far to believe it."""
+        verdict, (lowest, highest) = self.verdict, self.evidence.possible
         rows, rounding = [], 1e-3 * max(abs(lowest), abs(highest))
-        for name, estimate in self.findings.estimates.items():
-            note = "in the headline" if name in self.headline.method.split(", ") else ""
-            if name not in ("fitted_q", "direct_method", "model_rollouts") and not note:
-                note = f"rests on {self.findings.effective_episodes:.1f} effective episodes"
-            if not lowest - rounding <= estimate.value <= highest + rounding:
+        for name, gain in verdict.findings.gains.items():
+            figures: dict[str, Any] = {"value": verdict.logged.value + gain.value}
+            if np.isfinite(margin := gain.margin()):
+                figures |= {
+                    "ci_low": figures["value"] - margin,
+                    "ci_high": figures["value"] + margin,
+                }
+            if name == verdict.method:
+                figures, note = _bounded(verdict.value), "gives the verdict"
+            elif not lowest - rounding <= figures["value"] <= highest + rounding:
                 note = "outside the possible range"
-            rows.append(
-                {"estimator": name, "ci_low": None, "ci_high": None}
-                | _bounded(estimate)
-                | {"note": note}
-            )
+            elif name in (CROSS_FITTED, ROLLOUTS, FITTED_Q, "direct_method"):
+                note = "its interval counts no error of its model"
+            else:
+                note = f"rests on {verdict.findings.effective_episodes:.1f} effective episodes"
+            rows.append({"estimator": name, **figures, "note": note})
         return rows
 
 
 def assess(
-    shipped: Agent,
-    estimator: Estimator,
-    logged_returns: np.ndarray,
-    simulated: Simulated | None,
-    baseline: Agent | None,
+    shipped: Agent, evidence: Evidence, simulated: Simulated | None, baseline: Actor | None
 ) -> Assessment:
-    findings = estimator.examine(shipped)
-    held_out, decisions = estimator.held_out.episodes, estimator.held_out.decisions(shipped)
-    shares = action_shares(held_out, decisions)
+    verdict, compared = judge(shipped, evidence), None
+    if baseline is not None:
+        theirs = examine(baseline, evidence)
+        compared = decide(theirs, evidence), decide(verdict.findings - theirs, evidence)
+    decisions = shipped.decisions(evidence.held_out)
+    shares = action_shares(evidence.held_out, decisions)
     if simulated is None:
-        decisions = decisions[held_out.steps()]
+        decisions = decisions[evidence.held_out.steps()]
         one_action = len(decisions) > 1 and not np.ptp(decisions, 0).any()
         one_action &= shipped.spec.actions.kind == "continuous" or decisions.max() == 1
     else:
         one_action = simulated.kept.one_action[simulated.shipped]
-    return Assessment(
-        estimator,
-        findings,
-        headline(estimator, findings),
-        None if baseline is None else estimator.examine(baseline),
-        simulated,
-        logged_returns,
-        bool(one_action),
-        shares,
-    )
+    return Assessment(evidence, verdict, compared, simulated, bool(one_action), shares)
 
 
-def _described(top: Headline) -> dict[str, Any]:
-    low, high = top.interval
-    figures = {"value": top.value, "ci_low": low, "ci_high": high, "reliable": top.reliable}
-    return figures | {"reason": "; ".join(top.doubts) or None}
+def _gain(verdict: Verdict) -> dict[str, Any]:
+    return _bounded(Bounded(verdict.gain, verdict.low, verdict.high))
 
 
-def _bounded(estimate: Estimate) -> dict[str, float]:
-    """One test episode gives a value with no interval."""
-    low, high = estimate.interval()
-    return {"value": estimate.value} | (
-        {"ci_low": low, "ci_high": high} if np.isfinite(low) else {}
-    )
+def _estimate(verdict: Verdict) -> dict[str, Any]:
+    reason = "; ".join(verdict.doubts) or None
+    return _bounded(verdict.value) | {"reliable": not verdict.doubts, "reason": reason}
+
+
+def _bounded(figure: Bounded) -> dict[str, Any]:
+    return dict(zip(("value", "ci_low", "ci_high"), figure, strict=True))

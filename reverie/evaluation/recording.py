@@ -6,10 +6,10 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image
 
-from reverie.agent import Agent
 from reverie.envs.rollout import play
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.envs.translation import Translation
+from reverie.policy.agent import Agent
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import derive, generator
 
@@ -21,7 +21,9 @@ def record_gif(path: Path, agent: Agent, env: EnvParams, seed: int) -> None:
     view = Translation(Simulator(env.model_copy(update={"kwargs": kwargs})), agent.spec)
     frames = []
     with view.simulator.open(1) as envs:
-        for step in play(envs, view, agent.actor(1, generator(seed, "gif")), [derive(seed, "gif")]):
+        for step in play(
+            envs, view, agent.follow(1, generator(seed, "gif")), [derive(seed, "gif")]
+        ):
             try:
                 (picture,) = envs.render() or [None]
             except (gym.error.Error, NotImplementedError) as error:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from reverie.agent import Agent
-from reverie.envs.collection import ActorFactory
+from reverie.envs.collection import FollowerFactory
 from reverie.envs.rollout import play
 from reverie.envs.spread import on_lanes
 from reverie.envs.translation import Translation
 from reverie.nets.device import one_thread
+from reverie.policy.agent import Agent
 from reverie.runtime.seeding import derive, generator
 
 EPISODES_PER_CHUNK = 100
@@ -37,13 +37,13 @@ def play_episodes(
     episodes: int,
     seed: int,
     purpose: str,
-    make_actor: ActorFactory | None = None,
+    make_actor: FollowerFactory | None = None,
 ) -> Played:
     """Each purpose has episodes of its own. Members share them, where the simulator allows."""
     chunks = []
     for first in range(0, episodes, EPISODES_PER_CHUNK):
         count, key = min(EPISODES_PER_CHUNK, episodes - first), derive(seed, purpose, first)
-        work = partial(_play_chunk, make_actor or agent.actor, view, agent.members, key)
+        work = partial(_play_chunk, make_actor or agent.follow, view, agent.members, key)
         with one_thread(agent.memory.image is None):
             chunks.append(on_lanes(view.simulator, agent.members * count, work))
     longest = max(chunk.rewards.shape[-1] for chunk in chunks)
@@ -59,7 +59,7 @@ def play_episodes(
 
 
 def _play_chunk(
-    make_actor: ActorFactory, view: Translation, members: int, seed: int, envs: VectorEnv
+    make_actor: FollowerFactory, view: Translation, members: int, seed: int, envs: VectorEnv
 ) -> Played:
     """One episode in each lane, so that short episodes are not counted more often."""
     lanes, episodes, transitions = envs.num_envs, envs.num_envs // members, 0

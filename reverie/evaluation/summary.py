@@ -29,12 +29,19 @@ def summary(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
             f"and the shipped one {played['shipped']:.4g}."
         )
     lines.append(
-        f"Discounted return, from the logs alone: {_span(estimate)}, against "
-        f"{estimate['logged']:.4g} logged."
+        f"Gain in discounted return, from the logs alone: {_span(metrics['gain'])}. That makes "
+        f"{estimate['value']:.4g}, against {estimate['logged']:.4g} logged."
         + ("" if estimate["true"] is None else f" In the simulator it is {estimate['true']:.4g}.")
     )
-    if not estimate["reliable"]:
-        lines.append(f"That estimate is not reliable: {estimate['reason']}.")
+    verdict = assessment.verdict
+    lines += [f"That estimate is not reliable: {doubt}." for doubt in verdict.doubts]
+    if verdict.confounding is not None and assessment.simulated is None:
+        lines.append(
+            "To undo this, something that the logs leave out would have to make both the policy's "
+            f"actions and a high return {verdict.confounding:.1f} times likelier."
+        )
+    elif verdict.answer == "cannot tell" and not verdict.doubts:
+        lines.append(f"These logs could have shown a gain of {verdict.detectable:.4g} or more.")
     lines += [
         f"Outcome {name}: {_span(outcome)}, against {outcome['logged']:.4g} logged."
         for name, outcome in metrics["outcomes"].items()
@@ -59,9 +66,8 @@ def timing_line(act_seconds: float, training_seconds: float | None) -> str:
 
 def warnings(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
     found = []
-    answer, top = assessment.better_than_logs, assessment.headline
-    measured = assessment.simulated is not None or top.reliable
-    if answer == "no" or (answer != "yes" and measured):
+    answer = assessment.better_than_logs
+    if answer == "no" or (answer != "yes" and assessment.simulated is not None):
         found.append("the policy is no better than the logs.")
     if (share := training["unused_reward"]) > MOST_UNUSED_REWARD:
         found.append(
@@ -84,6 +90,4 @@ def warnings(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
 
 
 def _span(figures: Mapping[str, Any], key: str = "value") -> str:
-    if "ci_low" not in figures:
-        return f"{figures[key]:.4g}"
     return f"{figures[key]:.4g} (95%: {figures['ci_low']:.4g} to {figures['ci_high']:.4g})"

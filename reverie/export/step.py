@@ -5,11 +5,11 @@ import math
 import torch
 from torch import Tensor, nn
 
-from reverie.agent import Agent
-from reverie.algos.losses import masked
 from reverie.algos.settings import ActingSettings
 from reverie.dataset.spec import ContinuousActions
 from reverie.imitator.forest import RESOLUTION, Forest
+from reverie.policy import acting
+from reverie.policy.agent import Agent
 
 
 class Step(nn.Module):
@@ -57,11 +57,7 @@ class Step(nn.Module):
 
         candidates = inputs.get("candidates")
         chances = self._probabilities(state, inputs["legal"], candidates)
-        if self._draws:
-            running = chances.cumsum(1)
-            action = (running > inputs["draw"][:, None] * running[:, -1:]).float().argmax(1)
-        else:
-            action = chances.argmax(1)
+        action = acting.pick(chances, inputs["draw"]) if self._draws else chances.argmax(1)
         return action, torch.cat([carry, encoder.action(action, candidates)], 1), chances
 
     def _probabilities(self, state: Tensor, legal: Tensor, candidates: Tensor | None) -> Tensor:
@@ -70,16 +66,9 @@ class Step(nn.Module):
         features = None if candidates is None else encoder.action_features(candidates)[None]
         scores, options = self._learner.prefer(state[None], features)[0], legal
         if self.trees is not None:
-            imitated = masked(self.trees(state, candidates), legal)
-            options = legal & (imitated >= imitated.amax(1, True) + math.log(self._threshold))
-        scores = masked(scores, options)
-        if settings.acting == "softmax":
-            return (scores / settings.temperature).softmax(1)
-        greedy = (scores.argmax(1, True) == torch.arange(scores.shape[1])).float()
-        if settings.acting == "greedy":
-            return greedy
-        uniform = options.float() / options.float().sum(1, True)
-        return (1 - settings.epsilon) * greedy + settings.epsilon * uniform
+            imitated = self.trees(state, candidates)
+            options = acting.options(torch, legal, imitated, math.log(self._threshold))
+        return acting.chances(torch, scores, options, settings)
 
 
 class Trees(nn.Module):

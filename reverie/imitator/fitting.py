@@ -6,6 +6,7 @@ import numpy as np
 
 from reverie.dataset.columns import in_chunks
 from reverie.dataset.episodes import Episodes
+from reverie.dataset.spec import Spec
 from reverie.dataset.split import Part
 from reverie.imitator.forest import NEVER, Forest, as_probabilities, softmax, tree_inputs
 from reverie.runtime.seeding import derive, generator
@@ -34,6 +35,10 @@ class Imitation(NamedTuple):
     probabilities: np.ndarray  # [positions, actions]
     rows: int
     """How many it was fitted on."""
+
+
+def can_imitate(spec: Spec) -> bool:
+    return spec.actions.kind != "continuous" and spec.image is None
 
 
 def fit_imitator(episodes: Episodes, params: ImitatorParams, seed: int) -> Imitation:

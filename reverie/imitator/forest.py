@@ -11,6 +11,8 @@ from reverie.runtime.artifacts import has_artifact, load_artifact, save_artifact
 
 RESOLUTION = 1024
 SMALL = 15_000
+BLOCK_NODES = 2**17
+"""Trees times rows. Larger blocks leave the cache."""
 NEVER = -1e4
 """The score of an action that the logs never took."""
 
@@ -62,7 +64,9 @@ class Forest:
         self, states: np.ndarray, legal: np.ndarray | None, candidates: np.ndarray | None
     ) -> np.ndarray:
         """[rows, actions]: how likely the logging policy was to take each legal action."""
-        return as_probabilities(self.scores(tree_inputs(states, candidates)), legal, candidates)
+        inputs = tree_inputs(states, candidates)
+        blocks = np.array_split(inputs, len(inputs) * len(self.roots) // BLOCK_NODES + 1)
+        return as_probabilities(np.concatenate([*map(self.scores, blocks)]), legal, candidates)
 
     def save(self, folder: Path) -> None:
         save_artifact(folder, "imitator", {}, {f.name: getattr(self, f.name) for f in fields(self)})

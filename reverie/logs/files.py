@@ -1,6 +1,7 @@
 """The log files under a path, with archives and compression seen through."""
 
 import gzip
+import io
 import lzma
 import re
 import zipfile
@@ -12,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from reverie.dataset.disk import Spill
 from reverie.runtime.errors import ReverieError
@@ -81,6 +83,38 @@ class Source:
         with self._stored() as stream:
             head = stream.read(8)
         return next((how for magic, how in DECOMPRESSORS.items() if head.startswith(magic)), None)
+
+
+@dataclass(frozen=True)
+class _Held(Source):
+    """Bytes that are in no file."""
+
+    content: bytes = b""
+
+    @contextmanager
+    def on_disk(self) -> Iterator[IO[bytes]]:
+        yield io.BytesIO(self.content)
+
+    @contextmanager
+    def _stored(self) -> Iterator[IO[bytes]]:
+        yield io.BytesIO(self.content)
+
+
+def frame_source(frame: Any) -> Source:
+    """A DataFrame, to be read exactly as its Parquet file would be. A named index is a column."""
+    try:
+        if hasattr(frame, "reset_index"):
+            named = [name for name in frame.index.names if name not in (None, *frame.columns)]
+            frame = frame.reset_index(named) if named else frame
+            frame = pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False)
+        content = io.BytesIO()
+        pq.write_table(pa.table(frame), content, compression="none")
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        reason = "; ".join(map(str, error.args))
+        raise ReverieError(
+            f"The logs must be a path, or a table with one type in each column: {reason}"
+        ) from None
+    return _Held(Path("The table"), "table", content=content.getvalue())
 
 
 def find_sources(path: Path) -> list[Source]:

@@ -40,9 +40,11 @@ class Imported:
         return dict(+self.report.unused)
 
 
-def import_logs(params: LogsParams, simulator: Spec | None = None) -> Imported:
+def import_logs(
+    params: LogsParams, simulator: Spec | None = None, sources: list[Source] | None = None
+) -> Imported:
     """`simulator` gives the time limit, action space and feature kinds where the logs do not."""
-    sources = find_sources(Path(params.path).expanduser())
+    sources = sources or find_sources(Path(params.path).expanduser())
     if is_own_dataset(sources[0]):
         episodes = concatenate(_own_files(sources))
         horizon = params.max_steps or episodes.spec.horizon

@@ -11,12 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from reverie.dataset.columns import CHUNK_ROWS
 from reverie.dataset.episodes import Episodes
 from reverie.memory.encoder import Encoder, bounded
 
 DEFAULT_STACK = 4
 SEGMENT = 32
 SMALLEST_SCALE = 0.05
+CHUNK_NUMBERS = 2**23
 
 
 class Memory(nn.Module, ABC):
@@ -30,6 +32,16 @@ class Memory(nn.Module, ABC):
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
         self.encoder = encoder
+
+    @property
+    def chunk_positions(self) -> int:
+        """How many positions to embed at a time."""
+        return min(CHUNK_ROWS, CHUNK_NUMBERS // self.width + 1)
+
+    @property
+    def past(self) -> tuple[int, ...]:
+        """The entries of a state that tell of earlier steps, and not of the observation."""
+        return ()
 
     @abstractmethod
     def embed(self, episodes: Episodes) -> Tensor:
@@ -97,6 +109,11 @@ class TokenMemory(Memory):
         token = self.encoder.token(observation, before, action, reward, age.sign())
         state, recalled = self._absorb(token, recalled, age)
         return state, torch.cat([age + 1, self.encoder.standardise(observation), recalled], 1)
+
+    @property
+    def past(self) -> tuple[int, ...]:
+        numbers, shown = self.encoder.numbers, self.numbers + self.encoder.indicators
+        return (*range(numbers, self.numbers), *range(shown, self.width))
 
     @abstractmethod
     def _absorb(self, token: Tensor, recalled: Tensor, age: Tensor) -> tuple[Tensor, Tensor]: ...

@@ -12,12 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reverie.agent import Agent, Tracker
 from reverie.algos.learner import MEMBERS, Learner, Setup
 from reverie.envs.rollout import Choice, Situation, Step, play
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.envs.translation import Translation
-from reverie.evaluation.support import Support
 from reverie.imitator.forest import Forest
 from reverie.memory.memories import Memory
 from reverie.nets.device import CPU, one_thread, prepare_device
@@ -26,8 +24,10 @@ from reverie.online.params import LoopParams, ReplayParams
 from reverie.online.replay import NOWHERE
 from reverie.online.teacher import Teacher
 from reverie.online.validation import validation_score
+from reverie.policy.agent import Agent, Tracker
 from reverie.runtime.seeding import derive, generator
 from reverie.runtime.workers import Promise
+from reverie.training.straying import Support
 
 Weights = dict[str, np.ndarray]
 

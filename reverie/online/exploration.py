@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reverie.agent import Agent, draw
 from reverie.algos.actors import GaussianActor
 from reverie.algos.ppo import OnPolicyLearner
 from reverie.dataset.spec import ContinuousActions
@@ -15,6 +14,8 @@ from reverie.envs.collection import random_actor
 from reverie.envs.rollout import Choice, Situation
 from reverie.imitator.forest import softmax
 from reverie.online.params import ExplorationParams
+from reverie.policy.acting import draw
+from reverie.policy.agent import Agent
 from reverie.runtime.errors import ReverieError
 
 

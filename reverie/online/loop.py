@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from reverie.agent import Tracker
 from reverie.dataset.episodes import Episodes
 from reverie.envs.rollout import Choice, Situation, Step, play
 from reverie.envs.translation import Translation
@@ -22,6 +21,7 @@ from reverie.online.params import LoggingParams
 from reverie.online.recorder import Recorder
 from reverie.online.teacher import Teacher
 from reverie.online.validation import validation_score
+from reverie.policy.agent import Tracker
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.progress import progress, record

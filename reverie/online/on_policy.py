@@ -1,7 +1,5 @@
 """Rounds of on-policy updates, from the steps gathered since the last."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -29,7 +27,7 @@ class OnPolicyTeacher(Teacher):
             return []
         at = np.flatnonzero(self.replay.usable)
         whole = next(self.transitions().batches(at[None, None], self.learner.setup))
-        targets = self._targets(whole, at)
+        whole = whole._replace(on_policy=self._targets(whole, at))
         # The newest step of each lane goes too: the policy that drew it is about to change.
         self.replay.usable[at], self._before[:], self._unlearned = False, NOWHERE, 0
 
@@ -38,8 +36,7 @@ class OnPolicyTeacher(Teacher):
         batches = [torch.from_numpy(rows) for each in passes for rows in each]
         losses = []
         for rows in batches[: int(min(len(batches), at_most))]:
-            batch = Batch(*_pick(whole, rows))._replace(on_policy=OnPolicy(*_pick(targets, rows)))
-            losses.append(self.learner.step(batch))
+            losses.append(self.learner.step(whole.at(rows.to(whole.reward.device))))
         self.updates += len(losses)
         return losses
 
@@ -60,9 +57,3 @@ class OnPolicyTeacher(Teacher):
         return ReplayParams(
             capacity=2 * self.learner.settings.rollout_steps + 8 * self.params.lanes
         )
-
-
-def _pick(columns: tuple[Any, ...], rows: Tensor) -> list[Any]:
-    return [
-        None if each is None else each.index_select(1, rows.to(each.device)) for each in columns
-    ]

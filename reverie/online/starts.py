@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from reverie.agent import Agent
+from reverie.algos.imagine import Imaginer
 from reverie.algos.learner import Learner, Member, Setup
 from reverie.algos.ppo import OnPolicyLearner, PPOSettings
 from reverie.algos.registry import find_algorithm, settle
@@ -14,7 +14,6 @@ from reverie.algos.settings import AlgoSettings, ValueSettings
 from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.spec import Actions
 from reverie.dataset.split import Part
-from reverie.evaluation.support import Support
 from reverie.memory.embedding import embed
 from reverie.memory.params import HistoryParams
 from reverie.memory.simple import simple_memory
@@ -22,10 +21,12 @@ from reverie.nets.network import Placement
 from reverie.online.on_policy import OnPolicyTeacher
 from reverie.online.params import BehaviourParams, FinetuneParams
 from reverie.online.teacher import Teacher
+from reverie.policy.agent import Agent
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import derive, generator
 from reverie.training.candidates import DEFAULT_ALGORITHM
 from reverie.training.experience import Embedded, Experience
+from reverie.training.straying import Support
 
 SECTION = "behaviour.algo"
 CONSTRAINTS = ("bcq_threshold", "support_penalty", "cql_weight", "bc_weight")
@@ -55,6 +56,8 @@ def from_offline(
 ) -> Teacher:
     """`logs` holds the agent's states. Their training part opens the replay buffer."""
     offline, (member,) = agent.learner, agent.learner.setup.members
+    if isinstance(offline, Imaginer):
+        return _on_policy(agent, params, placement)
     if not isinstance(member.settings, ValueSettings):
         raise ReverieError(f"finetune cannot go on from {offline.name}. Change algo.name.")
     changes = {} if params.keep_constraints else _lifted(type(member.settings))
@@ -74,6 +77,16 @@ def from_offline(
     return teacher
 
 
+def _on_policy(agent: Agent, params: FinetuneParams, placement: Placement) -> Teacher:
+    """What was learnt in the worlds goes on as plain PPO, whose networks are the same."""
+    offline, (member,) = agent.learner, agent.learner.setup.members
+    ppo = find_algorithm("ppo", offline.continuous, SECTION)
+    shared = member.settings.model_dump(include=set(ppo.Settings.model_fields))
+    shared["learning_rate"] = params.learning_rate or member.settings.learning_rate
+    setup = Setup(offline.setup.problem, [Member(member.seed, ppo.Settings(**shared))], placement)
+    return OnPolicyTeacher(Agent(agent.memory, None, ppo(setup).load(offline.state())), params.loop)
+
+
 def _online_algorithm(
     section: Mapping[str, Any], actions: Actions
 ) -> tuple[type[Learner], AlgoSettings]:
@@ -81,7 +94,7 @@ def _online_algorithm(
     name = given.pop("name", DEFAULT_ALGORITHM)
     algorithm = find_algorithm(name, actions.kind == "continuous", SECTION)
     if not issubclass(algorithm.Settings, ValueSettings | PPOSettings):
-        raise ReverieError(f"{SECTION}.name cannot be {name}, which only imitates.")
+        raise ReverieError(f"{SECTION}.name cannot be {name}, which needs logs to learn from.")
     for key in ("bcq_threshold", "support_penalty"):
         if given.get(key):
             raise ReverieError(f"{SECTION}.{key} needs logs, and this stage has none. Remove it.")

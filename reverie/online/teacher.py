@@ -6,16 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reverie.agent import Agent
 from reverie.algos.learner import MEMBERS
 from reverie.dataset.episodes import Episodes
 from reverie.envs.rollout import Step
-from reverie.evaluation.support import Support
 from reverie.online.params import LoopParams, ReplayParams
 from reverie.online.replay import NOWHERE, Replay
+from reverie.policy.agent import Agent
 from reverie.runtime.errors import ReverieError
 from reverie.training.batches import Transitions, bootstrap_shares
 from reverie.training.rewards import shaped
+from reverie.training.straying import Support
 
 
 class Teacher:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from reverie.agent import Agent, Tracker
 from reverie.envs.translation import Translation
 from reverie.evaluation.returns import play_episodes
 from reverie.online.params import LoopParams
+from reverie.policy.agent import Agent, Tracker
 
 
 def validation_score(
@@ -15,7 +15,7 @@ def validation_score(
     probe, returns, steps = params.evaluation, list[float](), 0
 
     def make_actor(lanes: int, rng: np.random.Generator) -> Tracker:
-        return agent.actor(lanes, rng, probe.epsilon)
+        return agent.follow(lanes, rng, probe.epsilon)
 
     while not returns or steps < (probe.steps or 0):
         episodes = params.lanes if probe.steps else probe.episodes

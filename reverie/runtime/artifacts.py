@@ -44,3 +44,8 @@ def load_artifact(folder: Path, name: str) -> tuple[dict[str, Any], dict[str, np
 
 def has_artifact(folder: Path, name: str) -> bool:
     return (folder / f"{name}.json").exists()
+
+
+def remove_artifact(folder: Path, name: str) -> None:
+    for suffix in ("json", "safetensors"):
+        (folder / f"{name}.{suffix}").unlink(missing_ok=True)

@@ -30,4 +30,6 @@ def figure(
         filterwarnings("ignore", "Glyph .* missing")
         drawing = Figure((width, height), layout="tight")
         yield drawing
+        if isinstance(path, Path):
+            path.parent.mkdir(parents=True, exist_ok=True)
         drawing.savefig(path, format="png", dpi=dots, metadata={"Software": None})

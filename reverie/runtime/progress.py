@@ -39,6 +39,22 @@ def progress(label: str, total: int, plain: bool = True) -> Iterator[Callable[[f
     yield advance
 
 
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """Print Reverie's progress to stderr, unless the program has set up logging for itself."""
+    logger, handler = logging.getLogger("reverie"), logging.StreamHandler()
+    if logger.hasHandlers() or logger.level:
+        yield
+        return
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(logging.NOTSET)
+
+
 def record(series: str, step: int, figures: Mapping[str, float]) -> None:
     """Offer a point on some curves to whoever listens to this logger, such as TensorBoard."""
     curves.info("%s at %d: %s", series, step, figures)

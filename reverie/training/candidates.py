@@ -1,7 +1,7 @@
 """From the `algo` section to the settings that will be tried."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -14,31 +14,19 @@ from reverie.runtime.errors import ReverieError
 DEFAULT_ALGORITHM = "dqn"
 MOST_CANDIDATES = 64
 
-# What `auto` tries. The first of each list imitates the logs, and ships unless another beats it.
+# What `auto` tries: the logs' own behaviour, then each family from cautious to bold.
+IMAGINE: dict[str, Any] = {"name": "imagine", "kl_weight": [0.1, 0.015]}
 AUTO_DISCRETE: list[dict[str, Any]] = [
-    # Sharpened, since a clone that mixes good and poor logging policies at every step does worse
-    # than they did; but not greedy, which would make something arbitrary of random logs.
-    {"name": "bc", "acting": "softmax", "temperature": 0.5},
-    {"name": "dqn", "bcq_threshold": 1, "support_penalty": 0, "cql_weight": 0.02},
+    {"name": "bc", "acting": "softmax", "temperature": 1},
+    {"name": "dqn", "bcq_threshold": 0.3, "support_penalty": 1, "cql_weight": 0.02},
     {"name": "dqn", "bcq_threshold": 0, "support_penalty": 0, "cql_weight": 0},
-    {"name": "dqn", "bcq_threshold": 0.3, "support_penalty": [0, 1], "cql_weight": 0.02},
-    {"name": "dqn", "bcq_threshold": 0.05, "support_penalty": 0, "cql_weight": 0.2},
-    # Where rewards are noisy, a long horizon piles up more error than it brings foresight.
-    *(
-        {
-            "name": "dqn",
-            "gamma": gamma,
-            "bcq_threshold": 0.03,
-            "support_penalty": 0,
-            "cql_weight": 0.01,
-        }
-        for gamma in (0.85, 0.6)
-    ),
+    IMAGINE,
 ]
 AUTO_CONTINUOUS: list[dict[str, Any]] = [
-    {"name": "bc"},
-    {"name": "td3_bc", "bc_weight": [0, 0.04, 0.4], "support_penalty": 0},
-    {"name": "td3_bc", "bc_weight": 0.004, "support_penalty": 1},
+    {"name": "bc", "remember": False},
+    {"name": "bc", "remember": True},
+    {"name": "td3_bc", "bc_weight": [0.4, 0.04, 0], "support_penalty": 0},
+    IMAGINE,
 ]
 
 
@@ -49,7 +37,7 @@ class Candidate:
     label: str
     """The algorithm, and the settings that tell it from the other candidates."""
     fallback: bool = False
-    """Whether it ships unless another is credibly better."""
+    """Whether it only imitates the logs. It is never dropped early, and wins a tie."""
 
     @property
     def kin(self) -> str:
@@ -58,17 +46,20 @@ class Candidate:
 
 
 def list_candidates(
-    section: Mapping[str, Any], actions: Actions, rows: int | None = None
+    section: Mapping[str, Any], actions: Actions, rows: int | None = None, imagines: bool = False
 ) -> list[Candidate]:
     """A null is the algorithm's default, and a list of numbers means "try each".
 
-    `auto` keeps its batches within the `rows` that there are to train on.
+    `auto` keeps its batches within the `rows` that there are to train on, and tries `imagine`
+    where there is a learned simulator.
     """
     given = {key: value for key, value in section.items() if value is not None}
     name = given.pop("name", DEFAULT_ALGORITHM)
     if name == "auto" and rows and isinstance(given.get("batch_size"), int):
         given["batch_size"] = min(given["batch_size"], rows)
-    candidates = _auto(given, actions) if name == "auto" else _grid(name, given, actions, set())
+    candidates = (
+        _auto(given, actions, imagines) if name == "auto" else _grid(name, given, actions, set())
+    )
     distinct: dict[str, Candidate] = {}
     for candidate in candidates:
         distinct.setdefault(
@@ -101,17 +92,20 @@ def _grid(
     return candidates
 
 
-def _auto(given: Mapping[str, Any], actions: Actions) -> list[Candidate]:
-    """The user's own settings override each recipe's, but for the short discounts."""
-    continuous = actions.kind == "continuous"
-    imitation, *learners = AUTO_CONTINUOUS if continuous else AUTO_DISCRETE
-    candidates = []
-    for recipe in learners:
-        own = {key: value for key, value in recipe.items() if key != "name"}
-        shorter = {"gamma": own["gamma"]} if "gamma" in own else {}
-        candidates += _grid(recipe["name"], own | dict(given) | shorter, actions, set(own))
-    algorithm = find_algorithm(imitation["name"], continuous)
-    usable = applicable(algorithm, actions)
-    values = {k: v for k, v in (imitation | dict(given)).items() if k in usable}
-    first = _grid(algorithm.name, values, actions, set())[0]
-    return [Candidate(algorithm, first.settings, "imitation (bc)", fallback=True), *candidates]
+def _auto(given: Mapping[str, Any], actions: Actions, imagines: bool) -> list[Candidate]:
+    """The user's own settings override those of each recipe that has them."""
+    continuous, candidates, unused = actions.kind == "continuous", [], dict(given)
+    for recipe in AUTO_CONTINUOUS if continuous else AUTO_DISCRETE:
+        if recipe is IMAGINE and not imagines:
+            continue
+        name, own = recipe["name"], {key: value for key, value in recipe.items() if key != "name"}
+        usable = applicable(find_algorithm(name, continuous), actions)
+        unused = {key: value for key, value in unused.items() if key not in usable}
+        grid = _grid(name, own | {k: v for k, v in given.items() if k in usable}, actions, set(own))
+        if name == "bc":
+            sense = "" if grid[0].settings.model_dump()["remember"] else " of the observation alone"
+            grid = [replace(grid[0], label=f"imitation (bc){sense}", fallback=True)]
+        candidates += grid
+    if unused:
+        _grid("td3_bc" if continuous else "dqn", unused, actions, set())  # explains the mistake
+    return candidates

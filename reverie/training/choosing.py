@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from reverie.evaluation.intervals import average
+from reverie.ope.intervals import average
 from reverie.training.candidates import Candidate
 from reverie.training.judges import Score
 from reverie.training.population import Entry
@@ -19,16 +19,25 @@ class Choice(NamedTuple):
 
 
 def standings(entries: Iterable[Entry]) -> dict[Candidate, Score]:
-    """Each candidate's score over its seeds, best first. Ties go to the one listed first."""
+    """Each candidate's score over its seeds, best first. Ties go to the one listed first.
+
+    To rank above imitation, a candidate must stay within the logs' support and be ahead of the
+    logs themselves: worlds that misjudge the imitation may misjudge anything.
+    """
     scores: dict[Candidate, list[Score]] = defaultdict(list)
     for entry in entries:
         assert entry.score is not None
         scores[entry.candidate].append(entry.score)
-    merged = {
-        candidate: Score(average([s.estimate for s in each]), all(s.trusted for s in each))
-        for candidate, each in scores.items()
-    }
-    return dict(sorted(merged.items(), key=lambda item: rank(item[1]), reverse=True))
+    merged = {}
+    for candidate, each in scores.items():
+        estimates, trusted, gains = zip(*each, strict=True)
+        merged[candidate] = Score(average([*estimates]), all(trusted), all(gains))
+
+    def standing(candidate: Candidate) -> tuple[int, float]:
+        estimate, trusted, gains = merged[candidate]
+        return 2 if candidate.fallback else trusted + (trusted and gains), estimate.value
+
+    return {each: merged[each] for each in sorted(merged, key=standing, reverse=True)}
 
 
 def rank(score: Score | None) -> tuple[bool, float]:
@@ -42,21 +51,19 @@ def laggards(table: dict[Candidate, Score]) -> list[Candidate]:
     return [
         candidate
         for candidate, score in list(table.items())[(len(table) + 1) // 2 :]
-        if not candidate.fallback and (_beats(leader, score) or leader.trusted > score.trusted)
+        if not candidate.fallback and _beats(leader, score)
     ]
 
 
 def choose(table: dict[Candidate, Score]) -> Choice:
-    fallback = next((candidate for candidate in table if candidate.fallback), None)
-    if fallback is None:
-        return Choice(
-            next(iter(table)), "it scored best" if len(table) > 1 else "the only candidate"
-        )
-    for candidate, score in table.items():
-        if score.trusted and _beats(score, table[fallback], rivals=len(table) - 1):
-            return Choice(candidate, "it scored best of those credibly better than imitation")
-    return Choice(fallback, "no candidate was credibly better than imitating the logs")
+    """The best ships, proved or not. What is claimed for it is the verdict's to say."""
+    winner = next(iter(table))
+    if len(table) == 1:
+        return Choice(winner, "the only candidate")
+    if winner.fallback:
+        return Choice(winner, "no candidate was credibly better than imitating the logs")
+    return Choice(winner, "it scored best")
 
 
-def _beats(score: Score, other: Score, rivals: int = 1) -> bool:
-    return (score.estimate - other.estimate).interval(1 - 2 * FALSE_WIN / rivals)[0] > 0
+def _beats(score: Score, other: Score) -> bool:
+    return (score.estimate - other.estimate).interval(1 - 2 * FALSE_WIN)[0] > 0

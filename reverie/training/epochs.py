@@ -6,13 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from reverie.algos.imagine import Imaginer
 from reverie.algos.learner import MEMBERS, Learner
 from reverie.nets.adam import cosine_decay
 from reverie.nets.device import one_thread
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.errors import ReverieError
-from reverie.runtime.seeding import generator
+from reverie.runtime.seeding import derive, generator
 from reverie.training.experience import Experience
+from reverie.training.imagination import Imagination
 
 BLOCK = 32
 
@@ -49,6 +51,31 @@ def train_epoch(
             losses.append(first.movedim(MEMBERS, 0).flatten(1).mean(1))
             if checkpoints.due():
                 checkpoints.save(name, {"learner": learner.snapshot(), "losses": _fetch(losses)})
+    return _mean_loss(learner, losses, epoch)
+
+
+def imagine_epoch(
+    learner: Imaginer,
+    imagination: Imagination,
+    *,
+    epoch: int,
+    epochs: int,
+    updates: int,
+    advance: Callable[[float], None],
+) -> np.ndarray:
+    """As `train_epoch`, on imagined steps. A checkpoint takes it up only from its start."""
+    learner.reseed(epoch)
+    seed, losses = derive(*learner.setup.seeds("imagination", epoch)), []
+    batches = imagination.batches(learner, updates, epoch / epochs, 1 / epochs, seed)
+    with one_thread(learner.is_small):
+        for done, batch in enumerate(batches):
+            learner.anneal(cosine_decay((epoch + done / updates) / epochs))
+            losses.append(learner.step(batch).mean(-1))
+            advance(1 / updates)
+    return _mean_loss(learner, losses, epoch)
+
+
+def _mean_loss(learner: Learner, losses: list[Tensor], epoch: int) -> np.ndarray:
     finite = all(tensor.sum().isfinite() for tensor in learner.state().values())
     if not (finite and np.isfinite(_fetch(losses)).all()):
         raise ReverieError(

@@ -14,13 +14,14 @@ from reverie.dataset.columns import in_chunks, spilled
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import ParametricActions
 from reverie.dataset.split import Part
-from reverie.evaluation.support import Support
 from reverie.imitator.forest import Forest
 from reverie.memory.memories import Memory
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import generator
 from reverie.training.batches import Transitions, bootstrap_shares
+from reverie.training.imagination import Imagination
 from reverie.training.rewards import SCALED_SIZE, returns_to_go, shaped, span
+from reverie.training.straying import Support
 
 SAMPLE_STEPS = 100_000
 
@@ -35,6 +36,7 @@ class Embedded:
     imitator: Forest | None
     imitated: np.ndarray | None
     """The imitator's probabilities at every position."""
+    imagination: Imagination | None = None
 
     @cached_property
     def sample(self) -> np.ndarray:
@@ -127,6 +129,7 @@ class Experience:
         return Problem(
             state_width=self.data.memory.width,
             image=self.data.memory.image,
+            past=() if getattr(self._settings, "remember", True) else self.data.memory.past,
             actions=actions.size,
             action_features=len(actions.features) if isinstance(actions, ParametricActions) else 0,
             reward_scale=self.scale,

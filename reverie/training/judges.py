@@ -3,17 +3,29 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from reverie.agent import Agent
+import numpy as np
+
 from reverie.envs.translation import Translation
-from reverie.evaluation.estimator import Estimator
-from reverie.evaluation.headline import MOST_UNSUPPORTED, headline
-from reverie.evaluation.intervals import Estimate, mean_of
 from reverie.evaluation.returns import play_episodes
+from reverie.nets.device import one_thread
+from reverie.ope.checks import MOST_UNSUPPORTED
+from reverie.ope.evidence import Evidence
+from reverie.ope.findings import examine
+from reverie.ope.intervals import Estimate, mean_of
+from reverie.policy.agent import Agent
+
+CAUTION = 0.5
+"""The level of the interval whose lower end is a candidate's score."""
+CLOSE_ENOUGH = 0.15
+"""An error of imitation, in deviations of the logged actions, under which the first clone wins."""
 
 
 class Score(NamedTuple):
     estimate: Estimate
     trusted: bool = True
+    """Whether it stays within the logs' support."""
+    gains: bool = True
+    """Whether it is ahead of the logs."""
 
 
 class Judge(Protocol):
@@ -42,9 +54,9 @@ class SimulatorJudge:
 
 @dataclass
 class EstimateJudge:
-    """Takes the lower of the headline and the cautious rollouts: a policy must convince both."""
+    """A cautious value: the estimate less part of its noise, and all of its support charge."""
 
-    estimator: Estimator
+    evidence: Evidence
     method: str = field(default="estimated value on validation episodes of the logs", init=False)
     every_epoch: bool = field(default=False, init=False)
     simulator_steps: int = field(default=0, init=False)
@@ -53,9 +65,25 @@ class EstimateJudge:
         return [self._score(agent.only(member)) for member in range(agent.members)]
 
     def _score(self, agent: Agent) -> Score:
-        findings = self.estimator.examine(agent)
-        blended = headline(self.estimator, findings).estimate
-        possible = Estimate(blended.figures.clip(*self.estimator.possible), blended.doubt)
-        views = [possible, findings.cautious_rollouts]
-        lowest = min((view for view in views if view is not None), key=lambda view: view.value)
-        return Score(lowest, findings.unsupported_actions <= MOST_UNSUPPORTED)
+        evidence = self.evidence
+        if not evidence.explored:
+            return self._likeness(agent)
+        if evidence.rehearsal is None:
+            findings = examine(agent, evidence)
+            gain, unsupported = findings.gains[findings.method], findings.unsupported
+            charge = unsupported * evidence.spread
+        else:
+            with one_thread():
+                (gain, *_), unsupported = evidence.rehearsal(agent)
+            charge = 0.0
+        caution = charge + (gain.margin(CAUTION) if len(gain.figures) > 2 else 0)
+        cautious = Estimate(evidence.logged[0].value + gain.figures - caution)
+        return Score(cautious, unsupported <= MOST_UNSUPPORTED, gain.value > caution)
+
+    def _likeness(self, agent: Agent) -> Score:
+        """Logs that tried nothing else cannot rank policies. What acts as they did ranks first."""
+        episodes, steps = self.evidence.held_out, self.evidence.held_out.steps()
+        logged, ours = episodes.action[steps], agent.decisions(episodes)[steps]
+        error = np.mean(abs(ours - logged).mean(0) / (logged.std(0) + 1e-12))
+        shortfall = max(0.0, float(error) - CLOSE_ENOUGH) * self.evidence.spread
+        return Score(Estimate(self.evidence.logged[0].figures - shortfall), trusted=False)

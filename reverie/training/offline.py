@@ -105,8 +105,10 @@ def _race(
     for epoch in range(1, epochs + 1):
         running = [population for population in populations if population.entries]
         entries = [entry for population in running for entry in population.entries]
-        culling = epoch == (epochs + 1) // 2 < epochs and len({e.candidate for e in entries}) > 2
-        judged = judge.every_epoch or culling or epoch == epochs
+        # An estimate costs more than the updates that dropping a candidate would save.
+        halfway = judge.every_epoch and epoch == (epochs + 1) // 2 < epochs
+        culling = halfway and len({entry.candidate for entry in entries}) > 2
+        judged = judge.every_epoch or epoch == epochs
         with progress(f"epoch {epoch} of {epochs}", len(running), plain=False) as advance:
             for population in running:
                 population.advance(judge if judged else None, checkpoints, advance)

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self
 
 from torch import Tensor
 
-from reverie.agent import Agent
+from reverie.algos.imagine import Imaginer
 from reverie.algos.learner import Learner, Member, Setup, select
-from reverie.evaluation.intervals import Estimate
 from reverie.nets.network import Placement
+from reverie.ope.intervals import Estimate
+from reverie.policy.agent import Agent
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.seeding import derive
 from reverie.training.candidates import Candidate
-from reverie.training.epochs import train_epoch
+from reverie.training.epochs import imagine_epoch, train_epoch
 from reverie.training.experience import Embedded, Experience
 from reverie.training.judges import Judge, Score
 from reverie.training.params import TrainParams
@@ -80,7 +82,7 @@ class Population:
             entry.last = select(state, [index])
         if judge is not None:
             judge.simulator_steps = result["simulator_steps"]
-            scores = [Score(Estimate(*parts), trusted) for *parts, trusted in result["scores"]]
+            scores = [Score(Estimate(*each[:2]), *each[2:]) for each in result["scores"]]
             for entry, score in zip(self.entries, scores, strict=True):
                 self._consider(entry, score, judge.every_epoch)
 
@@ -91,23 +93,20 @@ class Population:
         name: str,
         advance: Callable[[float], None],
     ) -> dict[str, Any]:
-        rows = len(self.experience.rows)
-        loss = train_epoch(
-            self.learner,
-            self.experience,
-            epoch=self.epoch,
-            epochs=self.params.epochs,
-            updates=self.params.updates(rows, self.learner.settings.batch_size),
-            checkpoints=checkpoints,
-            name=name,
-            advance=advance,
-        )
+        learner, imagination = self.learner, self.experience.data.imagination
+        if isinstance(learner, Imaginer):
+            assert imagination is not None
+            run = partial(imagine_epoch, learner, imagination)
+        else:
+            run = partial(train_epoch, learner, self.experience, checkpoints=checkpoints, name=name)
+        updates = self.params.updates(len(self.experience.rows), learner.settings.batch_size)
+        loss = run(epoch=self.epoch, epochs=self.params.epochs, updates=updates, advance=advance)
         figures = {"td_loss": loss} | held_out_scores(self.agent, self.experience)
         scores = [] if judge is None else judge(self.agent)
         return {
             "learner": self.learner.snapshot(),
             "figures": {key: values.tolist() for key, values in figures.items()},
-            "scores": [(s.estimate.figures, s.estimate.doubt, s.trusted) for s in scores],
+            "scores": [(s.estimate.figures, s.estimate.doubt, *s[1:]) for s in scores],
             "simulator_steps": None if judge is None else judge.simulator_steps,
         }
 

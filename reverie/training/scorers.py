@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
-from reverie.agent import Agent
 from reverie.dataset.spec import ContinuousActions
 from reverie.dataset.split import Part
 from reverie.imitator.mask import allowed
 from reverie.nets.device import CPU
+from reverie.policy.agent import Agent
 from reverie.runtime.seeding import generator
 from reverie.training.experience import Experience
 

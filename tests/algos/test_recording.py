@@ -9,13 +9,16 @@ import torch
 from torch.testing import assert_close
 
 from reverie.algos.learner import Batch, Member, OnPolicy, Problem, Setup
-from reverie.algos.registry import ALGORITHMS, ONLINE_ONLY
+from reverie.algos.registry import ALGORITHMS, MODEL_BASED, ONLINE_ONLY
 from reverie.nets.network import Placement
 from reverie.nets.recording import Recorded, from_host
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 MEMBERS, ROWS, WIDTH, ACTIONS = 2, 16, 18, 3
-BY_NAME = {each.name + "-continuous" * each.continuous: each for each in ALGORITHMS + ONLINE_ONLY}
+BY_NAME = {
+    each.name + "-continuous" * each.continuous: each
+    for each in ALGORITHMS + MODEL_BASED + ONLINE_ONLY
+}
 VARIANTS = [
     *((name, {}) for name in BY_NAME),
     ("dqn", {"target_period": 3, "dueling": True, "clip_gradient": 0.01, "cql_weight": 0}),
@@ -45,6 +48,10 @@ def random_batch(learner):
         batch = batch._replace(candidates=lists, next_candidates=-lists)
     if learner.name == "ppo":
         batch = batch._replace(on_policy=OnPolicy(-normal().abs(), normal(), normal()))
+    if learner.name == "imagine":
+        anchor = normal(2 * ACTIONS) if learner.continuous else normal(ACTIONS).log_softmax(-1)
+        targets = OnPolicy(-normal().abs(), normal(), normal(), anchor, normal().exp())
+        batch = batch._replace(on_policy=targets, weight=normal().exp())
     device = learner.setup.placement.device
     return torch.utils._pytree.tree_map_only(torch.Tensor, lambda each: each.to(device), batch)
 

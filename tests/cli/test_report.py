@@ -128,6 +128,8 @@ def test_with_no_simulator_estimates_compare_on_the_same_logs_or_through_a_basel
     review.commit()
     review.change(estimate=estimated(5, 1, reliable=False))
     assert re.match(r"## Reverie: worse\n\n.*unreliable", review.report())
+    review.change(estimate=estimated(15, 1, reliable=False))
+    assert re.match(r"## Reverie: not comparable\n\n.*unreliable", review.report())
     review.change({"evaluate.gamma": 0.5})
     assert review.verdict() == "not comparable"
     review.change({"evaluate.gamma": 0.99}, logs="other")
@@ -139,6 +141,14 @@ def test_with_no_simulator_estimates_compare_on_the_same_logs_or_through_a_basel
     assert review.verdict() == "better"
     (review.folder / "dvc.lock").unlink()
     assert "workspace has no dvc.lock" in review.report()
+
+
+def test_the_comment_and_the_page_give_the_verdict_that_evaluate_gave(review):
+    gain = {"value": 3, "ci_low": -1, "ci_high": 7}
+    review.change(**{"return": None}, better_than_logs="cannot tell", gain=gain)
+    said = "Better than the logs? Cannot tell. From the logs alone, the gain is 3 (-1 to 7)."
+    assert said in review.report("--html", "page.html")
+    assert said in (review.folder / "page.html").read_text()
 
 
 def test_several_revisions_make_one_table(review):
@@ -180,7 +190,7 @@ def test_users_text_stays_text_and_the_page_needs_nothing_else(review):
     page = Parsed((review.folder / "page.html").read_text())
     assert not page.tags & {"script", "link", "a"}
     assert "".join(page.texts).count(HOSTILE) == 5
-    assert [source[:15] for source in page.sources] == ["data:image/png;"] * 7
+    assert [source[:15] for source in page.sources] == ["data:image/png;"] * 8
 
 
 def test_a_mistake_is_explained(review):

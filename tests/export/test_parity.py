@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from reverie import Policy
 from reverie.algos.learner import Member, Setup
-from reverie.algos.registry import ALGORITHMS, ONLINE_ONLY, settle
+from reverie.algos.registry import ALGORITHMS, MODEL_BASED, ONLINE_ONLY, settle
 from reverie.export.file import export_policy
 from reverie.runtime.errors import ReverieError
 from tests.pipeline import Lab, make_memory, prepare, random_logs, simulate
@@ -32,6 +32,9 @@ CASES = [
     (SHOP, "stack", 3, {"name": "qr_dqn", "critics": 2, "shared_encoder": True}),
     (SHOP, "none", None, {"name": "bc", "acting": "softmax"}),
     (SHOP, "stack", 1, {"name": "ppo"}),
+    (SHOP, "mdn_rnn", None, {"name": "imagine"}),
+    (ARM, "mdn_rnn", None, {"name": "imagine"}),
+    (ARM, "stack", 2, {"name": "bc", "remember": False}),
     (JOINS, "mdn_rnn", None, {"name": "cql", "bcq_threshold": 0.8}),
     (JOINS, "none", None, {"name": "bc"}),
     (PIXELS, "stack", 2, {"name": "dqn"}),
@@ -69,7 +72,9 @@ def as_a_user_has_it(row, spec):
 
 def test_the_cases_cover_every_algorithm():
     tried = {(algo["name"], task == ARM) for task, _, _, algo in CASES}
-    assert tried == {(each.name, each.continuous) for each in ALGORITHMS + ONLINE_ONLY}
+    assert tried == {
+        (each.name, each.continuous) for each in ALGORITHMS + MODEL_BASED + ONLINE_ONLY
+    }
 
 
 @pytest.mark.parametrize(("task", "memory", "window", "algo"), CASES, ids=str)

@@ -7,11 +7,15 @@ from torch.testing import assert_close
 from reverie import ReverieError
 from reverie.dataset.spec import ContinuousActions, DiscreteActions, ParametricActions
 from reverie.dataset.split import Part
-from reverie.evaluation.estimator import Estimator
-from reverie.evaluation.intervals import mean_of
+from reverie.envs.collection import collect
+from reverie.envs.rollout import Choice
+from reverie.ope.intervals import mean_of
+from reverie.policy.agent import Agent
 from reverie.training.candidates import list_candidates
+from reverie.training.choosing import choose, standings
 from reverie.training.judges import EstimateJudge, Score
-from tests.pipeline import Lab, prepare
+from reverie.training.population import Entry
+from tests.pipeline import Lab, make_memory, prepare, simulate, with_split
 
 DISCRETE, CONTINUOUS = DiscreteActions(labels=(0, 1)), ContinuousActions(low=(0,), high=(1,))
 
@@ -65,15 +69,39 @@ def test_a_setting_that_cannot_apply_is_an_error_that_says_what_can(algo, action
 
 @pytest.mark.parametrize("actions", [DISCRETE, CONTINUOUS])
 def test_auto_starts_from_imitation_and_respects_the_users_settings(actions):
-    imitation, *others = list_candidates(
-        {"name": "auto", "gamma": 0.9, "support_penalty": 2}, actions
-    )
-    assert (imitation.fallback, imitation.algorithm.name) == (True, "bc")
-    assert {(each.settings.gamma, each.settings.support_penalty) for each in others} <= {
-        (0.9, 2),
-        (0.85, 2),
-        (0.6, 2),
-    }
+    given = {"name": "auto", "gamma": 0.9, "support_penalty": 2, "tau": 0.5}
+    found = list_candidates(given, actions, imagines=True)
+    assert (found[0].fallback, found[0].algorithm.name) == (True, "bc")
+    others = [each.settings for each in found if not each.fallback]
+    assert {(each.gamma, each.support_penalty) for each in others} == {(0.9, 2)}
+    assert found[-1].algorithm.name == "imagine"
+    assert "imagine" not in {each.algorithm.name for each in list_candidates(given, actions)}
+
+
+@pytest.mark.parametrize(
+    ("trusted", "gains", "winner"),
+    [(True, True, "dqn"), (False, True, "bc"), (True, False, "bc")],
+    ids=["ahead, if unproved", "outside the logs", "ahead only of a misjudged imitation"],
+)
+def test_what_ships_is_the_best_that_is_supported_and_ahead_of_the_logs(trusted, gains, winner):
+    imitation, bold, *_ = list_candidates({"name": "auto"}, DISCRETE)
+    entries = [
+        Entry(imitation, 0, score=Score(mean_of(np.array([-9.0, 9])), False, False)),
+        Entry(bold, 0, score=Score(mean_of(np.array([11.0, -9])), trusted, gains)),
+    ]
+    assert choose(standings(entries)).winner.algorithm.name == winner
+
+
+def test_from_logs_that_never_vary_their_action_the_imitation_ships_and_earns_as_much():
+    def expert(now):
+        return Choice(20 + 8 * now.observation, np.ones(len(now.first)))
+
+    view = simulate("test/Echo-v0", continuous=True)
+    logs = with_split(collect(view, 2000, 0, lambda *_: expert))
+    place = Lab(view, logs, prepare(logs, make_memory(logs, "stack")))
+    trained = place.train({"name": "auto"}, 200, judge=estimates(place, imagined=True))
+    assert trained.choice.winner.label == "imitation (bc) of the observation alone"
+    assert place.score(Agent(place.data.memory, None, trained.kept)) == pytest.approx(3.2, abs=0.1)
 
 
 @pytest.mark.parametrize(("keep", "epochs", "shipped"), [("best", [1, 3], 0), ("last", [3, 3], 1)])
@@ -103,17 +131,13 @@ def test_poor_candidates_are_dropped_and_the_winner_trains_as_it_would_alone(del
     assert_close(trained.last.state(), alone.last.state(), atol=1e-4, rtol=1e-3)
 
 
-def estimates(place):
-    return EstimateJudge(
-        Estimator(
-            place.logs, Part.VALIDATION, place.data.memory, place.data.imitator, None, 0.99, 0
-        )
-    )
+def estimates(place, imagined=False):
+    return EstimateJudge(place.evidence(part=Part.VALIDATION, imagined=imagined))
 
 
-@pytest.mark.parametrize("simulator", [True, False])
-def test_the_candidate_that_sees_the_delayed_reward_wins(delayed, simulator):
-    judge = None if simulator else estimates(delayed)
+@pytest.mark.parametrize("by", ["simulator", "worlds", "model-free estimates"])
+def test_the_candidate_that_sees_the_delayed_reward_wins(delayed, by):
+    judge = None if by == "simulator" else estimates(delayed, by == "worlds")
     trained = delayed.train({"gamma": [0, 0.9], "tau": 0.1, "support_penalty": 0}, judge=judge)
     assert trained.choice.winner.label == "dqn gamma=0.9"
 

@@ -38,6 +38,11 @@ class Comparison:
         return _side_by_side([dict(_headlines(run)) for run in self.runs])
 
     @property
+    def answers(self) -> list[tuple[Results, str]]:
+        """Each later run's verdict against its logs, as `evaluate` gave it."""
+        return [(run, said) for run in self.runs[1:] if (said := _answer(run.metrics["evaluate"]))]
+
+    @property
     def warnings(self) -> list[tuple[Results, str]]:
         return [(run, warning) for run in self.runs[1:] for warning in _warnings(run)]
 
@@ -47,12 +52,30 @@ def _side_by_side(columns: list[dict[str, Any]]) -> dict[str, list[Any]]:
     return {key: [column.get(key) for column in columns] for key in keys}
 
 
+def _answer(evaluated: Mapping[str, Any]) -> str | None:
+    if "gain" not in evaluated:
+        return None
+    measured = ", as the simulator measures it" * ("return" in evaluated)
+    said = (
+        f"Better than the logs? {evaluated['better_than_logs'].capitalize()}{measured}. From the "
+        f"logs alone, the gain is {_span(evaluated['gain'])}."
+    )
+    if strength := evaluated["gain"].get("confounding"):
+        said += (
+            " To undo that, something unlogged would have to make both the policy's actions and a "
+            f"high return {strength:.1f} times likelier."
+        )
+    return said
+
+
 def _headlines(run: Results) -> Iterator[tuple[str, str]]:
     evaluated = run.metrics["evaluate"]
     if played := evaluated.get("return"):
         yield "return", _span(played)
         for key in ("worst_seed", "shipped", "logged"):
             yield f"return.{key}", f"{played[key]:.4g}"
+    if gain := evaluated.get("gain"):
+        yield "gain", _span(gain)
     if estimate := evaluated.get("estimate"):
         yield "estimate", _span(estimate) + ", unreliable" * (not estimate["reliable"])
         yield "estimate.logged", f"{estimate['logged']:.4g}"

@@ -25,6 +25,9 @@ def _blocks(comparison: Comparison) -> Iterator[str]:
         words: Table = {"verdict": [None, *(verdict.word for _, verdict in verdicts)]}
         yield _table("", names, words | params | headlines)
         yield "\n".join(f"- {_code(run.name)}: {_text(each.reason)}" for run, each in verdicts)
+    if answers := comparison.answers:
+        yield "### Against the logs"
+        yield "\n".join(f"- {_code(run.name)}: {_text(text)}" for run, text in answers)
     if warnings := comparison.warnings:
         yield "### Warnings"
         yield "\n".join(f"- {_code(run.name)}: {_text(text)}" for run, text in warnings)
@@ -44,7 +47,7 @@ def _text(text: str) -> str:
     return " ".join(word if _PLAIN.fullmatch(word) else _code(word) for word in words)
 
 
-_PLAIN = re.compile(r"\(?(?!www\.)[+-]?(?:[^\W_]|(?<=\w)[-.,'_+](?=[\w+-]))+%?\)?[.,:;]?", re.I)
+_PLAIN = re.compile(r"\(?(?!www\.)[+-]?(?:[^\W_]|(?<=\w)[-.,'_+](?=[\w+-]))+%?\)?[.,:;?]?", re.I)
 
 
 def _code(text: str) -> str:

@@ -22,6 +22,7 @@ def page(comparison: Comparison) -> str:
         "returns": charts.logged_returns(runs),
         "losses": charts.curves(runs, "world_model/losses", "update", heads),
         "trajectories": latest.read("metrics/world_model/trajectories.png"),
+        "imagined": latest.read("metrics/world_model/imagined.png"),
         "features": latest.read("metrics/world_model/features.png"),
         "learning": charts.curves(runs, "train/curves", "epoch", LEARNING),
         "actions": charts.actions(runs),

@@ -89,7 +89,8 @@ def _judge(claim: str, gain: float, margin: float, tolerance: float, size: float
 def _qualified(verdict: Verdict, *estimates: Mapping[str, Any]) -> Verdict:
     if all(each["reliable"] for each in estimates):
         return verdict
-    return verdict._replace(reason=f"{verdict.reason} Beware: an estimate is marked unreliable.")
+    word = "not comparable" if verdict.word == "better" else verdict.word  # no claim without proof
+    return Verdict(word, f"{verdict.reason} Beware: an estimate is marked unreliable.")
 
 
 def _margin(figures: Mapping[str, Any]) -> float:

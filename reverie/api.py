@@ -1,0 +1,199 @@
+"""Reverie in three calls, with no DVC and no files. The stages run the same functions."""
+
+import logging
+import math
+import os
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from reverie.dataset.episodes import Episodes, concatenate
+from reverie.dataset.split import Part, SplitParams, split
+from reverie.dynamics.ensembles import Ensembles
+from reverie.dynamics.params import ModelParams, SimulatorParams
+from reverie.dynamics.worlds import Worlds
+from reverie.imitator.fitting import ImitatorParams, can_imitate, fit_imitator
+from reverie.logs.files import frame_source
+from reverie.logs.importing import import_logs
+from reverie.logs.params import ColumnsParams, LogsParams
+from reverie.memory.embedding import embed
+from reverie.memory.fitting import TRAINING_STEPS, fit_world_model, training_sample
+from reverie.memory.memories import Memory
+from reverie.memory.params import HistoryParams
+from reverie.memory.simple import simple_memory
+from reverie.nets.device import prepare_device
+from reverie.nets.network import Placement
+from reverie.ope.evidence import Evidence
+from reverie.ope.verdict import Verdict, judge
+from reverie.policy import Policy
+from reverie.policy.actor import Actor
+from reverie.policy.adapted import Adapted
+from reverie.policy.agent import Agent
+from reverie.policy.provenance import Provenance
+from reverie.policy.rule import Rule
+from reverie.runtime.errors import ReverieError, suggestion
+from reverie.runtime.progress import showing_progress
+from reverie.runtime.seeding import generator
+from reverie.runtime.settings import Index, Positive, Share, parse
+from reverie.training.experience import Embedded
+from reverie.training.fitting import fit_learners
+from reverie.training.params import TrainParams
+
+log = logging.getLogger("reverie")
+
+# The preset auto. A test holds the two together.
+SPLIT = SplitParams(test=0.3)
+HISTORY = HistoryParams(previous_reward=True)
+MODELS = ModelParams(simulator=SimulatorParams(worlds=4, judges=8, updates=1000))
+IMITATOR = ImitatorParams(trees=20, depth=6, learning_rate=0.3, max_rows=30_000)
+ALGO = {"name": "auto", "batch_size": 256}
+TRAIN = TrainParams(updates_per_epoch="auto", seeds=1, scouts=1, validation_episodes=None)
+USUAL_MINUTES = 2.0
+"""About what those settings take on two cores, for logs of 100,000 steps."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Logs:
+    """Logged episodes. Printing them shows how they were read."""
+
+    episodes: Episodes
+    account: tuple[str, ...]
+    """What each column was taken for."""
+    warnings: tuple[str, ...]
+    _judges: dict[bytes, Worlds | None] = field(default_factory=dict, init=False)
+    """By the episodes that they were fitted on, so that a second verdict is quick."""
+
+    def __len__(self) -> int:
+        return len(self.episodes)
+
+    def __repr__(self) -> str:
+        size = f"{len(self):,} episodes, {self.episodes.transitions:,} steps"
+        return "\n".join([size, *self.account, *(f"Warning: {each}" for each in self.warnings)])
+
+
+def read_logs(source: Any, **settings: Any) -> Logs:
+    """Read a DataFrame, or a file or folder of logs.
+
+    The keywords are those of `logs.columns` and of `logs` in params.yaml, such as `action="offer"`
+    and `max_steps=52`. What is left out is recognised.
+    """
+    columns, others = (
+        ColumnsParams.model_fields,
+        LogsParams.model_fields.keys() - {"path", "columns"},
+    )
+    if unknown := settings.keys() - columns - others:
+        name = min(unknown)
+        raise ReverieError(
+            f"read_logs takes no {name}. {suggestion(name, [*columns, *sorted(others)])}"
+        )
+    is_path = isinstance(source, str | os.PathLike)
+    given = {
+        "path": os.fspath(source) if is_path else "The table",
+        "columns": {key: value for key, value in settings.items() if key in columns},
+        **{key: value for key, value in settings.items() if key in others},
+    }
+    sources = None if is_path else [frame_source(source)]
+    imported = import_logs(parse(LogsParams, given, "logs"), sources=sources)
+    for warning in imported.warnings:
+        log.warning("Warning: %s", warning)
+    episodes = replace(imported.episodes, part=split(imported.episodes.ids, SPLIT))
+    return Logs(episodes, tuple(imported.lines()), tuple(imported.warnings))
+
+
+def fit(logs: Logs, seed: int = 0, minutes: float | None = None, *, gamma: float = 0.99) -> Policy:
+    """Train several candidates and return the best by a cautious estimate, as the preset auto does.
+
+    It leaves three tenths of the episodes for `evaluate`. `minutes` scales the work, as a rough
+    guide to the time on two cores; the result depends on the seed alone, never on the clock.
+    """
+    episodes, seed, gamma = (
+        _episodes(logs),
+        parse(Index, seed, "seed"),
+        parse(Share, gamma, "gamma"),
+    )
+    effort = 1 if minutes is None else parse(Positive, minutes, "minutes") / USUAL_MINUTES
+    models, train = _scaled(effort, len(episodes.complete_steps(Part.TRAINING)))
+    placement = Placement(prepare_device("cpu"))
+    with showing_progress():
+        memory: Memory
+        if episodes.spec.image is None:
+            memory = fit_world_model(episodes, models, HISTORY, seed).model.memory
+        else:
+            memory = simple_memory(training_sample(episodes, seed), True, HISTORY)
+        data = Embedded(concatenate(embed(memory, episodes)), memory, None, None)
+        if can_imitate(episodes.spec):
+            forest, imitated, _ = fit_imitator(data.episodes, IMITATOR, seed)
+            data = replace(data, imitator=forest, imitated=imitated)
+        ensembles = Ensembles(episodes, models.simulator, seed)
+        algo = ALGO | {"gamma": gamma}
+        trained, _ = fit_learners(data, ensembles, algo, train, gamma=gamma, placement=placement)
+    agent = Agent(memory, data.imitator, trained.kept).only(trained.shipped)
+    return Policy(agent, provenance=Provenance.of(episodes))
+
+
+def evaluate(actor: Any, logs: Logs, *, gamma: float = 0.99, seed: int = 0) -> Verdict:
+    """The gain of a policy or a rule over the logs, with a 95% interval and an answer.
+
+    A policy is judged on the episodes that it did not learn from, and a rule on all of them. A rule
+    is one action, or a function from a DataFrame to an action for each row. The frame holds the
+    features, `step`, `previous_action` and `previous_reward`.
+    """
+    episodes, seed, gamma = (
+        _episodes(logs),
+        parse(Index, seed, "seed"),
+        parse(Share, gamma, "gamma"),
+    )
+    prepare_device("cpu")
+    acting: Actor
+    if isinstance(actor, Policy):
+        adapted = Adapted(actor.agent, episodes.spec)
+        acting, unseen = adapted, _unseen(actor, adapted, episodes)
+    else:
+        acting, unseen = Rule(episodes.spec, actor), np.ones(len(episodes), bool)
+    episodes = replace(episodes, part=np.where(unseen, Part.TEST, Part.TRAINING).astype(np.int8))
+    if isinstance(actor, Policy) and actor.spec == episodes.spec:
+        memory, imitator = actor.agent.memory, actor.agent.imitator
+    else:
+        sample = episodes.sample(Part.TEST, TRAINING_STEPS, generator(seed, "memory"))
+        memory, imitator = simple_memory(sample, True, HISTORY), None
+    acting.decisions(episodes.take(np.arange(min(len(episodes), 3))))  # a mistake shows at once
+    with showing_progress():
+        if (key := f"{seed} ".encode() + np.packbits(unseen).tobytes()) not in logs._judges:
+            logs._judges[key] = Ensembles(episodes, MODELS.simulator, seed).judges
+        evidence = Evidence(episodes, Part.TEST, memory, imitator, logs._judges[key], gamma, seed)
+        return judge(acting, evidence)
+
+
+def _episodes(logs: Logs) -> Episodes:
+    if not isinstance(logs, Logs):
+        raise ReverieError(f"Pass what reverie.read_logs returns, not a {type(logs).__name__}.")
+    return logs.episodes
+
+
+def _unseen(policy: Policy, adapted: Adapted, episodes: Episodes) -> np.ndarray:
+    if policy.provenance is None:
+        log.warning(
+            "Warning: this policy does not record what it learnt from. It is judged on the tenth "
+            "of the episodes that the default collect.split holds out."
+        )
+        return split(episodes.ids, SplitParams()) == Part.TEST
+    firsts = adapted.recode(episodes.observation[episodes.starts])
+    unseen = ~policy.provenance.has_seen(firsts, episodes.ids)
+    if not unseen.any():
+        raise ReverieError("The policy has learnt from every one of these episodes. Bring others.")
+    return unseen
+
+
+def _scaled(effort: float, rows: int) -> tuple[ModelParams, TrainParams]:
+    if effort == 1:
+        return MODELS, TRAIN
+
+    def scaled(updates: int) -> int:
+        return math.ceil(effort * updates)
+
+    simulator = MODELS.simulator.model_copy(update={"updates": scaled(MODELS.simulator.updates)})
+    return (
+        MODELS.model_copy(update={"updates": scaled(MODELS.updates), "simulator": simulator}),
+        TRAIN.model_copy(update={"updates_per_epoch": scaled(TRAIN.updates(rows, 256))}),
+    )

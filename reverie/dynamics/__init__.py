@@ -1,0 +1,1 @@
+"""The logs as a simulator: an ensemble of MDN-RNNs that knows where it has no data."""

@@ -1,0 +1,173 @@
+"""Fitting the worlds to some episodes."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reverie.dataset.episodes import Episodes
+from reverie.dynamics.behaviour import ActionCode, Cloning, before, logged_actions, replay
+from reverie.dynamics.columns import Columns, Targets
+from reverie.dynamics.descent import Bag, descend
+from reverie.dynamics.describing import FEW_VALUES, Rows, describe, dithered, signals
+from reverie.dynamics.mixture import flag_loss
+from reverie.dynamics.recurrent import Recurrent, Sizes
+from reverie.dynamics.support import Support
+from reverie.dynamics.worlds import NEVER, Facts, Worlds, as_read, clock, point
+from reverie.runtime.progress import progress
+from reverie.runtime.seeding import derive, generator
+
+MOST_STEPS, MOST_NUMBERS = 400_000, 30_000_000
+USUAL_WEIGHTS = 12_000
+"""A larger network gets fewer updates, so that time grows only as the root of its size."""
+MOST_STARTS = 10_000
+CLOCKED = 0.5
+"""If this share of the episodes has one length, the worlds are told the time."""
+SPARE = 0.15
+"""The share of episodes on which the logging policy's model stops early."""
+
+
+def can_simulate(episodes: Episodes) -> bool:
+    """Neither images nor lists of candidates are imagined."""
+    return episodes.spec.image is None and episodes.candidates is None
+
+
+def most_steps(episodes: Episodes) -> int:
+    """How many steps of these logs the worlds are fitted on."""
+    width = 2 * len(episodes.spec.features) + 4 * episodes.spec.actions.size
+    return min(MOST_STEPS, MOST_NUMBERS // width)
+
+
+@torch.no_grad()
+def fit_worlds(
+    episodes: Episodes,
+    count: int,
+    updates: int,
+    seed: int,
+    label: str = "worlds",
+    emphasis: np.ndarray | None = None,
+) -> Worlds:
+    """`emphasis` is each episode's chance in a bootstrap, if they are not to count alike."""
+    rng, total, rows = generator(seed, "worlds"), len(episodes), Rows.of(episodes)
+    columns, code, facts = describe(episodes, rows), ActionCode.fit(episodes), _facts(episodes, rng)
+    encoded, action = rows.encoded(columns), code.encode(logged_actions(episodes))
+    with progress(label, 100) as advance:
+
+        def fit(
+            task: Cloning | _Rows | _Payoffs, bags: list[Bag], updates: int, share: int
+        ) -> Recurrent:
+            weights = sum(into * out for into, out in task.sizes.layers)
+            wanted = math.ceil(updates * min(1, USUAL_WEIGHTS / weights) ** 0.5)
+            key = derive(seed, type(task).__name__)
+            return descend(task, episodes, bags, wanted, key, lambda done: advance(share * done))
+
+        cloning = Cloning.of(code, encoded, episodes, rng)
+        most = rng.permutation(total)[: total - int(np.ceil(SPARE * (total - 1)))]
+        behaviour = fit(cloning, [Bag.of(most, total)], math.ceil(updates * 2 / 3), 10)
+        expected = replay(behaviour, cloning, episodes).expected()
+        inputs = _Inputs.of(encoded, as_read(action.expand(2, -1, -1), expected), episodes, facts)
+        following = dithered(columns, rows.values, rng), torch.from_numpy(rows.known)
+        targets = columns.targets(encoded, *(each.roll(-1, 0) for each in following))
+        bags = [Bag.of(rng.choice(total, total, p=emphasis), total) for _ in range(count)]
+        of_rows = fit(_Rows(inputs, columns, targets), bags, updates, 55)
+        payoffs = fit(_Payoffs.of(inputs, episodes, facts), bags, updates, 35)
+    steps = episodes.steps()
+    points, owner = point(columns, code, encoded, action), episodes.spread(np.arange(total))
+    support = Support.fit(points[steps], owner[steps], rng)
+    variation = (action - expected[0])[steps].abs().amax(1).quantile(0.9)
+    parts = columns, code, support, facts, variation, behaviour, of_rows, payoffs
+    return Worlds(episodes.spec, tuple(episodes.outcomes), *parts)
+
+
+@dataclass(frozen=True, eq=False)
+class _Inputs:
+    table: Tensor  # [2 kinds of world, positions]: the token, then the action and the time
+    token: int
+
+    @classmethod
+    def of(cls, encoded: Tensor, read: Tensor, episodes: Episodes, facts: Facts) -> "_Inputs":
+        timing = clock(torch.from_numpy(episodes.step_numbers()), int(facts.clock))
+        kinds = [torch.cat([encoded, before(each, episodes), each, timing], 1) for each in read]
+        return cls(torch.stack(kinds), encoded.shape[1] + read.shape[-1])
+
+    def sizes(self, outputs: int) -> Sizes:
+        return Sizes(self.token, self.table.shape[-1], outputs)
+
+    def __call__(self, at: Tensor) -> tuple[Tensor, Tensor]:
+        kind = torch.arange(len(at))[:, None, None] % 2
+        inputs = torch.embedding(self.table.flatten(0, 1), at + kind * self.table.shape[1])
+        return inputs[..., : self.token], inputs
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    inputs: _Inputs
+    columns: Columns
+    targets: Targets
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.inputs.sizes(self.columns.outputs)
+
+    def loss(self, outputs: Tensor, at: Tensor) -> Tensor:
+        return self.columns.loss(outputs, Targets._make(each[at] for each in self.targets))
+
+
+@dataclass(frozen=True, eq=False)
+class _Payoffs:
+    """Squared error, which finds a mean however heavy the tail around it."""
+
+    inputs: _Inputs
+    signals: Tensor  # [positions, 2 × signals], standardised
+    counted: Tensor  # the same: whether the episode went on, and whether it ended
+    ended: Tensor
+    end_odds: Tensor
+
+    @classmethod
+    def of(cls, inputs: _Inputs, episodes: Episodes, facts: Facts) -> "_Payoffs":
+        ended = torch.from_numpy(episodes.terminals())
+        standard = (torch.from_numpy(signals(episodes))[:, None] - facts.mean) / facts.scale
+        counted = torch.stack([~ended, ended], 1)[..., None].expand_as(standard)
+        flat = standard.flatten(1).float(), counted.flatten(1).float()
+        return cls(inputs, *flat, ended.float(), facts.end_odds)
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.inputs.sizes(1 + self.signals.shape[1])._replace(smooth=True)
+
+    def loss(self, outputs: Tensor, at: Tensor) -> Tensor:
+        error = (outputs[..., 1:] - self.signals[at]) * self.counted[at]
+        return error.square().sum(-1) / 2 + flag_loss(
+            outputs[..., 0] + self.end_odds, self.ended[at]
+        )
+
+
+def _facts(episodes: Episodes, rng: np.random.Generator) -> Facts:
+    steps, lengths = episodes.steps(), episodes.lengths
+    earned, ended = signals(episodes)[steps], episodes.terminals()[steps]
+    cases = [earned[case] if case.any() else earned for case in (~ended, ended)]
+    low, high = np.array([[each.min(0), each.max(0)] for each in cases]).swapaxes(0, 1)
+    scale = np.array([each.std(0) for each in cases])
+    longest = int(lengths.max())
+    ends_early = (episodes.terminated & (lengths < longest)).any()
+    # A cost can grow past the logged worst, unless the logs show that it takes few values.
+    room = np.array([[len(np.unique(c)) > FEW_VALUES for c in each.T] for each in cases]) * (
+        high - low
+    )
+    odds = np.log((ended.sum() + 0.1) / ((~ended).sum() + 0.1)) if ended.any() else NEVER
+    floats = {
+        "starts": episodes.observation[rng.permutation(episodes.starts)[:MOST_STARTS]],
+        "mean": np.array([each.mean(0) for each in cases]),
+        "scale": np.maximum(scale, 0.1 * earned.std(0) + 1e-12),
+        "low": low - room,
+        "high": high + room,
+        "end_odds": odds,
+        "stake": np.hypot(earned.std(0), ends_early * earned.mean(0)),
+    }
+    return Facts(
+        limit=torch.tensor(max(episodes.spec.horizon or 0, longest)),
+        clock=torch.tensor(longest * int((lengths == longest).mean() > CLOCKED)),
+        **{name: torch.tensor(value, dtype=torch.float32) for name, value in floats.items()},
+    )

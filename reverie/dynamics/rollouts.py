@@ -1,0 +1,67 @@
+"""Whole episodes played inside the worlds, by any actor or by the logging policy's model."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reverie.dynamics.luck import Luck
+from reverie.dynamics.worlds import Belief, Forecast, Worlds
+from reverie.runtime.seeding import derive, generator
+
+NEGLIGIBLE = 2e-3
+
+Act = Callable[[Belief], Tensor]
+
+
+class Imagined(NamedTuple):
+    """Discounted sums over an episode, each a mean over a world's lanes."""
+
+    signals: np.ndarray  # [worlds, signals]
+    steps: np.ndarray  # [worlds]
+    novelty: np.ndarray
+    unsupported: np.ndarray
+    """The steps whose novelty is not 0."""
+
+
+def draw_starts(worlds: Worlds, lanes: int, seed: int) -> Tensor:
+    """[worlds, lanes, features]. Each world has a bootstrap of its own, as it had of the steps."""
+    rng, starts = generator(seed, "starts"), worlds.facts.starts
+    drawn = [
+        np.resize(rng.integers(len(starts), size=len(starts)), lanes) for _ in range(len(worlds))
+    ]
+    return starts[np.stack(drawn)]
+
+
+def unfold(
+    worlds: Worlds, starts: Tensor, act: Act | None, seed: int
+) -> Iterator[tuple[Belief, Tensor, Forecast]]:
+    """Step without end, as if no episode ended. With one seed, every actor meets the same luck."""
+    luck, whim = (Luck(derive(seed, use)) for use in ("luck", "whim"))
+    belief = worlds.start(starts, luck)
+    while True:
+        action = worlds.habit(belief).draw(whim) if act is None else act(belief)
+        forecast = worlds.forecast(belief, action, luck)
+        yield belief, action, forecast
+        belief = worlds.advance(belief, action, forecast.row, luck)
+
+
+@torch.no_grad()
+def imagine(
+    worlds: Worlds, starts: Tensor, act: Act | None, horizon: int, gamma: float, seed: int
+) -> Imagined:
+    """An episode fades by its chance of having ended, and earns each step's mean: less noise."""
+    worth, totals = torch.ones(starts.shape[:2]), torch.zeros(())
+    for _, (belief, action, forecast) in zip(
+        range(horizon), unfold(worlds, starts, act, seed), strict=False
+    ):
+        novelty = worlds.novelty(belief, action)
+        counts = torch.stack([torch.ones_like(worth), novelty, novelty > 0], -1)
+        totals = totals + (worth[..., None] * torch.cat([forecast.signals, counts], -1)).mean(1)
+        worth = worth * gamma * (1 - forecast.end)
+        if worth.mean(1).max() < NEGLIGIBLE:
+            break
+    sums = totals.double().numpy()
+    return Imagined(sums[:, :-3], *sums[:, -3:].T)

@@ -1,0 +1,61 @@
+"""Where the logs have data. Measured on the logs, since worlds that agree can all be wrong."""
+
+from collections.abc import Mapping
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+ANCHORS, PROBES, BLOCK = 2048, 4096, 512
+LEEWAY = 0.05
+USUAL = 0.99
+"""This share of the logged steps counts as supported by the other episodes."""
+
+
+class Support(nn.Module):
+    """A point is a step's standardised features, with its action if that is continuous."""
+
+    anchors: Tensor  # [anchors, width]: logged points
+    low: Tensor
+    high: Tensor
+    edge: Tensor  # how far a logged point may lie from the anchors of other episodes
+
+    def __init__(self, statistics: Mapping[str, np.ndarray]) -> None:
+        super().__init__()
+        for name, values in statistics.items():
+            self.register_buffer(name, torch.tensor(values))
+
+    @classmethod
+    def fit(cls, points: Tensor, episode: np.ndarray, rng: np.random.Generator) -> Self:
+        shuffled = rng.permutation(len(points))
+        _, firsts = np.unique(
+            points[shuffled].numpy() @ rng.random(points.shape[1]), return_index=True
+        )
+        anchors, probes = shuffled[np.sort(firsts)[:ANCHORS]], shuffled[-PROBES:]
+        distance = torch.cdist(points[probes], points[anchors])
+        if len(np.unique(episode)) > 1 and len(firsts) > ANCHORS:
+            distance[torch.from_numpy(episode[probes, None] == episode[anchors])] = torch.inf
+        else:  # every point is an anchor, so its neighbour is the next nearest
+            distance[distance < 1e-2] = torch.inf if len(firsts) > len(points) / 2 else 0
+        nearest = distance.amin(1).nan_to_num(posinf=0)
+        statistics = {
+            "anchors": points[anchors],
+            "low": points.amin(0),
+            "high": points.amax(0),
+            "edge": nearest.quantile(USUAL).clamp(min=LEEWAY),
+        }
+        return cls({name: values.numpy() for name, values in statistics.items()})
+
+    def excess(self, points: Tensor) -> Tensor:
+        """[...]: how many deviations past the edge of the logs each point lies; 0 within it.
+
+        One feature beyond its logged range counts in full, however many others hide it.
+        """
+        flat, sizes = points.flatten(0, -2), self.anchors.square().sum(1)
+        nearest = torch.cat(
+            [sizes.addmm(block, self.anchors.T, alpha=-2).amin(1) for block in flat.split(BLOCK)]
+        )
+        distance = (nearest + flat.square().sum(1)).clamp(min=0).sqrt()
+        beyond = torch.maximum(self.low - flat, flat - self.high).amax(1) - LEEWAY
+        return torch.maximum(distance - self.edge, beyond).clamp(min=0).view(points.shape[:-1])

@@ -1,0 +1,1 @@
+"""Off-policy evaluation: what an actor would gain over the logs, and whether to believe it."""

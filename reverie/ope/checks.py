@@ -1,0 +1,86 @@
+"""Reasons not to believe an estimate. Each says in plain words what the logs lack."""
+
+from collections.abc import Iterator
+
+from reverie.ope.evidence import Evidence
+from reverie.ope.findings import CROSS_FITTED, FITTED_Q, ROLLOUTS, WEIGHTED, Findings
+from reverie.ope.intervals import Estimate
+
+MOST_UNSUPPORTED = 0.3
+FEWEST_EPISODES, FEWEST_LONG_EPISODES, MANY_STEPS = 20, 5, 1000
+LONGEST_UNCHECKED = 30
+"""Discounted steps. Over more, fitted Q can be far off with a narrow interval."""
+MOST_MISFIT = 0.5
+"""In deviations of the logged returns."""
+
+
+def doubts(findings: Findings, gain: Estimate, evidence: Evidence) -> Iterator[str]:
+    """`gain` is the answering estimator's, with its whole margin."""
+    episodes, method = evidence.population, findings.method
+    if len(episodes) < (
+        FEWEST_LONG_EPISODES if episodes.transitions >= MANY_STEPS else FEWEST_EPISODES
+    ):
+        yield (
+            f"the sample is too small: the episodes to judge on number {len(episodes)}. Log more, "
+            "or raise collect.split.test"
+        )
+    if findings.unsupported > MOST_UNSUPPORTED:
+        yield (
+            f"it leaves the logs' support: {findings.unsupported:.0%} of its steps are in states, "
+            "or take actions, that the logs almost never have. Log some episodes that try them"
+        )
+    if not evidence.explored:
+        yield (
+            "in any one state the logs always take nearly the same action, so they cannot show "
+            "what another would do. Log some episodes with noise added to the actions"
+        )
+    if method == CROSS_FITTED and not findings.can_weigh:
+        yield (
+            f"only about {findings.effective_episodes:.0f} logged decisions are like its own. Log "
+            "more, with some of them made at random"
+        )
+    if method == ROLLOUTS and abs(evidence.misfit) > max(
+        MOST_MISFIT * evidence.spread, abs(gain.value) / 2
+    ):
+        yield (
+            f"the learned simulator does not reproduce the logs: it has them earn "
+            f"{evidence.imagined.value:.4g}, and they earned {evidence.logged[0].value:.4g}. "
+            "They may be too few, or lack a feature that the decisions or the rewards depend on"
+        )
+    if method == FITTED_Q and not _is_short(evidence):
+        yield (
+            "the episodes are long, and too few of them follow it for a second estimator to check "
+            "fitted_q. Log some episodes that do"
+        )
+    for name in dissenters(findings, gain, evidence):
+        yield (
+            f"the estimators disagree: {method} finds a gain of {gain.value:.4g}, and {name} of "
+            f"{findings.gains[name].value:.4g}. The logs hold too little that is like its episodes"
+        )
+    lowest, highest = evidence.possible
+    value, margin = (
+        evidence.logged[0].value + gain.value,
+        gain.margin() + evidence.logged[0].margin(),
+    )
+    if not lowest - margin <= value <= highest + margin:
+        yield f"{value:.4g} is outside what the logged rewards allow, {lowest:.4g} to {highest:.4g}"
+
+
+def dissenters(findings: Findings, gain: Estimate, evidence: Evidence) -> list[str]:
+    """The estimators of other families whose intervals rule this gain out.
+
+    Fitted Q is biased towards no gain, so it dissents only by finding the opposite sign.
+    """
+    found = []
+    if findings.method == ROLLOUTS and findings.can_weigh:
+        other = findings.gains[WEIGHTED]
+        found += [WEIGHTED] * (abs(other.value - gain.value) > other.margin() + gain.margin())
+    name = "direct_method" if findings.method == FITTED_Q else FITTED_Q
+    other = findings.gains[name]
+    apart = abs(other.value - gain.value) > other.margin() + gain.margin()
+    opposed = other.value * gain.value < 0 and abs(other.value) > other.margin()
+    return found + [name] * (apart and opposed)
+
+
+def _is_short(evidence: Evidence) -> bool:
+    return evidence.span(int(evidence.held_out.lengths.max())) <= LONGEST_UNCHECKED

@@ -1,0 +1,150 @@
+"""Every estimator that applies, run for one actor. Each estimates a gain over the logs."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from reverie.dataset.episodes import Episodes
+from reverie.dataset.spec import ContinuousActions
+from reverie.dynamics.describing import signals
+from reverie.nets.device import one_thread
+from reverie.ope import importance
+from reverie.ope.evidence import Evidence
+from reverie.ope.features import learn_features
+from reverie.ope.fqe import FittedQ, fitted_q
+from reverie.ope.intervals import Estimate
+from reverie.ope.linear_q import Pairs
+from reverie.ope.one_step import untried
+from reverie.policy.acting import draw
+from reverie.policy.actor import Actor
+from reverie.runtime.errors import ReverieError
+from reverie.runtime.seeding import generator
+
+CROSS_FITTED, ROLLOUTS = "cross_fitted_doubly_robust", "model_rollouts"
+WEIGHTED, FITTED_Q = "weighted_doubly_robust", "fitted_q"
+FEWEST_EFFECTIVE_EPISODES = 30
+
+
+@dataclass(frozen=True)
+class Findings:
+    gains: dict[str, Estimate]
+    """In the discounted return, by estimator."""
+    outcomes: list[Estimate]
+    """The gain in each of the other outcomes."""
+    unsupported: float
+    """The share of the actor's steps that the logs do not support."""
+    effective_episodes: float = 0.0
+    """Behind importance sampling; 0 where that does not apply."""
+
+    @property
+    def method(self) -> str:
+        """The estimator that answers. The others check it."""
+        ranked = [CROSS_FITTED, ROLLOUTS, *[WEIGHTED] * self.can_weigh, FITTED_Q]
+        return next(name for name in ranked if name in self.gains)
+
+    @property
+    def can_weigh(self) -> bool:
+        return bool(self.effective_episodes >= FEWEST_EFFECTIVE_EPISODES)
+
+    def __sub__(self, other: "Findings") -> "Findings":
+        """One actor's gain over another's, paired."""
+        return Findings(
+            {name: gain - other.gains[name] for name, gain in self.gains.items()},
+            [ours - theirs for ours, theirs in zip(self.outcomes, other.outcomes, strict=True)],
+            max(self.unsupported, other.unsupported),
+            min(self.effective_episodes, other.effective_episodes),
+        )
+
+
+def examine(actor: Actor, evidence: Evidence) -> Findings:
+    with one_thread(evidence.memory.image is None):
+        decisions = actor.decisions(evidence.held_out)
+        findings = _model_free(actor, decisions, evidence)
+        if evidence.one_step:
+            (gain, *outcomes), effective, unsupported = evidence.cross_fit(decisions)
+            return Findings({CROSS_FITTED: gain} | findings.gains, outcomes, unsupported, effective)
+        if evidence.rehearsal is None:
+            return findings
+        (gain, *outcomes), unsupported = evidence.rehearsal(actor)
+    # A misfit may flatter the actor as much as the logging policy, or not at all. This spans both.
+    half = evidence.misfit / 2
+    gains = {ROLLOUTS: Estimate(gain.figures + half, gain.doubt + abs(half))} | findings.gains
+    return replace(findings, gains=gains, outcomes=outcomes, unsupported=unsupported)
+
+
+def _model_free(actor: Actor, decisions: np.ndarray, evidence: Evidence) -> Findings:
+    """Fitted Q values the logging policy too, and takes the difference: its shrinkage cancels."""
+    gamma, steps = evidence.gamma, evidence.horizon.steps
+    if not len(evidence.training.complete_steps()):
+        raise ReverieError(
+            "No logged step says what followed it. If episodes end, set logs.ends: terminal."
+        )
+    known = actor.decisions(evidence.training)
+    training = _pairs(evidence.training, evidence.training_states, known, evidence)
+    held_out = _pairs(evidence.held_out, evidence.states, decisions, evidence)
+    featurise = learn_features(training, gamma, steps, evidence.seed)
+    training, held_out = featurise(training), featurise(held_out)
+    ours = fitted_q(training, held_out, gamma, steps)
+    training, held_out = (replace(each, chosen=each.logged) for each in (training, held_out))
+    theirs = fitted_q(training, held_out, gamma, steps)
+    gain, *outcomes = (a - b for a, b in zip(ours.held_out, theirs.held_out, strict=True))
+    gains = {FITTED_Q: gain, "direct_method": ours.direct - theirs.direct}
+    return _weigh(Findings(gains, outcomes, ours.unfamiliar), decisions, ours, evidence)
+
+
+def _pairs(
+    episodes: Episodes, states: np.ndarray, decisions: np.ndarray, evidence: Evidence
+) -> Pairs:
+    known, chosen, logged = [torch.from_numpy(states)], decisions, episodes.action.copy()
+    logged[episodes.ends] = logged[episodes.ends - 1]  # a guess, where the logs hold none
+    if evidence.horizon.clocked:
+        step, last = episodes.step_numbers(), episodes.lengths.max() - 1
+        known.append(torch.tensor(np.c_[4 * step / (last + 1) - 2, 2 * (step == last)]).float())
+    if not isinstance(episodes.spec.actions, ContinuousActions):
+        chosen = draw(decisions, generator(evidence.seed, "decisions")).action
+    candidates = None if episodes.candidates is None else torch.from_numpy(episodes.candidates)
+    encode = evidence.memory.encoder.action
+    taken, followed = (
+        torch.cat([*known, encode(torch.from_numpy(action), candidates)], 1).numpy()
+        for action in (logged, chosen)
+    )
+    return Pairs(episodes, taken, followed, signals(episodes) - _offset(evidence))
+
+
+def _offset(evidence: Evidence) -> np.ndarray:
+    """Where every episode runs to the horizon, a constant changes no gain, and only adds error."""
+    fixed = evidence.horizon.shortest == evidence.horizon.steps
+    return fixed * signals(evidence.training)[evidence.training.steps()].mean(0)
+
+
+def _weigh(
+    findings: Findings, decisions: np.ndarray, fitted: FittedQ, evidence: Evidence
+) -> Findings:
+    """Add the estimators that use propensities."""
+    episodes, steps = evidence.held_out, evidence.held_out.steps()
+    if evidence.propensity is None:
+        return findings
+    counted = episodes.step_numbers()[steps] < evidence.horizon.steps
+    reward = (episodes.reward[steps] - _offset(evidence)[0]) * counted
+    ratio = decisions[steps, episodes.action[steps]] / evidence.propensity
+    logs = importance.Trajectories(
+        episodes.lengths, reward, ratio, fitted.q, fitted.v, evidence.gamma
+    )
+    logged = importance.importance_sampling(
+        replace(logs, ratio=np.ones(len(ratio))), weighted=False
+    )
+    values = {
+        "per_decision_is": importance.importance_sampling(logs, weighted=False),
+        "weighted_is": importance.importance_sampling(logs, weighted=True),
+        "doubly_robust": importance.doubly_robust(logs, weighted=False),
+        WEIGHTED: importance.doubly_robust(logs, weighted=True),
+        "magic": importance.magic(logs),
+    }
+    unsupported, (legal, _) = findings.unsupported, episodes.options(steps)
+    if evidence.imitated is not None:
+        unsupported = untried(decisions[steps], evidence.imitated[steps], ratio, legal)
+    # These take an episode that was cut short for one that ended.
+    effective = 0.0 if evidence.horizon.cut_short(episodes) else importance.effective_episodes(logs)
+    gains = findings.gains | {name: value - logged for name, value in values.items()}
+    return Findings(gains, findings.outcomes, unsupported, effective)

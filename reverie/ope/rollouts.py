@@ -1,0 +1,66 @@
+"""An actor's gain inside the worlds: its imagined return less the logging policy's.
+
+Both start from the same states and meet the same luck, so most of a world's bias cancels.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reverie.dataset.spec import ContinuousActions
+from reverie.dynamics.rollouts import Imagined, draw_starts, imagine
+from reverie.dynamics.worlds import Belief, Worlds
+from reverie.envs.rollout import Situation
+from reverie.ope.intervals import Estimate, of_replicates
+from reverie.policy.actor import Actor
+from reverie.runtime.seeding import generator
+
+STEPS, FEWEST_LANES, MOST_LANES = 100_000, 32, 2000
+"""Steps in all, were every episode to reach the horizon; lanes in each world."""
+
+
+class Rehearsed(NamedTuple):
+    gains: list[Estimate]
+    """Of the reward, then of each outcome. Their doubt is the charge for leaving the logs."""
+    unsupported: float
+    """The discounted share of the steps that lie outside the logs."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rehearsal:
+    worlds: Worlds
+    horizon: int
+    gamma: float
+    seed: int
+
+    def __call__(self, actor: Actor) -> Rehearsed:
+        worlds, actions, lanes = self.worlds, self.worlds.spec.actions, self._starts.shape[:2]
+        follower = actor.follow(lanes.numel(), generator(self.seed, "rehearsal"))
+
+        def act(belief: Belief) -> Tensor:
+            reward = worlds.earned(belief.row)[..., 0, 0].nan_to_num(0)
+            seen = worlds.observation(belief.row), reward, belief.age == 0, belief.legal
+            now = Situation(*(each.flatten(0, 1).contiguous().numpy() for each in seen))
+            action = follower(now if worlds.code.masked else now._replace(legal=None)).action
+            if isinstance(actions, ContinuousActions):
+                action = actions.to_unit(action)
+            return torch.from_numpy(action).unflatten(0, lanes)
+
+        ours = imagine(worlds, self._starts, act, self.horizon, self.gamma, self.seed)
+        charges = ours.novelty.mean() * worlds.facts.stake.numpy()
+        gains = map(of_replicates, (ours.signals - self.logging.signals).T, charges)
+        return Rehearsed([*gains], float(ours.unsupported.sum() / ours.steps.sum()))
+
+    @cached_property
+    def logging(self) -> Imagined:
+        """The logging policy's episodes."""
+        return imagine(self.worlds, self._starts, None, self.horizon, self.gamma, self.seed)
+
+    @cached_property
+    def _starts(self) -> Tensor:
+        lanes = np.clip(STEPS // self.horizon // len(self.worlds), FEWEST_LANES, MOST_LANES)
+        return draw_starts(self.worlds, int(lanes), self.seed)

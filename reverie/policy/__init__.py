@@ -1,0 +1,5 @@
+"""What acts: a learnt policy, a user's rule, and the logging policy's stand-in."""
+
+from reverie.policy.deployed import Decisions, EpisodeMemory, Policy
+
+__all__ = ["Decisions", "EpisodeMemory", "Policy"]

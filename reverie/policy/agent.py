@@ -1,0 +1,196 @@
+"""A memory, an imitator and a population of learners, acting together."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reverie.algos.learner import Learner
+from reverie.algos.settings import ActingSettings
+from reverie.dataset.episodes import Episodes
+from reverie.dataset.spec import ContinuousActions, Spec
+from reverie.envs.rollout import Choice, Situation
+from reverie.imitator.forest import Forest
+from reverie.memory.memories import Memory
+from reverie.nets.recording import Recorded
+from reverie.policy import acting
+
+
+@dataclass(frozen=True, eq=False)
+class Agent:
+    """Its methods take rows in equal blocks, one block for each member of the learner."""
+
+    memory: Memory
+    imitator: Forest | None
+    learner: Learner
+
+    def for_rollouts(self) -> "Agent":
+        """The same agent, quicker for one thread that asks about the same lanes again and again."""
+        return (
+            _Practised(self.memory, self.imitator, self.learner) if self.learner.records else self
+        )
+
+    @cached_property
+    def spec(self) -> Spec:
+        return self.memory.encoder.spec
+
+    @property
+    def members(self) -> int:
+        return len(self.learner.setup.members)
+
+    def only(self, member: int) -> Self:
+        return replace(self, learner=self.learner.only([member]))
+
+    def prefer(self, state: Tensor, candidates: np.ndarray | None = None) -> np.ndarray:
+        """[rows, actions]: the learner's scores, or its continuous action within [-1, 1]."""
+        with torch.no_grad():
+            (scores,) = self._prefer(*self._by_member(state, candidates))
+        return scores.flatten(0, 1).cpu().numpy()
+
+    def value(
+        self, state: Tensor, action: np.ndarray, candidates: np.ndarray | None
+    ) -> np.ndarray | None:
+        """[rows]: what the learner thinks that each action is worth, if it learns values."""
+        if isinstance(self.spec.actions, ContinuousActions):
+            action = self.spec.actions.to_unit(action)
+        with torch.inference_mode():
+            state, features = self._by_member(state, candidates)
+            taken = torch.as_tensor(action, device=state.device).unflatten(0, (self.members, -1))
+            value = self.learner.value(state, taken, features)
+        return None if value is None else value.flatten().cpu().numpy()
+
+    def probabilities(
+        self,
+        state: Tensor,
+        legal: np.ndarray | None = None,
+        candidates: np.ndarray | None = None,
+        imitated: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """[rows, actions], for discrete actions. `imitated` spares asking the imitator again."""
+        scores, settings = self.prefer(state, candidates), self.learner.settings
+        assert isinstance(settings, ActingSettings)
+        options = (
+            np.ones(scores.shape, bool) if legal is None else legal | ~legal.any(1, keepdims=True)
+        )
+        thresholds = [getattr(m.settings, "bcq_threshold", 0) for m in self.learner.setup.members]
+        if self.imitator is not None and any(thresholds):
+            if imitated is None:
+                imitated = self.imitator.probabilities(state.numpy(), legal, candidates)
+            threshold = np.repeat(np.array(thresholds, np.float32), len(scores) // self.members)[
+                :, None
+            ]
+            with np.errstate(divide="ignore"):
+                options = acting.options(np, options, np.log(imitated), np.log(threshold))
+        return acting.chances(np, scores, options, settings)
+
+    def choose(
+        self,
+        state: Tensor,
+        legal: np.ndarray | None,
+        candidates: np.ndarray | None,
+        rng: np.random.Generator,
+        explore: float = 0.0,
+    ) -> Choice:
+        """An action for each row, with its propensity.
+
+        `explore` is the chance of a uniform draw among the legal actions; for continuous ones, the
+        deviation of Gaussian noise, as a share of half their range.
+        """
+        actions = self.spec.actions
+        if isinstance(actions, ContinuousActions):
+            return acting.jitter(self.prefer(state), actions, explore, rng)
+        probabilities = self.probabilities(state, legal, candidates)
+        if explore:
+            options = np.ones(probabilities.shape, bool) if legal is None else legal
+            probabilities = acting.mix(probabilities, options, explore)
+        return acting.draw(probabilities, rng)
+
+    def encode(self, action: np.ndarray, candidates: np.ndarray | None) -> Tensor:
+        """The actions as the memory takes them at the next step."""
+        features = None if candidates is None else torch.from_numpy(candidates)
+        return self.memory.encoder.action(torch.from_numpy(action), features)
+
+    def follow(self, lanes: int, rng: np.random.Generator, explore: float = 0.0) -> "Tracker":
+        agent = self.for_rollouts()
+
+        def choose(state: Tensor, now: Situation) -> Choice:
+            return agent.choose(state, now.legal, now.candidates, rng, explore)
+
+        return Tracker(self, lanes, choose)
+
+    actor = follow  # its released name
+
+    @torch.no_grad()
+    def decisions(self, episodes: Episodes) -> np.ndarray:
+        """For an agent of one member."""
+        actions = self.spec.actions
+
+        def decide(chunk: Episodes) -> np.ndarray:
+            states = self.memory.embed(chunk)
+            if isinstance(actions, ContinuousActions):
+                return actions.from_unit(self.prefer(states))
+            return self.probabilities(states, chunk.legal, chunk.candidates)
+
+        return np.concatenate([*map(decide, episodes.chunks(self.memory.chunk_positions))])
+
+    def _prefer(self, state: Tensor, candidates: Tensor | None) -> Sequence[Tensor]:
+        return [self.learner.prefer(state, candidates)]
+
+    def _by_member(
+        self, state: Tensor, candidates: np.ndarray | None
+    ) -> tuple[Tensor, Tensor | None]:
+        device, blocks = self.learner.setup.placement.device, (self.members, -1)
+        state = state.to(device).unflatten(0, blocks)
+        if candidates is None:
+            return state, None
+        features = self.memory.encoder.action_features(torch.from_numpy(candidates))
+        return state, features.to(device).unflatten(0, blocks)
+
+
+class _Practised(Agent):
+    def _prefer(self, state: Tensor, candidates: Tensor | None) -> Sequence[Tensor]:
+        return self._recorded(state, candidates)
+
+    @cached_property
+    def _recorded(self) -> Recorded:
+        return Recorded(Agent(self.memory, self.imitator, self.learner)._prefer)
+
+
+class Tracker:
+    """Acts in each lane of a vector environment, and forgets when a lane starts anew."""
+
+    state: Tensor
+    """What it last acted on."""
+
+    def __init__(
+        self, agent: Agent, lanes: int, choose: Callable[[Tensor, Situation], Choice]
+    ) -> None:
+        self._agent, self._choose = agent, choose
+        self._carry = torch.zeros(lanes, agent.memory.carry_width)
+        self._previous = torch.zeros(lanes, agent.memory.encoder.action_width)
+        step = partial(_step, agent.memory)
+        self._step = step if agent.memory.image else Recorded(step)
+
+    @torch.no_grad()
+    def __call__(self, now: Situation) -> Choice:
+        news = map(torch.from_numpy, (now.first, now.observation, now.reward))
+        self.state, self._carry = self._step(self._carry, self._previous, *news)
+        choice = self._choose(self.state, now)
+        if self._agent.memory.carry_width:  # with nothing carried, no action is remembered
+            self._previous = self._agent.encode(choice.action, now.candidates)
+        return choice
+
+
+def _step(
+    memory: Memory,
+    carry: Tensor,
+    action: Tensor,
+    first: Tensor,
+    observation: Tensor,
+    reward: Tensor,
+) -> tuple[Tensor, Tensor]:
+    return memory.step(carry.masked_fill(first[:, None], 0), observation, action, reward.float())

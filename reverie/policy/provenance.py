@@ -1,0 +1,62 @@
+"""Which episodes a policy learnt from or was chosen on, so that it is never judged on them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from reverie.dataset.columns import in_chunks
+from reverie.dataset.episodes import Episodes
+from reverie.dataset.split import Part
+from reverie.runtime.artifacts import has_artifact, load_artifact, save_artifact
+from reverie.runtime.seeding import derive
+
+DISTINCT = 0.99
+
+
+@dataclass(frozen=True, eq=False)
+class Provenance:
+    """An episode is known by a hash of its first observation, which holds though the episode grows
+    or is numbered anew. Where first observations recur, its id is in the hash too."""
+
+    keys: np.ndarray
+    by_id: bool
+
+    @classmethod
+    def of(cls, logs: Episodes) -> Self:
+        used = logs.part != Part.TEST
+        firsts = logs.observation[logs.starts[used]]
+        keys = np.unique(_keys(firsts, None))
+        if len(keys) >= DISTINCT * len(firsts):
+            return cls(keys, by_id=False)
+        return cls(np.unique(_keys(firsts, logs.ids[used])), by_id=True)
+
+    def has_seen(self, firsts: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        """For each episode, given its first observation in the policy's terms."""
+        return np.isin(_keys(firsts, ids if self.by_id else None), self.keys)
+
+    def save(self, folder: Path) -> None:
+        save_artifact(folder, "provenance", {"by_id": self.by_id}, {"keys": self.keys})
+
+    @classmethod
+    def load(cls, folder: Path) -> Self | None:
+        """None for a policy that was saved without one."""
+        if not has_artifact(folder, "provenance"):
+            return None
+        description, arrays = load_artifact(folder, "provenance")
+        return cls(arrays["keys"], description["by_id"])
+
+
+def _keys(firsts: np.ndarray, ids: np.ndarray | None) -> np.ndarray:
+    """A random linear hash of the values' bits, modulo 2⁶⁴."""
+    factors = np.array([2 * derive("provenance", i) + 1 for i in range(firsts.shape[1])], np.uint64)
+
+    def hashed(rows: slice) -> np.ndarray:
+        bits = np.nan_to_num(firsts[rows].astype(np.float32) + 0, nan=np.inf).view(np.uint32)
+        keys = bits.astype(np.uint64) @ factors
+        if ids is None:
+            return keys
+        return keys + np.array([derive(name) for name in ids[rows].tolist()], np.uint64)
+
+    return in_chunks(hashed, len(firsts))

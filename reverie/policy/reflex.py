@@ -1,0 +1,66 @@
+"""A greedy agent's step for one observation, in a fraction of the general path's time."""
+
+import math
+
+import numpy as np
+import torch
+
+from reverie.dataset.spec import ContinuousActions
+from reverie.imitator.forest import tree_inputs
+from reverie.nets.tape import Tape
+from reverie.policy import acting
+from reverie.policy.agent import Agent
+
+
+class Reflex:
+    """Computes on fixed memory, so it serves one thread at a time."""
+
+    @torch.inference_mode(False)  # whose tensors could not be written to outside it
+    def __init__(self, agent: Agent) -> None:
+        memory, encoder = agent.memory, agent.memory.encoder
+        self._agent, self._actions = agent, agent.spec.actions
+        self._threshold = getattr(agent.learner.settings, "bcq_threshold", 0)
+        widths = [memory.carry_width, encoder.action_width]
+        inputs = (
+            torch.zeros(1, sum(widths)),
+            torch.zeros(1, len(agent.spec.features)),
+            torch.zeros(1),
+        )
+        recalled, observation, reward = inputs
+        with torch.no_grad(), Tape(exact=False) as self._tape:
+            carry, previous = recalled.split_with_sizes(widths, 1)
+            state, carry = memory.step(carry, observation, previous, reward)
+            outputs = state, carry, agent.learner.prefer(state[None])[0]
+        self._recalled, self._observation, self._reward = (each.numpy() for each in inputs)
+        self._state, self._carry, self._scores = (self._tape.twin(each).numpy() for each in outputs)
+        self._one_hot = np.eye(encoder.action_width, dtype=np.float32)
+        self._everything = np.ones(encoder.action_width, bool)
+
+    @staticmethod
+    def suits(agent: Agent) -> bool:
+        learner, spec = agent.learner, agent.spec
+        plain = spec.image is None and spec.actions.kind != "parametric" and agent.members == 1
+        greedy = getattr(learner.settings, "acting", "greedy") == "greedy"
+        on_cpu = learner.setup.placement.device.type == "cpu"
+        return plain and greedy and on_cpu and learner.recordable
+
+    def __call__(
+        self, recalled: np.ndarray, observation: np.ndarray, reward: float, legal: np.ndarray | None
+    ) -> tuple[np.ndarray | np.intp, np.ndarray]:
+        """The action, and what to recall next: the carry, then that action encoded."""
+        self._recalled[0], self._observation[0], self._reward[0] = recalled, observation, reward
+        self._tape()
+        if isinstance(self._actions, ContinuousActions):
+            actions = self._actions.from_unit(self._scores)
+            action, encoded = actions[0], self._agent.encode(actions, None).numpy()[0]
+        else:
+            action = self._best(legal)
+            encoded = self._one_hot[action]
+        return action, np.concatenate([self._carry[0], encoded])
+
+    def _best(self, legal: np.ndarray | None) -> np.intp:
+        imitator, options = self._agent.imitator, self._everything if legal is None else legal
+        if imitator is not None and self._threshold:
+            imitated = imitator.row_scores(tree_inputs(self._state[0], None))
+            options = acting.options(np, options, imitated, math.log(self._threshold))
+        return acting.best(np, self._scores[0], options)

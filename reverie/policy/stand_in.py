@@ -1,0 +1,55 @@
+"""The logging policy's stand-in: the worlds' model of it, as an actor."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from reverie.dataset.episodes import Episodes
+from reverie.dataset.spec import ContinuousActions
+from reverie.dynamics.behaviour import Cloning, Habit, replay
+from reverie.dynamics.describing import Rows
+from reverie.dynamics.luck import Luck
+from reverie.dynamics.recurrent import MEMORY
+from reverie.dynamics.worlds import Worlds
+from reverie.envs.rollout import Choice, Follower, Situation
+from reverie.policy.acting import draw
+from reverie.runtime.seeding import generator
+
+
+@dataclass(frozen=True, eq=False)
+class StandIn:
+    worlds: Worlds
+
+    def follow(self, lanes: int, rng: np.random.Generator) -> Follower:
+        worlds, code, actions = self.worlds, self.worlds.code, self.worlds.spec.actions
+        luck = Luck(int(rng.integers(2**63)))
+        earlier = worlds.blank_row(torch.zeros(lanes, len(worlds.spec.features)))
+        memory, taken = torch.zeros(1, lanes, MEMORY), torch.zeros(lanes, code.size)
+
+        def act(now: Situation) -> Choice:
+            nonlocal earlier, memory, taken
+            first, row = torch.tensor(now.first), worlds.blank_row(torch.tensor(now.observation))
+            worlds.earned(row)[:, 0, 0] = torch.tensor(now.reward).masked_fill(first, torch.nan)
+            going = ~first[:, None]
+            seen = torch.cat([worlds.columns.encode(row, earlier, first), taken * going], 1)[None]
+            earlier, memory = row, worlds.behaviour.step(memory * going, seen)
+            legal = torch.tensor(True if now.legal is None else now.legal)
+            habit = Habit(code, worlds.behaviour.head(memory, seen), legal)
+            if isinstance(actions, ContinuousActions):
+                unit = habit.draw(luck)[0]
+                taken = code.encode(unit)
+                return Choice(actions.from_unit(unit.numpy()), np.full(lanes, np.nan))
+            choice = draw(habit.expected()[0].numpy(), rng)
+            taken = code.encode(torch.from_numpy(choice.action))
+            return choice
+
+        return act
+
+    def decisions(self, episodes: Episodes) -> np.ndarray:
+        worlds, actions, rng = self.worlds, self.worlds.spec.actions, generator("stand-in")
+        cloning = Cloning.of(worlds.code, Rows.of(episodes).encoded(worlds.columns), episodes, rng)
+        habit = replay(worlds.behaviour, cloning, episodes)
+        if isinstance(actions, ContinuousActions):
+            return actions.from_unit(habit.draw(Luck(0))[0].numpy())
+        return habit.expected()[0].numpy()

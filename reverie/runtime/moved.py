@@ -1,0 +1,28 @@
+"""Released import paths that have moved. Each still imports, as the very same module."""
+
+import sys
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+MOVED = {
+    "reverie.agent": "reverie.policy.agent",
+    "reverie.reflex": "reverie.policy.reflex",
+    "reverie.evaluation.features": "reverie.ope.features",
+    "reverie.evaluation.fqe": "reverie.ope.fqe",
+    "reverie.evaluation.horizon": "reverie.ope.horizon",
+    "reverie.evaluation.importance": "reverie.ope.importance",
+    "reverie.evaluation.intervals": "reverie.ope.intervals",
+    "reverie.evaluation.linear_q": "reverie.ope.linear_q",
+    "reverie.evaluation.support": "reverie.training.straying",
+}
+
+
+class Forwarder(MetaPathFinder, Loader):
+    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name in MOVED else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = import_module(MOVED[module.__name__])

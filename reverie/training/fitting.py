@@ -1,0 +1,48 @@
+"""From embedded logs and settings to a trained policy, for the train stage and for `fit` alike."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from reverie.dataset.split import Part
+from reverie.dynamics.ensembles import Ensembles
+from reverie.dynamics.fitting import can_simulate
+from reverie.envs.translation import Translation
+from reverie.nets.network import Placement
+from reverie.ope.evidence import Evidence
+from reverie.runtime.checkpoints import Checkpoints
+from reverie.training.candidates import list_candidates
+from reverie.training.experience import Embedded
+from reverie.training.imagination import Imagination
+from reverie.training.judges import EstimateJudge, Judge, SimulatorJudge
+from reverie.training.offline import Trained, train_offline
+from reverie.training.params import TrainParams
+
+
+def fit_learners(
+    data: Embedded,
+    ensembles: Ensembles,
+    algo: Mapping[str, Any],
+    params: TrainParams,
+    *,
+    gamma: float,
+    placement: Placement,
+    view: Translation | None = None,
+    checkpoints: Checkpoints | None = None,
+) -> tuple[Trained, Judge]:
+    """The winner is chosen in the simulator `view` if there is one, else by estimates."""
+    logs, seed = ensembles.logs, ensembles.seed
+    rows = len(logs.complete_steps(Part.TRAINING))
+    candidates = list_candidates(algo, logs.spec.actions, rows, can_simulate(logs))
+    judge: Judge
+    if view is None:
+        senses = data.memory, data.imitator
+        judge = EstimateJudge(
+            Evidence(logs, Part.VALIDATION, *senses, ensembles.choosers, gamma, seed)
+        )
+    else:
+        judge = SimulatorJudge(
+            view, params.episodes(view.simulator.limit or int(logs.lengths.max())), seed
+        )
+    data = replace(data, imagination=Imagination(ensembles, data.memory))
+    return train_offline(data, candidates, judge, params, seed, placement, checkpoints), judge

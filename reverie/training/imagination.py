@@ -1,0 +1,241 @@
+"""Batches for `imagine`: short rollouts in the worlds, branching off logged positions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from reverie.algos.imagine import Imaginer
+from reverie.algos.learner import Batch, OnPolicy
+from reverie.dataset.episodes import Episodes
+from reverie.dataset.spec import ContinuousActions
+from reverie.dataset.split import Part
+from reverie.dynamics.behaviour import logged_actions, logged_legal
+from reverie.dynamics.describing import Rows
+from reverie.dynamics.ensembles import Ensembles
+from reverie.dynamics.luck import Luck
+from reverie.dynamics.worlds import Belief, Worlds
+from reverie.memory.memories import Memory
+from reverie.runtime.errors import ReverieError
+from reverie.runtime.seeding import generator
+
+LANES, STEPS, PASSES = 512, 16, 2
+"""A round plays so many lanes for so many steps, and the learner goes over them so many times."""
+TWINS = 4
+"""So many lanes share a start and its luck, and differ by their actions alone. Their mean advantage
+is then a baseline that cancels most of the noise (the vine of Schulman et al. 2015)."""
+STAYING = 0.6
+"""The chance that a lane goes on into the next round, if its episode has not ended."""
+GAE_LAMBDA = 0.8
+WARM_UP = 0.08
+"""For this share of training the policy only imitates, while its critic learns."""
+THIN_PULL = 10.0
+NARROWEST, LEAST_LOG_CHANCE = 0.05, -12.0
+"""Limits on how sure of itself the logging policy is taken to be."""
+REPLAYED_STEPS, BRANCHES, BRANCH_NUMBERS = 100_000, 20_000, 10_000_000
+
+
+class Lanes(NamedTuple):
+    """What the worlds and the policy's memory know. Each is [worlds, lanes, ...]."""
+
+    belief: Belief
+    state: Tensor
+    carry: Tensor
+
+    def at(self, lanes: Tensor) -> "Lanes":
+        worlds = torch.arange(len(lanes))[:, None]
+        return Lanes(self.belief.at(lanes), self.state[worlds, lanes], self.carry[worlds, lanes])
+
+    def where(self, kept: Tensor, other: "Lanes") -> "Lanes":
+        state, carry = (
+            a.where(kept[..., None], b) for a, b in zip(self[1:], other[1:], strict=True)
+        )
+        return Lanes(self.belief.where(kept, other.belief), state, carry)
+
+
+class Imagined(NamedTuple):
+    """Each is [members, lanes, ...] for one step, or [steps, members, lanes, ...]."""
+
+    state: Tensor
+    legal: Tensor
+    action: Tensor
+    log_probability: Tensor
+    anchor: Tensor
+    novelty: Tensor
+    reward: Tensor
+    going: Tensor  # the chance that there is a next step to value
+    within: Tensor  # whether that step is within the time limit
+
+
+@dataclass(frozen=True, eq=False)
+class Imagination:
+    ensembles: Ensembles
+    memory: Memory
+
+    @cached_property
+    def worlds(self) -> Worlds:
+        if (worlds := self.ensembles.simulator) is None:
+            raise ReverieError(
+                "algo.name imagine needs a learned simulator, and there is none for images or "
+                "lists of candidates. Choose another algorithm."
+            )
+        return worlds
+
+    def batches(
+        self, learner: Imaginer, updates: int, done: float, share: float, seed: int
+    ) -> Iterator[Batch]:
+        """So many, each round's imagined by the learner as it then is.
+
+        They take training from the share `done` to `done + share`.
+        """
+        luck, worlds = Luck(seed, TWINS), len(self.worlds)
+        members, size = len(learner.setup.members), learner.settings.batch_size
+        shape = (worlds, members * TWINS * -(-LANES // worlds // TWINS))
+        eldest = (torch.arange(shape[1]) // TWINS * TWINS).expand(shape)
+        lanes, given = self._draw(shape, luck), 0
+        while given < updates:
+            with torch.no_grad():
+                lanes, whole, staying = self._round(learner, lanes, luck)
+                stays = luck.uniform(*shape) < staying.gather(1, eldest)
+                lanes = lanes.at(eldest).where(stays, self._draw(shape, luck))
+            assert whole.on_policy is not None
+            if done + share * given / updates < WARM_UP:
+                whole.on_policy.advantage.zero_()
+            count = whole.reward.shape[1]
+            order = torch.cat(
+                [torch.randperm(count, generator=luck.generator) for _ in range(PASSES)]
+            )
+            order = order.repeat(size // len(order) + 1).to(whole.reward.device)
+            for rows in order[: len(order) // size * size].split(size)[: updates - given]:
+                given += 1
+                yield whole.at(rows)
+
+    def _round(self, learner: Imaginer, lanes: Lanes, luck: Luck) -> tuple[Lanes, Batch, Tensor]:
+        """The lanes afterwards, their steps as one batch, and each one's chance of going on."""
+        steps = []
+        for _ in range(min(STEPS, int(self.worlds.facts.limit))):
+            lanes, step = self._step(learner, lanes, luck)
+            steps.append(step)
+        played = Imagined._make(map(torch.stack, zip(*steps, strict=True)))
+        last = self._by_member(lanes.state, learner)
+        value = torch.stack([*map(learner.state_value, (*played.state, last))])
+        charge = learner.setup.column("support_penalty") * float(self.worlds.facts.stake[0])
+        reward = (played.reward - charge * played.novelty) * learner.setup.problem.reward_scale
+        discount, onward = learner.settings.gamma * played.going, played.going * played.within
+        advantage = reward + discount * value[1:] - value[:-1]
+        for t in reversed(range(len(steps) - 1)):
+            advantage[t] += GAE_LAMBDA * discount[t] * played.within[t] * advantage[t + 1]
+        # An episode is never ended by a draw: its later steps count by its chance of lasting.
+        alive = torch.cat([torch.ones_like(onward[:1]), onward]).cumprod(0)
+        weight = alive[:-1] / alive[:-1].mean((0, 2), keepdim=True)
+        twins = advantage.unflatten(2, (-1, TWINS))
+        centred = (twins - twins.mean(-1, keepdim=True)).flatten(2)
+        deviation = (weight * centred.square()).mean((0, 2), keepdim=True).sqrt()
+
+        def flat(column: Tensor) -> Tensor:
+            return column.transpose(0, 1).flatten(1, 2)
+
+        targets = (
+            played.log_probability,
+            centred / (deviation + 1e-8),
+            value[:-1] + advantage,
+            played.anchor,
+            1 + THIN_PULL * played.novelty.clamp(max=1),
+        )
+        state = flat(played.state)
+        whole = Batch(
+            *(state, flat(played.action), flat(reward), flat(discount), state[..., :0]),
+            legal=flat(played.legal),
+            weight=flat(weight),
+            on_policy=OnPolicy(*map(flat, targets)),
+        )
+        return lanes, whole, STAYING * self._by_world(alive[-1])
+
+    def _step(self, learner: Imaginer, lanes: Lanes, luck: Luck) -> tuple[Lanes, Imagined]:
+        worlds, belief, habit = self.worlds, lanes.belief, self.worlds.habit(lanes.belief)
+        state, legal = (self._by_member(each, learner) for each in (lanes.state, belief.legal))
+        drawn, log_probability = learner.explore(state, legal)
+        action = self._by_world(drawn)
+        if learner.continuous:
+            action, (mean, deviation) = action.clamp(-1, 1), habit.moments()
+            anchor = torch.cat([mean, deviation.clamp(min=NARROWEST).log()], -1)
+        else:
+            anchor = habit.log_chances().clamp(min=LEAST_LOG_CHANCE)
+        forecast = worlds.forecast(belief, action, luck)
+        following = self._advance(lanes, action, forecast.row, luck)
+        within = following.belief.age < worlds.facts.limit
+        going = (1 - forecast.end) * (within | (not worlds.shows_time))
+        found = anchor, worlds.novelty(belief, action), forecast.signals[..., 0], going, within
+        by_member = (self._by_member(each, learner) for each in found)
+        return following, Imagined(state, legal, drawn, log_probability, *by_member)
+
+    def _advance(
+        self,
+        lanes: Lanes,
+        action: Tensor,
+        row: Tensor,
+        luck: Luck,
+        legal: Tensor | None = None,
+    ) -> Lanes:
+        taken, actions = action.flatten(0, 1), self.worlds.spec.actions
+        if isinstance(actions, ContinuousActions):
+            taken = torch.from_numpy(actions.from_unit(taken.numpy()))
+        belief = self.worlds.advance(lanes.belief, action, row, luck, legal)
+        return self._remember(belief, lanes.carry.flatten(0, 1), self.memory.encoder.action(taken))
+
+    def _remember(self, belief: Belief, carry: Tensor, action: Tensor) -> Lanes:
+        row = belief.row.flatten(0, 1)
+        reward = self.worlds.earned(row)[:, 0, 0].nan_to_num(0)
+        remembered = self.memory.step(carry, self.worlds.observation(row), action, reward)
+        return Lanes(belief, *(each.unflatten(0, belief.age.shape) for each in remembered))
+
+    def _draw(self, shape: tuple[int, int], luck: Luck) -> Lanes:
+        return self._branches.at(luck.index(self._branches.state.shape[1], *shape))
+
+    @cached_property
+    @torch.no_grad()
+    def _branches(self) -> Lanes:
+        """Logged positions, reached by taking the worlds and the memory through their episodes."""
+        worlds, memory, luck = self.worlds, self.memory, Luck(0)
+        logs: Episodes = self.ensembles.logs.sample(
+            Part.TRAINING, REPLAYED_STEPS, generator("branches")
+        )
+        rows, action, legal = (
+            torch.from_numpy(Rows.of(logs).values),
+            logged_actions(logs),
+            logged_legal(logs),
+        )
+        kept = min(BRANCHES, BRANCH_NUMBERS // worlds.rows.sizes.inputs) / logs.transitions
+        at, found = torch.from_numpy(logs.starts).expand(len(worlds), -1), []
+        lanes = self._remember(
+            worlds.start(worlds.observation(rows[at]), luck, legal[at]),
+            torch.zeros(at.numel(), memory.carry_width),
+            torch.zeros(at.numel(), memory.encoder.action_width),
+        )
+        left = torch.from_numpy(logs.lengths)
+        while True:
+            chosen = (luck.uniform(1, len(left))[0] < kept).nonzero().T
+            found.append(lanes.at(chosen.expand(len(worlds), -1)))
+            going = (left > 1).nonzero()[:, 0]
+            if not len(going):
+                break
+            lanes, at, left = (
+                lanes.at(going.expand(len(worlds), -1)),
+                at[:, going] + 1,
+                left[going] - 1,
+            )
+            lanes = self._advance(lanes, action[at - 1], rows[at], luck, legal[at])
+        beliefs, *others = zip(*found, strict=True)
+        belief = Belief._make(torch.cat(each, 1) for each in zip(*beliefs, strict=True))
+        return Lanes(belief, *(torch.cat(each, 1) for each in others))
+
+    def _by_member(self, values: Tensor, learner: Imaginer) -> Tensor:
+        """[worlds, members × lanes, ...] to [members, worlds × lanes, ...]."""
+        apart = values.unflatten(1, (len(learner.setup.members), -1))
+        return apart.transpose(0, 1).flatten(1, 2).to(learner.setup.placement.device)
+
+    def _by_world(self, values: Tensor) -> Tensor:
+        return values.cpu().unflatten(1, (len(self.worlds), -1)).transpose(0, 1).flatten(1, 2)

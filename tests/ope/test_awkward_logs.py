@@ -1,0 +1,99 @@
+"""Logs in which the actions change nothing, shaped in ways that could flatter a policy."""
+
+import numpy as np
+import pytest
+
+from reverie.dataset.split import Part
+from reverie.evaluation.assessment import Simulated, assess
+from reverie.evaluation.returns import Played
+from reverie.ope.horizon import Horizon
+from reverie.policy.adapted import Adapted
+from reverie.policy.agent import Agent
+from reverie.training.judges import EstimateJudge
+from tests.pipeline import Lab, make_episodes, prepare, with_split
+from tests.training.test_choosing import Scripted
+
+either_way = pytest.mark.parametrize("imagined", [False, True], ids=["model-free", "worlds"])
+
+
+def lab(rewards, features=None, **ends):
+    positions, rng = sum(map(len, rewards)) + len(rewards), np.random.default_rng(0)
+    observation = rng.normal(size=(positions, 2)) if features is None else features
+    action = rng.integers(2, size=positions)
+    logs = with_split(make_episodes(rewards, observation=observation, action=action, **ends), 0.3)
+    return Lab(None, logs, prepare(logs))
+
+
+def assessed(place, imagined=False, simulated=None, twin=False):
+    agent = Agent(place.data.memory, None, place.train({"name": "bc"}, 5, judge=Scripted([0])).kept)
+    baseline = Adapted(agent, place.logs.spec) if twin else None
+    return assess(agent, place.evidence(imagined=imagined), simulated, baseline).metrics()
+
+
+@either_way
+def test_episodes_still_open_at_export_do_not_make_a_policy_look_better(imagined):
+    rng = np.random.default_rng(1)
+    lives, cuts = rng.geometric(0.1, 2000), rng.integers(1, 30, 2000)
+    place = lab([np.ones(n) for n in np.minimum(lives, cuts)], terminated=lives <= cuts)
+    metrics = assessed(place, imagined)
+    truth = np.sum((0.9 * 0.99) ** np.arange(metrics["estimate"]["horizon"]))
+    assert metrics["estimate"]["logged"] == pytest.approx(truth, rel=0.1)
+    assert metrics["gain"]["ci_low"] < 0 < metrics["gain"]["ci_high"]
+
+
+@either_way
+def test_costs_over_a_fixed_length_do_not_shrink_into_a_gain(imagined):
+    costs = np.random.default_rng(2).normal(-10, 1, (400, 20))
+    gain = assessed(lab(costs, terminated=False, final_known=False), imagined)["gain"]
+    assert -4 < gain["ci_low"] < 0 < gain["ci_high"] < 4
+
+
+@either_way
+def test_a_reward_on_the_last_step_of_a_time_out_counts(imagined):
+    estimate = assessed(lab([[0, 0, 0, 5]] * 200, terminated=False, final_known=False), imagined)
+    assert estimate["estimate"]["value"] == pytest.approx(5 * 0.99**3, rel=0.02)
+    assert estimate["gain"]["detectable"] < 0.5
+    assert estimate["better_than_logs"] != "yes"
+
+
+def test_the_simulator_is_compared_over_as_many_steps_as_the_logs_have():
+    played = Played(np.ones((1, 5, 40)), 200, np.zeros(1, bool))
+    metrics = assessed(
+        lab([np.ones(10)] * 100, terminated=False), False, Simulated(played, played, 0)
+    )
+    assert metrics["estimate"]["true"] == pytest.approx(metrics["estimate"]["logged"])
+    assert metrics["better_than_logs"] != "yes"
+
+
+def test_early_ends_stay_possible_when_a_clock_ends_the_rest():
+    logs = make_episodes([np.ones(n) for n in [5] * 6 + [1, 2, 3, 4]])
+    assert Horizon.of(logs, logs, 0.99) == Horizon(steps=5, shortest=1, clocked=True)
+
+
+def test_rollouts_start_all_over_sorted_logs_and_a_policy_gains_nothing_over_itself():
+    segment = np.arange(2000) >= 1000
+    place = lab(10.0 * segment[:, None].repeat(2, 1), features=segment.repeat(3)[:, None])
+    metrics = assessed(place, imagined=True, twin=True)
+    assert metrics["estimate"]["reliable"]
+    assert abs(metrics["gain"]["value"]) < metrics["gain"]["detectable"] < 1
+    assert metrics["baseline"]["gain"]["value"] == 0
+    assert metrics["better_than_baseline"] == "cannot tell"
+
+
+def test_test_episodes_have_no_say_in_a_choice_and_no_others_in_the_judges():
+    def fitted(spoiled, name):
+        place = lab(np.random.default_rng(3).normal(size=(60, 3)))
+        for part in spoiled:
+            place.logs.reward[place.logs.steps(part)] = -1000
+        return getattr(place.ensembles, name).payoffs.weights
+
+    assert fitted([], "choosers").equal(fitted([Part.TEST], "choosers"))
+    judges = fitted([], "judges")
+    assert judges.equal(fitted([Part.TRAINING, Part.VALIDATION], "judges"))
+    assert not judges.equal(fitted([Part.TEST], "judges"))
+
+
+def test_auto_finds_nothing_to_gain_in_pure_noise():
+    place = lab(np.random.default_rng(2).normal(size=(600, 1)))
+    judge = EstimateJudge(place.evidence(part=Part.VALIDATION, imagined=True))
+    assert place.train({"name": "auto"}, 200, judge=judge).choice.winner.fallback

@@ -1,0 +1,159 @@
+"""The verdict, against gains that are known exactly."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from reverie.dataset.spec import ContinuousActions
+from reverie.dataset.split import Part
+from reverie.dynamics.fitting import fit_worlds
+from reverie.memory.params import HistoryParams
+from reverie.memory.simple import simple_memory
+from reverie.ope.evidence import Evidence
+from reverie.ope.verdict import judge
+from reverie.policy.rule import Rule
+from reverie.policy.stand_in import StandIn
+from tests.ope.tabular import ACTIONS, GAMMA, STATES, Tabular
+from tests.pipeline import Lab, make_episodes, prepare
+
+
+def evidence(logs, imagined=True, gamma=GAMMA, updates=80):
+    logs = replace(logs, part=np.full(len(logs), Part.TEST))
+    worlds = fit_worlds(logs, 6, updates, seed=0) if imagined else None
+    memory = simple_memory(logs, False, HistoryParams())
+    return Evidence(logs, Part.TEST, memory, None, worlds, gamma, seed=0)
+
+
+def by_state(spec, actions):
+    return Rule(spec, lambda rows: actions[rows.x0.astype(int)])
+
+
+def test_the_interval_covers_true_gains_and_is_narrow_enough_to_find_them():
+    covered, found = [], []
+    for seed in range(6):
+        problem = Tabular(seed)
+        logs = problem.episodes(600, np.random.default_rng(seed))
+        known = evidence(logs)
+        for actions in (problem.reward.argmax(1), problem.reward.argmin(1)):
+            truth = problem.value_of(np.eye(ACTIONS)[actions]) - problem.value_of(problem.logging)
+            verdict = judge(by_state(logs.spec, actions), known)
+            covered.append(verdict.low <= truth <= verdict.high)
+            found.append(verdict.answer == ("yes" if truth > 0 else "no"))
+            assert found[-1] or verdict.answer == "cannot tell"
+    assert np.mean(covered) >= 0.9
+    assert np.mean(found) >= 0.8
+
+
+def test_the_logging_policys_stand_in_gains_nothing():
+    known = evidence(Tabular(0).episodes(600, np.random.default_rng(0)))
+    verdict = judge(StandIn(known.worlds), known)
+    assert -0.5 < verdict.low < 0 < verdict.high < 0.5
+
+
+def test_without_worlds_the_other_estimators_answer():
+    problem = Tabular(0)
+    logs, best = problem.episodes(3000, np.random.default_rng(0)), problem.reward.argmax(1)
+    verdict = judge(by_state(logs.spec, best), evidence(logs, imagined=False))
+    truth = problem.value_of(np.eye(ACTIONS)[best]) - problem.value_of(problem.logging)
+    assert (verdict.method, verdict.answer) == ("weighted_doubly_robust", "yes")
+    assert verdict.low < truth < verdict.high
+
+
+def one_step(seed, effect, rows=3000, steepness=1.5):
+    """The logs treat those who would do well anyway. Treatment helps where x is below 0."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=rows)
+    treated = rng.random(rows) < 1 / (1 + np.exp(-steepness * x))
+    reward = 2 * x - effect * treated * np.sign(x) + rng.normal(size=rows)
+    logs = make_episodes(
+        reward[:, None], observation=x.repeat(2)[:, None], action=1 * treated.repeat(2)
+    )
+    return logs, effect * np.mean((x < 0) + treated * np.sign(x))
+
+
+@pytest.mark.parametrize(("effect", "answer"), [(0, "cannot tell"), (1, "yes"), (-1, "no")])
+def test_one_step_logs_get_a_cross_fitted_estimate_that_undoes_their_selection(effect, answer):
+    logs, truth = one_step(0, effect)
+    verdict = judge(Rule(logs.spec, lambda rows: 1 * (rows.x0 < 0)), evidence(logs, False))
+    assert (verdict.method, verdict.answer) == ("cross_fitted_doubly_robust", answer)
+    assert verdict.low < truth < verdict.high < verdict.low + 1
+
+
+def test_one_step_logs_of_an_amount_are_judged_too():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3000)
+    dose = 0.5 * x + rng.normal(size=3000)
+    reward = x - (dose - 1) ** 2 + rng.normal(size=3000)
+    logs = make_episodes(
+        reward[:, None],
+        observation=x.repeat(2)[:, None],
+        action=np.float32(dose.repeat(2)[:, None]),
+    )
+    spec = logs.spec.model_copy(update={"actions": ContinuousActions(low=(-9,), high=(9,))})
+    known = evidence(replace(logs, spec=spec), False)
+    good, untried = (judge(Rule(spec, amount), known) for amount in (1, 8))
+    assert good.answer == "yes"
+    assert good.gain == pytest.approx(np.mean((dose - 1) ** 2), abs=0.3)
+    assert "leaves the logs' support" in untried.doubts[0]
+
+
+def test_one_step_logs_that_never_try_a_rules_action_cannot_judge_it():
+    logs, _ = one_step(0, effect=1, steepness=50)
+    verdict = judge(Rule(logs.spec, lambda rows: 1 * (rows.x0 < 0)), evidence(logs, False))
+    assert verdict.answer == "cannot tell"
+    assert "leaves the logs' support" in verdict.doubts[0]
+
+
+@pytest.mark.parametrize("imagined", [False, True])
+def test_a_rule_that_takes_an_action_that_the_logs_never_took_is_not_trusted(imagined):
+    logs = Tabular(0).episodes(300, np.random.default_rng(0))
+    logs = replace(logs, action=0 * logs.action, propensity=np.ones(len(logs.action)))
+    known = evidence(logs, imagined)
+    if not imagined:
+        known = replace(known, imitator=prepare(replace(logs, part=np.arange(300) % 3)).imitator)
+    assert "leaves the logs' support" in judge(Rule(logs.spec, 1), known).doubts[0]
+    assert not judge(Rule(logs.spec, 0), known).doubts
+
+
+def test_the_support_check_can_fail_under_bcq():
+    """The imitator allows what the training episodes did, and the test episodes never do it."""
+    place = Lab.of("test/Echo-v0", 4000)
+    agent = place.agent({"gamma": 0, "bcq_threshold": 0.3})
+    tested, logs = place.logs.steps(Part.TEST), place.logs
+    assert not judge(agent, place.evidence()).doubts
+    logs.action[tested] = logs.observation[tested, 0] < 0
+    assert "leaves the logs' support" in judge(agent, place.evidence()).doubts[0]
+
+
+def test_worlds_that_do_not_reproduce_the_logs_decide_nothing():
+    logs = Tabular(0).episodes(600, np.random.default_rng(0))
+    known = evidence(logs)
+    shifted = replace(known, logs=replace(known.logs, reward=logs.reward + 5))
+    verdict = judge(by_state(logs.spec, np.zeros(STATES, int)), shifted)
+    assert "does not reproduce the logs" in verdict.doubts[0]
+
+
+def test_a_few_episodes_prove_nothing():
+    logs = Tabular(0).episodes(8, np.random.default_rng(0))
+    verdict = judge(Rule(logs.spec, 0), evidence(logs, updates=5))
+    assert "the sample is too small" in verdict.doubts[0]
+
+
+def test_long_episodes_leave_fitted_q_unchecked():
+    rng = np.random.default_rng(0)
+    logs = make_episodes(rng.normal(size=(30, 60)), action=rng.integers(2, size=30 * 61))
+    verdict = judge(Rule(logs.spec, 0), evidence(logs, imagined=False, gamma=0.99))
+    assert "the episodes are long" in " ".join(verdict.doubts)
+
+
+def test_amounts_that_never_vary_in_a_state_give_no_bound():
+    rng = np.random.default_rng(0)
+    x = np.float32(rng.uniform(-1, 1, (300 * 6, 1)))
+    logs = make_episodes(rng.normal(size=(300, 5)), observation=x, action=x)
+    spec = logs.spec.model_copy(update={"actions": ContinuousActions(low=(-1,), high=(1,))})
+    verdict = judge(
+        Rule(spec, lambda rows: rows.x0), evidence(replace(logs, spec=spec), updates=200)
+    )
+    assert "always take nearly the same action" in " ".join(verdict.doubts)
+    assert verdict.detectable > 10

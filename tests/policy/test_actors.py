@@ -1,0 +1,92 @@
+"""Every actor does the same in live episodes as it says it would do in logged ones."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from reverie import ReverieError
+from reverie.dataset.spec import ContinuousActions, DiscreteActions
+from reverie.dataset.split import Part
+from reverie.envs.collection import collect
+from reverie.policy.adapted import Adapted
+from reverie.policy.provenance import Provenance
+from reverie.policy.rule import Rule
+from reverie.policy.stand_in import StandIn
+from tests.pipeline import Lab, make_episodes, with_split
+
+
+@pytest.fixture(scope="module")
+def shop():
+    return Lab.of("reverie/Shop-v0", 600, "stack")
+
+
+def restock(rows):
+    low = (rows.stock < 4) & (rows.previous_reward.fillna(1) > 0) & (rows.previous_action != 2)
+    return np.where(low, 2, rows.step % 2 * (rows.store == 1))
+
+
+@pytest.mark.parametrize("kind", ["agent", "adapted", "rule", "stand-in"])
+def test_live_chances_are_those_of_the_logged_history(shop, kind):
+    agent = shop.agent({"bcq_threshold": 0.5, "acting": "epsilon"}, 30)
+    actor = {
+        "agent": lambda: agent,
+        "adapted": lambda: Adapted(agent, shop.logs.spec),
+        "rule": lambda: Rule(shop.logs.spec, restock),
+        "stand-in": lambda: StandIn(shop.ensembles.simulator),
+    }[kind]()
+    played = collect(shop.view, 200, 1, actor.follow)
+    steps = played.steps()
+    chances = actor.decisions(played)[steps, played.action[steps]]
+    assert chances == pytest.approx(played.propensity[steps], abs=1e-5)
+    assert len(set(played.action[steps])) > 1
+
+
+def test_a_baseline_may_order_its_levels_and_actions_differently(shop):
+    agent, logs = shop.agent({"bcq_threshold": 0}, 30), shop.logs
+    stock, store, temperature = logs.spec.features
+    features = (temperature, store.model_copy(update={"levels": (2, 1, 0)}), stock)
+    spec = logs.spec.model_copy(
+        update={"features": features, "actions": DiscreteActions(labels=(1, 2, 0))}
+    )
+    observation = logs.observation[:, ::-1] * np.float32([1, -1, 1]) + np.float32([0, 2, 0])
+    reordered = replace(logs, spec=spec, observation=observation, action=(logs.action + 2) % 3)
+    assert (Adapted(agent, spec).decisions(reordered) == agent.decisions(logs)[:, [1, 2, 0]]).all()
+    with pytest.raises(ReverieError, match="needs the feature stock"):
+        Adapted(agent, spec.observing([0, 1]))
+
+
+def test_where_a_rules_action_is_illegal_it_draws_among_the_legal_ones_and_says_so(caplog):
+    legal = np.array([[1, 1, 1], [0, 1, 1], [0, 0, 0]], bool)
+    logs = make_episodes([[0, 0]], labels=tuple("abc"), legal=legal)
+    assert Rule(logs.spec, "a").decisions(logs)[:2].tolist() == [[1, 0, 0], [0, 0.5, 0.5]]
+    assert "not legal at 50% of the logged steps" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("rule", "continuous", "message"),
+    [
+        ("sms", False, "The rule's action 'sms' is not one of the actions"),
+        (lambda rows: [0], False, "gave 1 actions for 3 rows"),
+        (lambda rows: rows, False, "one action for each row"),
+        (lambda rows: rows.previous_reward, True, "gave the action nan"),
+        (3, True, "outside the logged bounds"),
+        ("much", True, "must give 1 number"),
+    ],
+)
+def test_a_rules_mistake_is_named(rule, continuous, message):
+    logs = make_episodes([[0, 0]])
+    if continuous:
+        spec = logs.spec.model_copy(update={"actions": ContinuousActions(low=(0,), high=(1,))})
+        logs = replace(logs, spec=spec, action=np.zeros((3, 1), np.float32))
+    with pytest.raises(ReverieError, match=message):
+        Rule(logs.spec, rule).decisions(logs)
+
+
+@pytest.mark.parametrize("distinct", [True, False])
+def test_a_policy_knows_the_episodes_that_it_learnt_from(distinct):
+    firsts = np.random.default_rng(0).normal(size=(200, 2)) * distinct
+    logs = with_split(make_episodes(np.zeros((200, 1)), observation=firsts.repeat(2, 0)))
+    known, renumbered = Provenance.of(logs), logs.ids + 1000 * distinct
+    assert (known.has_seen(firsts, renumbered) == (logs.part != Part.TEST)).all()
+    assert not known.has_seen(firsts + distinct, logs.ids + 1000).any()
