@@ -1,26 +1,28 @@
 """Without a simulator: true gains, answers and coverage on tasks whose truth is known.
 
-Each trial runs the pipeline's stages in a process of its own, on one thread, with as many at once
-as there are cores. It needs the suite (REVERIE_SUITE) and `pip install icu-sepsis`.
+Each trial runs in a process of its own, on one thread, with as many at once as there are cores.
+It needs the suite (REVERIE_SUITE) and `pip install icu-sepsis`.
 """
 
 import json
+import multiprocessing
 import os
 import resource
 import shutil
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
+import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+import reverie
 from benchmarks import runs
 from benchmarks.runs import SCRATCH, arguments, publish
 from benchmarks.suite_tasks import RULES, TASKS, Truth, problems, write_logs
 
-SEEDS, PLACEBO_SEEDS = 3, 20
+SEEDS, RULE_SEEDS, PLACEBO_SEEDS = range(3), (2,), range(20)
 PLACEBOS, PRESETS = ("Placebo", "placebo_costs"), ("auto", "default")
 RESULTS = SCRATCH / "suite"
 
@@ -28,65 +30,57 @@ RESULTS = SCRATCH / "suite"
 class Trial(NamedTuple):
     task: str
     seed: int
-    preset: str = "auto"
-
-    @property
-    def file(self) -> Path:
-        return RESULTS / f"{self.task}-{self.seed}-{self.preset}.json"
+    """Of the logs, and of Reverie."""
+    kind: str = "auto"
+    """A preset to train with, or "rules"."""
 
     def result(self) -> dict[str, Any]:
-        if not self.file.exists():
-            command = [sys.executable, "-m", "benchmarks.suite", "--trial", *map(str, self)]
-            subprocess.run(command, check=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
-        return json.loads(self.file.read_bytes())
+        stored = RESULTS / f"{self.task}-{self.seed}-{self.kind}.json"
+        if not stored.exists():
+            runs.SCRATCH = folder = stored.with_suffix("")
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            measure = self._rules if self.kind == "rules" else self._policy
+            stored.write_text(json.dumps(measure(*write_logs(self.task, self.seed, folder))))
+            shutil.rmtree(folder)
+        return json.loads(stored.read_bytes())
 
-
-def measure(trial: Trial) -> dict[str, Any]:
-    import reverie
-
-    runs.SCRATCH = folder = trial.file.with_suffix("")
-    folder.mkdir(parents=True, exist_ok=True)
-    file, limit = write_logs(trial.task, trial.seed, folder)
-    settings = {"collect.source": "logs", "logs.path": str(file), "logs.max_steps": limit}
-    run = runs.run(trial.preset, settings | {"env.id": None, "seed": trial.seed})
-    metrics = run.metrics()
-    shipped = {key: metrics["gain"][key] for key in ("value", "ci_low", "ci_high")}
-    shipped |= {"answer": metrics["better_than_logs"], "reason": metrics["estimate"].get("reason")}
-    result = {
-        "seconds": run.seconds,
-        "gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
-        "winner": run.metrics("train")["choice"]["winner"],
-        "candidates": (run.folder / "metrics/train/candidates.csv").read_text(),
-        "actors": {"shipped": shipped | {"true": 0.0, "error": 0.0}},
-    }
-    if trial.task in TASKS and trial.preset == "auto" and trial.seed < SEEDS:
-        logs, truth = reverie.read_logs(file, max_steps=limit), Truth(trial.task)
-        result["spread"] = logs.episodes.returns(problems.GAMMA).std()
-        truths = {"shipped": truth.of_policy(reverie.Policy.load(run.folder / "data/policy"))}
-        for name, rule in RULES[trial.task].items():
-            verdict, truths[name] = (
-                reverie.evaluate(rule, logs, seed=trial.seed),
-                truth.of_rule(rule),
+    def _policy(self, file: Path, limit: int) -> dict[str, Any]:
+        """Through the pipeline's stages."""
+        settings = {"collect.source": "logs", "logs.path": str(file), "logs.max_steps": limit}
+        started = time.process_time()
+        run = runs.run(self.kind, settings | {"env.id": None, "seed": self.seed})
+        metrics = run.metrics()
+        shipped = metrics["gain"] | {"reason": metrics["estimate"].get("reason")}
+        result = {
+            "seconds": time.process_time() - started,
+            "gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+            "winner": run.metrics("train")["choice"]["winner"],
+            "candidates": (run.folder / "metrics/train/candidates.csv").read_text(),
+            "spread": problems.returns(pd.read_parquet(file)).std() if self.task in TASKS else None,
+        }
+        true, error = 0.0, 0.0
+        if self.task not in PLACEBOS:
+            true, error = Truth(self.task).of_policy(
+                reverie.Policy.load(run.folder / "data/policy")
             )
-            result["actors"][name] = {
+        return result | {"actors": {"shipped": shipped | {"true": true, "error": error}}}
+
+    def _rules(self, file: Path, limit: int) -> dict[str, Any]:
+        logs, truth, actors = reverie.read_logs(file, max_steps=limit), Truth(self.task), {}
+        for name, rule in RULES[self.task].items():
+            verdict = reverie.evaluate(rule, logs, seed=self.seed)
+            true, error = (0.0, 0.0) if self.task in PLACEBOS else truth.of_rule(rule)
+            actors[name] = {
                 "value": verdict.gain,
                 "ci_low": verdict.low,
                 "ci_high": verdict.high,
                 "answer": verdict.answer,
                 "reason": "; ".join(verdict.doubts),
-                "estimators": {
-                    k: (g.value, g.margin() - g.doubt, g.doubt)
-                    for k, g in verdict.findings.gains.items()
-                },
+                "true": true,
+                "error": error,
             }
-        for name, (true, error) in truths.items():
-            exact = trial.task in PLACEBOS
-            result["actors"][name] |= {
-                "true": 0.0 if exact else true,
-                "error": 0.0 if exact else error,
-            }
-    shutil.rmtree(folder)
-    return result
+        return {"spread": logs.episodes.returns(problems.GAMMA).std(), "actors": actors}
 
 
 def gains(results: dict[str, list[dict[str, Any]]]) -> None:
@@ -135,8 +129,7 @@ def placebos(results: dict[Trial, dict[str, Any]]) -> None:
     for task in PLACEBOS:
         for preset in PRESETS:
             found = [
-                results[Trial(task, seed, preset)]["actors"]["shipped"]
-                for seed in range(PLACEBO_SEEDS)
+                results[Trial(task, seed, preset)]["actors"]["shipped"] for seed in PLACEBO_SEEDS
             ]
             yes = sum(each["answer"] == "yes" for each in found)
             covered = sum(each["ci_low"] <= 0 <= each["ci_high"] for each in found)
@@ -145,24 +138,24 @@ def placebos(results: dict[Trial, dict[str, Any]]) -> None:
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["--trial"]:
-        task, seed, preset = sys.argv[2:]
-        trial = Trial(task, int(seed), preset)
-        trial.file.write_text(json.dumps(measure(trial), indent=1))
-        return
-    tables = arguments(__doc__).only or ["gains", "placebos"]
-    trials = [Trial(task, seed) for seed in range(SEEDS) for task in TASKS] * ("gains" in tables)
+    tables, trials = arguments(__doc__).only or ["gains", "coverage", "placebos"], []
+    if "gains" in tables or "coverage" in tables:
+        trials += [Trial(task, seed) for seed in SEEDS for task in TASKS]
+    if "coverage" in tables:
+        trials += [Trial(task, seed, "rules") for seed in RULE_SEEDS for task in TASKS]
     if "placebos" in tables:
-        trials += [
-            Trial(t, seed, p) for seed in range(PLACEBO_SEEDS) for t in PLACEBOS for p in PRESETS
-        ]
-    trials = list(dict.fromkeys(trials))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        trials += [Trial(t, seed, p) for seed in PLACEBO_SEEDS for t in PLACEBOS for p in PRESETS]
+    trials, os.environ["OMP_NUM_THREADS"] = list(dict.fromkeys(trials)), "1"
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["stages.train", "sklearn.ensemble", "matplotlib.figure"])
+    with ProcessPoolExecutor(os.cpu_count(), context, max_tasks_per_child=1) as pool:
         results = dict(zip(trials, pool.map(Trial.result, trials), strict=True))
+    policies = {task: [Trial(task, seed) for seed in SEEDS] for task in TASKS}
     if "gains" in tables:
-        by_task = {task: [results[Trial(task, seed)] for seed in range(SEEDS)] for task in TASKS}
-        gains(by_task)
-        coverage(by_task)
+        gains({task: [results[trial] for trial in policies[task]] for task in TASKS})
+    if "coverage" in tables:
+        rules = {task: [Trial(task, seed, "rules") for seed in RULE_SEEDS] for task in TASKS}
+        coverage({task: [results[t] for t in policies[task] + rules[task]] for task in TASKS})
     if "placebos" in tables:
         placebos(results)
 

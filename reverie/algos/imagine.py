@@ -30,7 +30,7 @@ CLIP_RATIO = 0.2
 
 
 class ImagineSettings(AlgoSettings):
-    kl_weight: NonNegative = 0.03
+    kl_weight: NonNegative = 0.04
     """pull towards the logging policy, in deviations of the advantage"""
     support_penalty: NonNegative = 1.0
     learning_rate: Positive = 1.5e-3

@@ -12,7 +12,7 @@ from reverie.dataset.spec import Actions, ContinuousActions
 from reverie.dynamics.columns import distinct_rows
 from reverie.dynamics.luck import Luck
 from reverie.dynamics.mixture import Mixture, choose, flag_loss
-from reverie.dynamics.recurrent import MEMORY, Recurrent, Sizes
+from reverie.dynamics.recurrent import Recurrent, Sizes
 
 MOST_MASKS = 512
 """Up to this many distinct masks, an imagined one is always among them."""
@@ -139,12 +139,8 @@ class Cloning:
 
 def replay(behaviour: Recurrent, cloning: Cloning, episodes: Episodes) -> Habit:
     """What the logging policy's model expects at each logged position."""
-    seen, first = cloning.seen, torch.from_numpy(episodes.step_numbers() == 0)
-    memory = torch.zeros(len(seen), MEMORY)
-    for age in range(int(episodes.lengths.max()) + 1):
-        at = torch.from_numpy(episodes.starts[episodes.lengths >= age] + age)
-        memory[at] = behaviour.step((memory[at - 1] * ~first[at, None])[None], seen[at][None])[0]
-    return Habit(cloning.code, behaviour.head(memory[None], seen[None]), cloning.legal[None])
+    memories = behaviour.replay(lambda at: cloning.seen[at], episodes)
+    return Habit(cloning.code, behaviour.head(memories, cloning.seen[None]), cloning.legal[None])
 
 
 def logged_actions(episodes: Episodes) -> Tensor:

@@ -63,9 +63,8 @@ class Ensembles:
         drawn = [*map(self.sample, parts)]
         emphasis = np.repeat([1, VALIDATION_EMPHASIS][: len(drawn)], [*map(len, drawn)])
         episodes, seed = self.logs.take(np.concatenate(drawn)), derive(self.seed, name)
-        return fit_worlds(
-            episodes, count, self.params.updates, seed, name, emphasis / emphasis.sum()
-        )
+        chances, kinds = emphasis / emphasis.sum(), 1 if name == SIMULATOR else 2
+        return fit_worlds(episodes, count, self.params.updates, seed, name, chances, kinds)
 
 
 def is_one_step(logs: Episodes) -> bool:

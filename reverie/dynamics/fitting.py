@@ -1,7 +1,7 @@
 """Fitting the worlds to some episodes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,10 +10,10 @@ from torch import Tensor
 from reverie.dataset.episodes import Episodes
 from reverie.dynamics.behaviour import ActionCode, Cloning, before, logged_actions, replay
 from reverie.dynamics.columns import Columns, Targets
-from reverie.dynamics.descent import Bag, descend
+from reverie.dynamics.descent import LANES, SEQUENCE, Bag, descend
 from reverie.dynamics.describing import FEW_VALUES, Rows, describe, dithered, signals
 from reverie.dynamics.mixture import flag_loss
-from reverie.dynamics.recurrent import Recurrent, Sizes
+from reverie.dynamics.recurrent import MEMORY, Recurrent, Sizes
 from reverie.dynamics.support import Support
 from reverie.dynamics.worlds import NEVER, Facts, Worlds, as_read, clock, point
 from reverie.runtime.progress import progress
@@ -22,7 +22,7 @@ from reverie.runtime.seeding import derive, generator
 MOST_STEPS, MOST_NUMBERS = 400_000, 30_000_000
 USUAL_WEIGHTS = 12_000
 """A larger network gets fewer updates, so that time grows only as the root of its size."""
-MOST_STARTS = 10_000
+MOST_PASSES, MOST_STARTS = 200, 10_000
 CLOCKED = 0.5
 """If this share of the episodes has one length, the worlds are told the time."""
 SPARE = 0.15
@@ -48,10 +48,16 @@ def fit_worlds(
     seed: int,
     label: str = "worlds",
     emphasis: np.ndarray | None = None,
+    kinds: int = 2,
 ) -> Worlds:
     """`emphasis` is each episode's chance in a bootstrap, if they are not to count alike."""
+    updates = min(updates, math.ceil(MOST_PASSES * episodes.transitions / (LANES * SEQUENCE)))
     rng, total, rows = generator(seed, "worlds"), len(episodes), Rows.of(episodes)
-    columns, code, facts = describe(episodes, rows), ActionCode.fit(episodes), _facts(episodes, rng)
+    columns, code, facts = (
+        describe(episodes, rows),
+        ActionCode.fit(episodes),
+        _facts(episodes, kinds, rng),
+    )
     encoded, action = rows.encoded(columns), code.encode(logged_actions(episodes))
     with progress(label, 100) as advance:
 
@@ -67,12 +73,15 @@ def fit_worlds(
         most = rng.permutation(total)[: total - int(np.ceil(SPARE * (total - 1)))]
         behaviour = fit(cloning, [Bag.of(most, total)], math.ceil(updates * 2 / 3), 10)
         expected = replay(behaviour, cloning, episodes).expected()
-        inputs = _Inputs.of(encoded, as_read(action.expand(2, -1, -1), expected), episodes, facts)
+        inputs = _Inputs.of(
+            encoded, as_read(action.expand(kinds, -1, -1), expected, kinds), episodes, facts
+        )
         following = dithered(columns, rows.values, rng), torch.from_numpy(rows.known)
         targets = columns.targets(encoded, *(each.roll(-1, 0) for each in following))
         bags = [Bag.of(rng.choice(total, total, p=emphasis), total) for _ in range(count)]
         of_rows = fit(_Rows(inputs, columns, targets), bags, updates, 55)
-        payoffs = fit(_Payoffs.of(inputs, episodes, facts), bags, updates, 35)
+        hinted = replace(inputs, hints=of_rows.replay(lambda at: inputs(at)[0], episodes))
+        payoffs = fit(_Payoffs.of(hinted, episodes, facts), bags, updates, 35)
     steps = episodes.steps()
     points, owner = point(columns, code, encoded, action), episodes.spread(np.arange(total))
     support = Support.fit(points[steps], owner[steps], rng)
@@ -83,8 +92,9 @@ def fit_worlds(
 
 @dataclass(frozen=True, eq=False)
 class _Inputs:
-    table: Tensor  # [2 kinds of world, positions]: the token, then the action and the time
+    table: Tensor  # [kinds of world, positions]: the token, then the action and the time
     token: int
+    hints: Tensor | None = None  # [worlds, positions, ...]: more for the head to read
 
     @classmethod
     def of(cls, encoded: Tensor, read: Tensor, episodes: Episodes, facts: Facts) -> "_Inputs":
@@ -93,11 +103,14 @@ class _Inputs:
         return cls(torch.stack(kinds), encoded.shape[1] + read.shape[-1])
 
     def sizes(self, outputs: int) -> Sizes:
-        return Sizes(self.token, self.table.shape[-1], outputs)
+        return Sizes(self.token, self.table.shape[-1] + MEMORY * (self.hints is not None), outputs)
 
     def __call__(self, at: Tensor) -> tuple[Tensor, Tensor]:
-        kind = torch.arange(len(at))[:, None, None] % 2
-        inputs = torch.embedding(self.table.flatten(0, 1), at + kind * self.table.shape[1])
+        world, positions = torch.arange(len(at)).view(-1, *[1] * (at.ndim - 1)), self.table.shape[1]
+        inputs = torch.embedding(self.table.flatten(0, 1), at + world % len(self.table) * positions)
+        if self.hints is not None:
+            hints = torch.embedding(self.hints.flatten(0, 1), at + world * positions)
+            inputs = torch.cat([inputs, hints], -1)
         return inputs[..., : self.token], inputs
 
 
@@ -144,7 +157,7 @@ class _Payoffs:
         )
 
 
-def _facts(episodes: Episodes, rng: np.random.Generator) -> Facts:
+def _facts(episodes: Episodes, kinds: int, rng: np.random.Generator) -> Facts:
     steps, lengths = episodes.steps(), episodes.lengths
     earned, ended = signals(episodes)[steps], episodes.terminals()[steps]
     cases = [earned[case] if case.any() else earned for case in (~ended, ended)]
@@ -167,6 +180,7 @@ def _facts(episodes: Episodes, rng: np.random.Generator) -> Facts:
         "stake": np.hypot(earned.std(0), ends_early * earned.mean(0)),
     }
     return Facts(
+        kinds=torch.tensor(kinds),
         limit=torch.tensor(max(episodes.spec.horizon or 0, longest)),
         clock=torch.tensor(longest * int((lengths == longest).mean() > CLOCKED)),
         **{name: torch.tensor(value, dtype=torch.float32) for name, value in floats.items()},

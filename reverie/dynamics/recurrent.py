@@ -8,17 +8,19 @@ No matrix multiplies h, so training on a whole sequence costs one product and a 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from reverie.dataset.episodes import Episodes
 from reverie.nets.affine import affine
 from reverie.runtime.seeding import generator
 
 MEMORY, WIDTH = 16, 64
+REPLAYED_LANES = 4096
 LONGEST_SPAN = 32
 """Units start with time scales from one step to this many."""
 
@@ -63,6 +65,17 @@ class Recurrent:
         )
         gate, going = gate.sigmoid(), (~first[..., None]).float()
         return _Scan.apply(going.addcmul(going, gate, value=-1), gate * candidate, memory)
+
+    def replay(self, tokens: Callable[[Tensor], Tensor], episodes: Episodes) -> Tensor:
+        """[members, positions, MEMORY], given the tokens at any positions [members, lanes]."""
+        members = len(self.weights)
+        memories = torch.zeros(members, len(episodes.reward), MEMORY)
+        for age in range(int(episodes.lengths.max()) + 1):
+            at = torch.from_numpy(episodes.starts[episodes.lengths >= age] + age)
+            for lanes in at.split(REPLAYED_LANES):
+                earlier = memories[:, lanes - 1] * (age > 0)
+                memories[:, lanes] = self.step(earlier, tokens(lanes.expand(members, -1)))
+        return memories
 
     def head(self, memory: Tensor, inputs: Tensor) -> Tensor:
         """[members, rows, outputs]."""

@@ -2,11 +2,13 @@
 
 Each *world* is fitted on its own bootstrap of the episodes, and has two recurrent networks. One
 draws the next row. The other gives the mean of the reward and the outcomes, and the chance of an
-end; apart, so that the likelihood of a nearly certain feature does not drown their gradients.
+end. It reads the first one's memory, but has its own too: in shared weights the likelihood of a
+nearly certain feature would drown its gradients.
 
-A memory of past actions can mistake them for the hidden state that prompted them. So every second
-world reads an action as its departure from what the logging policy was expected to do (Robinson
-1988). The two kinds err in opposite directions, and their spread shows it.
+A memory of past actions can mistake them for the hidden state that prompted them. So among worlds
+that judge, every second one reads an action as its departure from what the logging policy was
+expected to do (Robinson 1988). The two kinds err differently, and their spread shows it. The second
+kind underrates slow effects, and teaches a worse policy, so worlds to learn in are of the first.
 """
 
 from dataclasses import dataclass
@@ -74,6 +76,7 @@ class Facts(NamedTuple):
     low: Tensor
     high: Tensor
     end_odds: Tensor  # the log odds that a step ends its episode
+    kinds: Tensor  # of world: 1 or 2
     limit: Tensor  # the time limit, or the longest episode
     clock: Tensor  # the length of most episodes, if they share one; else 0
     stake: Tensor  # [signals]: how far off a step may be, for each deviation outside the logs
@@ -111,7 +114,7 @@ class Worlds:
         )
         _, of_rows, of_payoffs = belief.memories.unbind(2)
         row = self.columns.draw(self.rows.head(of_rows, inputs), belief.row, belief.encoded, luck)
-        payoffs = self.payoffs.head(of_payoffs, inputs)
+        payoffs = self.payoffs.head(of_payoffs, torch.cat([inputs, of_rows], -1))
         end = (payoffs[..., 0] + facts.end_odds).sigmoid() * (facts.end_odds > NEVER)
         means = payoffs[..., 1:].unflatten(-1, (2, -1)) * facts.scale + facts.mean
         going_on, ending = means.clamp(facts.low, facts.high).unbind(-2)
@@ -168,7 +171,9 @@ class Worlds:
         return bool(self.columns.step.any())
 
     def _read(self, belief: Belief, action: Tensor) -> Tensor:
-        return as_read(self.code.encode(action), self.habit(belief).expected())
+        return as_read(
+            self.code.encode(action), self.habit(belief).expected(), int(self.facts.kinds)
+        )
 
     def _arrive(
         self,
@@ -197,9 +202,9 @@ class Worlds:
         return Belief(row, encoded, recalled, memories, habit, legal, age)
 
 
-def as_read(action: Tensor, expected: Tensor) -> Tensor:
-    """[worlds, ..., 2 × size]: the action; in every second world, its departure and the habit."""
-    centred = (torch.arange(len(action)) % 2).view(-1, *[1] * (action.ndim - 1))
+def as_read(action: Tensor, expected: Tensor, kinds: int) -> Tensor:
+    """[worlds, ..., 2 × size]: the action; in a world of the second kind, its departure and the habit."""
+    centred = (torch.arange(len(action)) % kinds).view(-1, *[1] * (action.ndim - 1))
     return torch.cat([action - centred * expected, centred * expected], -1)
 
 

@@ -30,7 +30,7 @@ class Estimate:
         if groups < 2:
             return math.inf
         error = math.sqrt((groups - 1) * self.figures[1:].var())
-        return float(stdtrit(groups - 1, (1 + level) / 2)) * error + self.doubt
+        return float(stdtrit(groups - 1, (1 + level) / 2) * error + self.doubt)
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         return self.value - self.margin(level), self.value + self.margin(level)

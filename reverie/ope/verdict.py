@@ -92,6 +92,8 @@ def decide(findings: Findings, evidence: Evidence) -> Verdict:
     unseen = ROUNDING * max(-lowest, highest)
     if findings.method == FITTED_Q:
         unseen += findings.unsupported * evidence.spread
+    if findings.unsupported > checks.MOST_UNSUPPORTED:
+        unseen += findings.unsupported * (highest - lowest)
     gain = replace(gain, doubt=gain.doubt + unseen)
     others = [findings.gains[name] for name in checks.dissenters(findings, gain, evidence)]
     margin = max([gain.margin(), *(abs(other.value - gain.value) for other in others)])

@@ -15,7 +15,7 @@ DEFAULT_ALGORITHM = "dqn"
 MOST_CANDIDATES = 64
 
 # What `auto` tries: the logs' own behaviour, then each family from cautious to bold.
-IMAGINE: dict[str, Any] = {"name": "imagine", "kl_weight": [0.1, 0.015]}
+IMAGINE: dict[str, Any] = {"name": "imagine", "kl_weight": [0.08, 0.02]}
 AUTO_DISCRETE: list[dict[str, Any]] = [
     {"name": "bc", "acting": "softmax", "temperature": 1},
     {"name": "dqn", "bcq_threshold": 0.3, "support_penalty": 1, "cql_weight": 0.02},

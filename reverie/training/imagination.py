@@ -29,10 +29,12 @@ TWINS = 4
 is then a baseline that cancels most of the noise (the vine of Schulman et al. 2015)."""
 STAYING = 0.6
 """The chance that a lane goes on into the next round, if its episode has not ended."""
-GAE_LAMBDA = 0.8
+GAE_LAMBDA = 0.7
 WARM_UP = 0.08
 """For this share of training the policy only imitates, while its critic learns."""
-THIN_PULL = 10.0
+EARLY_PULL, THIN_PULL = 8.0, 10.0
+"""How much harder the policy is held to the logs at first, lest it give up an action before its
+critic knows what that is worth; and where the logs are thin."""
 NARROWEST, LEAST_LOG_CHANCE = 0.05, -12.0
 """Limits on how sure of itself the logging policy is taken to be."""
 REPLAYED_STEPS, BRANCHES, BRANCH_NUMBERS = 100_000, 20_000, 10_000_000
@@ -101,9 +103,10 @@ class Imagination:
                 lanes, whole, staying = self._round(learner, lanes, luck)
                 stays = luck.uniform(*shape) < staying.gather(1, eldest)
                 lanes = lanes.at(eldest).where(stays, self._draw(shape, luck))
-            assert whole.on_policy is not None
-            if done + share * given / updates < WARM_UP:
-                whole.on_policy.advantage.zero_()
+            assert whole.on_policy is not None and whole.on_policy.pull is not None
+            progress = done + share * given / updates
+            whole.on_policy.advantage.mul_(progress >= WARM_UP)
+            whole.on_policy.pull.mul_(1 + EARLY_PULL * (1 - progress) ** 3)
             count = whole.reward.shape[1]
             order = torch.cat(
                 [torch.randperm(count, generator=luck.generator) for _ in range(PASSES)]

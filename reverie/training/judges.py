@@ -14,7 +14,7 @@ from reverie.ope.findings import examine
 from reverie.ope.intervals import Estimate, mean_of
 from reverie.policy.agent import Agent
 
-CAUTION = 0.5
+CAUTION = 0.25
 """The level of the interval whose lower end is a candidate's score."""
 CLOSE_ENOUGH = 0.15
 """An error of imitation, in deviations of the logged actions, under which the first clone wins."""

@@ -135,7 +135,7 @@ def test_with_no_simulator_estimates_compare_on_the_same_logs_or_through_a_basel
     review.change({"evaluate.gamma": 0.99}, logs="other")
     assert review.verdict() == "not comparable"
     baseline = estimated(2, 9) | {"gain": estimated(3, 1)}
-    review.change(baseline=baseline | {"md5": "another policy"})
+    review.change(baseline=baseline | {"md5": "another policy"}, estimate=estimated(5, 1))
     assert "Set evaluate.baseline to the policy of HEAD" in review.report()
     review.change(baseline=baseline | {"md5": Results.of_revision("HEAD").policy_hash})
     assert review.verdict() == "better"

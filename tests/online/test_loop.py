@@ -180,7 +180,7 @@ def test_fine_tuning_goes_on_with_memory_the_logs_and_no_constraints_unless_aske
 @pytest.mark.parametrize(
     ("algo", "loop", "message"),
     [
-        ({"name": "bc"}, {}, "only imitates"),
+        ({"name": "bc"}, {}, "needs logs to learn from"),
         ({"name": "sac"}, {}, "behaviour.algo.name sac does not apply to discrete"),
         (PPO | {"tau": 0.1}, {}, "behaviour.algo.tau does not apply to ppo"),
         ({}, {"exploration": {"kind": "gaussian"}}, "needs exploration.kind epsilon or softmax"),
