@@ -13,10 +13,9 @@ from reverie.envs.collection import collect
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.envs.tasks.shop import write_logs
 from reverie.envs.translation import Translation
-from reverie.evaluation.returns import play_episodes
 
 Rows = Iterator[list[str]]
-SCORE = ["return (95% over 5 seeds)", "worst seed"]
+SCORE = ["mean return", "worst seed"]
 
 
 def logs(path: Path, env_id: str, max_steps: int) -> dict[str, Any]:
@@ -40,7 +39,7 @@ def number(value: float) -> str:
 
 def score(result: Run) -> list[str]:
     played = {key: number(value) for key, value in result.metrics()["return"].items()}
-    return ["{mean} ({ci_low} to {ci_high})".format(**played), played["worst_seed"]]
+    return [played["mean"], played["worst_seed"]]
 
 
 def logged(result: Run) -> str:
@@ -172,66 +171,7 @@ def continuous() -> Rows:
         ]
 
 
-AUTO = {
-    "default task": {},
-    "expert-npz": EXPERT,
-    "expert-npz, `observe: [0, 2]`": EXPERT | {"observe": [0, 2]},
-    "acrobot-csv": ACROBOT,
-    "StringGame": {"env.id": "reverie/StringGame-v0"},
-    "RepeatPreviousEasy": {"env.id": "popgym:popgym-RepeatPreviousEasy-v0"},
-    "Pendulum": {"env.id": "Pendulum-v1"},
-    "shop": SHOP,
-}
-
-
-def auto() -> Rows:
-    yield ["data", "logged", "chose", *SCORE, "shipped"]
-    for name, data in AUTO.items():
-        result = run("auto", data)
-        shipped = number(result.metrics()["return"]["shipped"])
-        yield [
-            name,
-            logged(result),
-            result.metrics("train")["choice"]["winner"],
-            *score(result),
-            shipped,
-        ]
-
-
-def without_simulator(data: dict[str, Any]) -> tuple[Run, float]:
-    """`auto` from the logs alone, and what its policy then scores in the simulator."""
-    collected = run("auto", data, until="collect")
-    source = {"collect.source": "logs", "logs.path": str(collected.folder / "data/collect")}
-    result = run("auto", (data if "logs.path" in data else source) | {"env.id": None})
-    agent = Policy.load(result.folder / "data/policy").agent
-    view = Translation(Simulator(EnvParams(id=collected.params["env.id"])), agent.spec)
-    return result, play_episodes(agent, view, 100, 0, "test").returns().mean()
-
-
-def auto_from_logs() -> Rows:
-    yield [
-        "data",
-        "logged",
-        "chose",
-        "better than the logs?",
-        "true return",
-        "share of the gain above",
-    ]
-    for name, data in AUTO.items():
-        result, true = without_simulator(data)
-        with_simulator = run("auto", data).metrics()["return"]
-        room = with_simulator["shipped"] - with_simulator["logged"]
-        share = (
-            f"{(true - with_simulator['logged']) / room:.0%}" if "expert" not in name else "no room"
-        )
-        winner, verdict = (
-            result.metrics("train")["choice"]["winner"],
-            result.metrics()["better_than_logs"],
-        )
-        yield [name, logged(result), winner, verdict, number(true), share]
-
-
-TABLES = (seeds, ablation, precision, own_logs, tasks, discrete, continuous, auto, auto_from_logs)
+TABLES = (seeds, ablation, precision, own_logs, tasks, discrete, continuous)
 
 
 def main() -> None:

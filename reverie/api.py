@@ -150,14 +150,13 @@ def evaluate(actor: Any, logs: Logs, *, gamma: float = 0.99, seed: int = 0) -> V
         adapted = Adapted(actor.agent, episodes.spec)
         acting, unseen = adapted, _unseen(actor, adapted, episodes)
     else:
-        acting, unseen = Rule(episodes.spec, actor), np.ones(len(episodes), bool)
+        acting, unseen = _rule(actor, episodes), np.ones(len(episodes), bool)
     episodes = replace(episodes, part=np.where(unseen, Part.TEST, Part.TRAINING).astype(np.int8))
     if isinstance(actor, Policy) and actor.spec == episodes.spec:
         memory, imitator = actor.agent.memory, actor.agent.imitator
     else:
         sample = episodes.sample(Part.TEST, TRAINING_STEPS, generator(seed, "memory"))
         memory, imitator = simple_memory(sample, True, HISTORY), None
-    acting.decisions(episodes.take(np.arange(min(len(episodes), 3))))  # a mistake shows at once
     with showing_progress():
         if (key := f"{seed} ".encode() + np.packbits(unseen).tobytes()) not in logs._judges:
             logs._judges[key] = Ensembles(episodes, MODELS.simulator, seed).judges
@@ -171,6 +170,17 @@ def _episodes(logs: Logs) -> Episodes:
     return logs.episodes
 
 
+def _rule(decide: Any, episodes: Episodes) -> Rule:
+    rule = Rule(episodes.spec, decide)
+    if share := rule.illegal_share(next(episodes.chunks())):
+        log.warning(
+            "Warning: the rule's action is not legal at %.0f%% of the logged steps. There it is "
+            "taken to draw evenly among the legal ones.",
+            100 * share,
+        )
+    return rule
+
+
 def _unseen(policy: Policy, adapted: Adapted, episodes: Episodes) -> np.ndarray:
     if policy.provenance is None:
         log.warning(
@@ -178,8 +188,7 @@ def _unseen(policy: Policy, adapted: Adapted, episodes: Episodes) -> np.ndarray:
             "of the episodes that the default collect.split holds out."
         )
         return split(episodes.ids, SplitParams()) == Part.TEST
-    firsts = adapted.recode(episodes.observation[episodes.starts])
-    unseen = ~policy.provenance.has_seen(firsts, episodes.ids)
+    unseen = ~adapted.has_seen(episodes, policy.provenance)
     if not unseen.any():
         raise ReverieError("The policy has learnt from every one of these episodes. Bring others.")
     return unseen

@@ -10,7 +10,7 @@ from reverie.algos.registry import import_algorithms
 from reverie.algos.storage import load_learner
 from reverie.dataset.split import Part
 from reverie.envs.simulator import EnvParams
-from reverie.evaluation.assessment import EvaluateParams, Simulated, assess
+from reverie.evaluation.assessment import Baseline, EvaluateParams, Simulated, assess
 from reverie.evaluation.latency import latency
 from reverie.evaluation.recording import record_gif
 from reverie.evaluation.returns import play_episodes
@@ -18,7 +18,6 @@ from reverie.evaluation.summary import summary, timing_line, warnings
 from reverie.nets.device import prepare_device
 from reverie.ope.evidence import Evidence
 from reverie.policy import Policy
-from reverie.policy.adapted import Adapted
 from reverie.policy.agent import Agent
 from reverie.policy.provenance import Provenance
 from stages.inputs import (
@@ -39,9 +38,8 @@ def main(stage: Stage) -> None:
     import_algorithms(OWN_ALGORITHMS)
     params = stage.param("evaluate", EvaluateParams)
     prepare_device("cpu")
-    folder, ensembles, baseline = Path(params.baseline), load_ensembles(stage), None
-    if is_filled(folder):
-        baseline = Adapted(Policy.load(folder).agent, ensembles.logs.spec, "evaluate.baseline")
+    folder, ensembles = Path(params.baseline), load_ensembles(stage)
+    baseline = Baseline.of(Policy.load(folder), ensembles.logs) if is_filled(folder) else None
     training = json.loads((TRAINED / "outcome.json").read_bytes())
     agent = Agent(*load_senses(), load_learner(TRAINED))
     shipped, simulated = agent.only(training["shipped"]), None

@@ -8,7 +8,10 @@ import pytest
 
 from reverie import Policy
 from reverie.cli.review.results import dotted
+from reverie.envs.translation import Translation
+from reverie.evaluation.returns import play_episodes
 from tests.pages import follow
+from tests.pipeline import simulate
 from tests.stages.test_dvc import ran
 from tests.stages.workspace import ROOT, STAGES, Workspace
 
@@ -67,22 +70,43 @@ def test_the_readme(workspace):
     (workspace.folder / ".venv").mkdir()
     (workspace.folder / ".venv/bin").symlink_to(Path(sys.executable).parent)
     (workspace.folder / ".venv/installed").touch()
-    printed = "".join(follow("README.md", workspace, slice(2)))
+    printed = "".join(follow("README.md", workspace, slice(1, 3)))
     assert ran(printed) == ["train", "evaluate"]
     assert "| mean_value" in printed
     assert "## Reverie: " in printed
 
     workspace.shell("reverie example orders.csv --episodes 60")
-    (trained,) = follow("README.md", workspace, slice(2, 3))
+    (trained,) = follow("README.md", workspace, slice(3, 4))
     assert "Shipped the seed with the best estimated value" in trained
     rows = "row = next_row = dict(store='city', stock=1, temperature=9, waste=0); reward = 1\n"
-    follow("README.md", Workspace(workspace.folder / "my-policy"), slice(3, None), rows)
+    follow("README.md", Workspace(workspace.folder / "my-policy"), slice(4, None), rows)
 
 
 @pytest.mark.slow
-def test_the_walkthrough(workspace):
+def test_the_python_in_the_readme_and_its_pages(workspace):
+    workspace.shell("reverie example shop.csv --episodes 30")
+    (fitted,) = follow("README.md", workspace, slice(1))
+    assert "imagine kl_weight" in fitted and "Better than the logs?" in fitted
+    assert "Better than the logs?" in follow("docs/python.md", workspace)[0]
+    assert float(follow("docs/simulator.md", workspace)[0]) >= 0
+
+
+@pytest.mark.slow
+def test_the_walkthrough_reaches_a_yes_that_the_shops_simulator_bears_out(workspace):
+    workspace.shell("reverie preset default")
     _, trained, served = follow("docs/walkthrough.md", workspace)
-    assert "Is this policy better than the one that made the logs?" in trained
+    assert "Is this policy better than the one that made the logs? Yes." in trained
+    agent, metrics = (
+        Policy.load(workspace.folder / "data/policy").agent,
+        workspace.metrics("evaluate"),
+    )
+    shop = Translation(simulate("reverie/Shop-v0").simulator, agent.spec)
+    true = play_episodes(agent, shop, 500, 0, "test").returns(0.99).mean()
+    assert (
+        metrics["gain"]["ci_low"]
+        < true - metrics["estimate"]["logged"]
+        < metrics["gain"]["ci_high"]
+    )
     assert served.strip() in ("none", "small", "large")
 
 

@@ -53,7 +53,9 @@ class Ensembles:
 
     def sample(self, part: Part) -> np.ndarray:
         """The episodes of a part that worlds are fitted on."""
-        return self.logs.draw(part, most_steps(self.logs), generator(self.seed, "worlds", part))
+        return self.logs.draw(
+            part, most_steps(self.logs, self.params.updates), generator(self.seed, "worlds", part)
+        )
 
     def _provide(self, name: str, count: int, *parts: Part) -> Worlds | None:
         if not can_simulate(self.logs):

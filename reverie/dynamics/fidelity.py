@@ -82,10 +82,11 @@ def draw_comparison(path: Path, worlds: Worlds, comparison: Comparison) -> None:
     shown = sorted(c for c in changing if c < len(features) and not features[c].levels)[
         : PANELS - 2
     ]
-    with figure(path, 9.6, 2.7 * -(-(len(shown) + 2) // 3)) as drawing:
-        panels = [
-            drawing.add_subplot(-(-(len(shown) + 2) // 3), 3, n + 1) for n in range(len(shown) + 2)
-        ]
+    count = len(shown) + 2
+    columns = 2 if count in (2, 4) else 3
+    rows = -(-count // columns)
+    with figure(path, 9.6, 2.7 * rows) as drawing:
+        panels = [drawing.add_subplot(rows, columns, n + 1) for n in range(count)]
         for sample, colour, label in (
             (comparison.real, "0.35", "real, held out"),
             (comparison.imagined, "C0", "imagined"),

@@ -34,10 +34,10 @@ def can_simulate(episodes: Episodes) -> bool:
     return episodes.spec.image is None and episodes.candidates is None
 
 
-def most_steps(episodes: Episodes) -> int:
-    """How many steps of these logs the worlds are fitted on."""
+def most_steps(episodes: Episodes, updates: int) -> int:
+    """How many steps of these logs the worlds are fitted on: no more than they can read."""
     width = 2 * len(episodes.spec.features) + 4 * episodes.spec.actions.size
-    return min(MOST_STEPS, MOST_NUMBERS // width)
+    return min(MOST_STEPS, MOST_NUMBERS // width, updates * LANES * SEQUENCE)
 
 
 @torch.no_grad()

@@ -203,7 +203,7 @@ class Worlds:
 
 
 def as_read(action: Tensor, expected: Tensor, kinds: int) -> Tensor:
-    """[worlds, ..., 2 × size]: the action; in a world of the second kind, its departure and the habit."""
+    """[worlds, ..., 2 × size]: the action, or for the second kind its departure and mean."""
     centred = (torch.arange(len(action)) % kinds).view(-1, *[1] * (action.ndim - 1))
     return torch.cat([action - centred * expected, centred * expected], -1)
 

@@ -147,7 +147,7 @@ def _numbers(labels: Sequence[Label], names: Sequence[str]) -> np.ndarray:
 
     def number(label: Label) -> float:
         try:
-            return names.index(label) if label in names else float(label)
+            return names.index(str(label)) if str(label) in names else float(label)
         except ValueError:
             return math.nan
 

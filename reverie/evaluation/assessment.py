@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
+from reverie.dataset.episodes import Episodes
+from reverie.dataset.split import Part
 from reverie.evaluation.actions import action_shares
 from reverie.evaluation.returns import Played
 from reverie.ope.evidence import Evidence
@@ -14,7 +16,9 @@ from reverie.ope.findings import CROSS_FITTED, FITTED_Q, ROLLOUTS, examine
 from reverie.ope.horizon import Horizon
 from reverie.ope.intervals import mean_of
 from reverie.ope.verdict import Answer, Bounded, Verdict, decide, judge
+from reverie.policy import Policy
 from reverie.policy.actor import Actor
+from reverie.policy.adapted import Adapted
 from reverie.policy.agent import Agent
 from reverie.runtime.settings import Count, Settings, Share
 
@@ -56,6 +60,21 @@ class Simulated:
         }
 
 
+class Baseline(NamedTuple):
+    actor: Actor
+    seen: float = 0.0
+    """The share of the test episodes that it learnt from."""
+
+    @classmethod
+    def of(cls, policy: Policy, logs: Episodes) -> "Baseline":
+        adapted = Adapted(policy.agent, logs.spec, "evaluate.baseline")
+        if policy.provenance is None:
+            return cls(adapted)
+        return cls(
+            adapted, adapted.has_seen(logs, policy.provenance)[logs.part == Part.TEST].mean()
+        )
+
+
 @dataclass(frozen=True)
 class Assessment:
     evidence: Evidence
@@ -65,6 +84,7 @@ class Assessment:
     simulated: Simulated | None
     one_action: bool
     action_shares: Sequence[Mapping[str, Any]] = ()
+    baseline_seen: float = 0.0
 
     @property
     def better_than_logs(self) -> Answer:
@@ -141,11 +161,11 @@ class Assessment:
 
 
 def assess(
-    shipped: Agent, evidence: Evidence, simulated: Simulated | None, baseline: Actor | None
+    shipped: Agent, evidence: Evidence, simulated: Simulated | None, baseline: Baseline | None
 ) -> Assessment:
     verdict, compared = judge(shipped, evidence), None
     if baseline is not None:
-        theirs = examine(baseline, evidence)
+        theirs = examine(baseline.actor, evidence)
         compared = decide(theirs, evidence), decide(verdict.findings - theirs, evidence)
     decisions = shipped.decisions(evidence.held_out)
     shares = action_shares(evidence.held_out, decisions)
@@ -155,7 +175,8 @@ def assess(
         one_action &= shipped.spec.actions.kind == "continuous" or decisions.max() == 1
     else:
         one_action = simulated.kept.one_action[simulated.shipped]
-    return Assessment(evidence, verdict, compared, simulated, bool(one_action), shares)
+    seen = 0.0 if baseline is None else baseline.seen
+    return Assessment(evidence, verdict, compared, simulated, bool(one_action), shares, seen)
 
 
 def _gain(verdict: Verdict) -> dict[str, Any]:

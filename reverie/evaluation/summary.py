@@ -6,7 +6,7 @@ from typing import Any
 from reverie.evaluation.assessment import Assessment
 
 ANSWERS = {"yes": "Yes", "no": "No", "cannot tell": "These logs cannot tell"}
-MOST_UNUSED_REWARD = 0.3
+MOST_UNUSED_REWARD, MOST_SEEN = 0.3, 0.05
 
 
 def summary(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
@@ -74,6 +74,11 @@ def warnings(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
             f"{share:.0%} of the reward falls on time-outs with no final observation, which "
             "training cannot use. If those episodes truly end, set logs.ends: terminal, and "
             "logs.max_steps to null."
+        )
+    if assessment.baseline_seen > MOST_SEEN:
+        found.append(
+            f"the baseline learnt from {assessment.baseline_seen:.0%} of the test episodes, which "
+            "flatters it. Keep collect.split as it was for the baseline, or bring newer logs."
         )
     if assessment.one_action:
         found.append("the policy always picks the same action.")

@@ -68,6 +68,7 @@ class Verdict:
         high return this many times likelier (the E-value of VanderWeele and Ding 2017)."""
         if self.answer != "yes":
             return None
+        # Their rule for turning deviations into a risk ratio means little past five.
         ratio = math.exp(0.91 * self.low / max(self.spread, self.low / 5))
         return ratio + math.sqrt(ratio * (ratio - 1))
 

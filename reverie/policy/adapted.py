@@ -8,6 +8,7 @@ from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import DiscreteActions, Feature, Spec
 from reverie.envs.rollout import Choice, Follower, Situation
 from reverie.policy.agent import Agent
+from reverie.policy.provenance import Provenance
 from reverie.runtime.errors import ReverieError
 
 
@@ -27,13 +28,13 @@ class Adapted:
         if self.spec.image != self.agent.spec.image:
             raise ReverieError(f"{self.name} sees images of another shape than these logs hold.")
         self._places()
-        self.recode(np.zeros((0, len(self.spec.features)), np.float32))
+        self._recode(np.zeros((0, len(self.spec.features)), np.float32))
 
     def follow(self, lanes: int, rng: np.random.Generator) -> Follower:
         follower, places = self.agent.follow(lanes, rng), self._places()
 
         def act(now: Situation) -> Choice:
-            now = now._replace(observation=self.recode(now.observation))
+            now = now._replace(observation=self._recode(now.observation))
             if places is None:
                 return follower(now)
             ours = places.argsort()
@@ -44,7 +45,7 @@ class Adapted:
 
     def decisions(self, episodes: Episodes) -> np.ndarray:
         seen = replace(
-            episodes, spec=self.agent.spec, observation=self.recode(episodes.observation)
+            episodes, spec=self.agent.spec, observation=self._recode(episodes.observation)
         )
         if (places := self._places()) is None:
             return self.agent.decisions(seen)
@@ -52,7 +53,13 @@ class Adapted:
         seen = replace(seen, action=places[episodes.action], legal=legal)
         return self.agent.decisions(seen)[:, places]
 
-    def recode(self, observation: np.ndarray) -> np.ndarray:
+    def has_seen(self, episodes: Episodes, provenance: Provenance) -> np.ndarray:
+        """Whether the agent learnt from each of these episodes."""
+        return provenance.has_seen(
+            self._recode(episodes.observation[episodes.starts]), episodes.ids
+        )
+
+    def _recode(self, observation: np.ndarray) -> np.ndarray:
         """These logs' observations as the agent knows them."""
         if self.spec.image:
             return observation

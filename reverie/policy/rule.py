@@ -1,6 +1,5 @@
 """A user's rule as an actor."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,8 +15,6 @@ from reverie.runtime.errors import ReverieError
 
 if TYPE_CHECKING:
     import pandas as pd
-
-log = logging.getLogger(__name__)
 
 BOUND_TOLERANCE = 0.02
 """Bounds that are read off the logs fall a little short of the true ones."""
@@ -55,22 +52,22 @@ class Rule:
         return act
 
     def decisions(self, episodes: Episodes) -> np.ndarray:
+        decided = self._replayed(episodes)
+        if isinstance(self.spec.actions, ContinuousActions):
+            return decided
+        return self._chances(decided, episodes.legal)
+
+    def illegal_share(self, episodes: Episodes) -> float:
+        """Of the logged steps. It runs the rule, so any mistake in that shows here."""
+        decided, steps = self._replayed(episodes), episodes.steps()
+        return 0.0 if episodes.legal is None else 1 - episodes.legal[steps, decided[steps]].mean()
+
+    def _replayed(self, episodes: Episodes) -> np.ndarray:
         # A closing position that the logs leave blank is no row that a rule should have to read.
         at = np.arange(len(episodes.reward))
         at[episodes.ends[~episodes.final_known]] -= 1
         history = episodes.step_numbers()[at], episodes.action[at - 1], episodes.reward[at - 1]
-        decided = self._decided(episodes.observation[at], *history)
-        if isinstance(self.spec.actions, ContinuousActions):
-            return decided
-        if episodes.legal is not None:
-            steps = episodes.steps()
-            if share := 1 - episodes.legal[steps, decided[steps]].mean():
-                log.warning(
-                    "Warning: the rule's action is not legal at %.0f%% of the logged steps. "
-                    "There it is taken to draw evenly among the legal ones.",
-                    100 * share,
-                )
-        return self._chances(decided, episodes.legal)
+        return self._decided(episodes.observation[at], *history)
 
     def _decided(
         self, observation: np.ndarray, step: np.ndarray, action: np.ndarray, reward: np.ndarray

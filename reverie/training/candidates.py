@@ -15,16 +15,19 @@ DEFAULT_ALGORITHM = "dqn"
 MOST_CANDIDATES = 64
 
 # What `auto` tries: the logs' own behaviour, then each family from cautious to bold.
+# The imitations are those with a label.
 IMAGINE: dict[str, Any] = {"name": "imagine", "kl_weight": [0.08, 0.02]}
 AUTO_DISCRETE: list[dict[str, Any]] = [
-    {"name": "bc", "acting": "softmax", "temperature": 1},
+    {"name": "bc", "acting": "softmax", "temperature": 1, "label": "imitation (bc)"},
+    # A clone that mixes good and poor logging policies at every step does worse than they did.
+    {"name": "bc", "acting": "softmax", "temperature": 0.5, "label": "imitation (bc), sharpened"},
     {"name": "dqn", "bcq_threshold": 0.3, "support_penalty": 1, "cql_weight": 0.02},
     {"name": "dqn", "bcq_threshold": 0, "support_penalty": 0, "cql_weight": 0},
     IMAGINE,
 ]
 AUTO_CONTINUOUS: list[dict[str, Any]] = [
-    {"name": "bc", "remember": False},
-    {"name": "bc", "remember": True},
+    {"name": "bc", "remember": False, "label": "imitation (bc) of the observation alone"},
+    {"name": "bc", "remember": True, "label": "imitation (bc)"},
     {"name": "td3_bc", "bc_weight": [0.4, 0.04, 0], "support_penalty": 0},
     IMAGINE,
 ]
@@ -98,14 +101,12 @@ def _auto(given: Mapping[str, Any], actions: Actions, imagines: bool) -> list[Ca
     for recipe in AUTO_CONTINUOUS if continuous else AUTO_DISCRETE:
         if recipe is IMAGINE and not imagines:
             continue
-        name, own = recipe["name"], {key: value for key, value in recipe.items() if key != "name"}
+        own = dict(recipe)
+        name, label = own.pop("name"), own.pop("label", None)
         usable = applicable(find_algorithm(name, continuous), actions)
         unused = {key: value for key, value in unused.items() if key not in usable}
         grid = _grid(name, own | {k: v for k, v in given.items() if k in usable}, actions, set(own))
-        if name == "bc":
-            sense = "" if grid[0].settings.model_dump()["remember"] else " of the observation alone"
-            grid = [replace(grid[0], label=f"imitation (bc){sense}", fallback=True)]
-        candidates += grid
+        candidates += [replace(grid[0], label=label, fallback=True)] if label else grid
     if unused:
         _grid("td3_bc" if continuous else "dqn", unused, actions, set())  # explains the mistake
     return candidates

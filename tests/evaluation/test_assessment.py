@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from reverie.evaluation.assessment import Simulated, assess
+from reverie import Policy
+from reverie.evaluation.assessment import Baseline, Simulated, assess
 from reverie.evaluation.returns import Played, play_episodes
 from reverie.evaluation.summary import summary
 from reverie.ope.intervals import Estimate
 from reverie.ope.verdict import decide
-from reverie.policy.adapted import Adapted
+from reverie.policy.provenance import Provenance
 from tests.pipeline import Lab, prepare, random_logs, simulate, with_split
 
 TRAINING = {
@@ -31,7 +32,7 @@ def assessment():
     logs = replace(logs, outcomes={"cost": 2.0 * logs.action})
     place = Lab(view, logs, prepare(logs))
     agent = place.agent({"gamma": 0.5, "support_penalty": 0})
-    baseline = Adapted(place.agent({"gamma": 0, "acting": "epsilon", "epsilon": 0.5}), logs.spec)
+    baseline = Baseline(place.agent({"gamma": 0, "acting": "epsilon", "epsilon": 0.5}))
     return assess(agent, place.evidence(0.5, imagined=True), None, baseline)
 
 
@@ -113,6 +114,15 @@ def test_the_summary_warns_of_a_poor_stuck_or_deluded_policy(assessment):
     ):
         assert phrase in text
     assert "Warning" not in " ".join(summary(assessment, TRAINING))
+
+
+@pytest.mark.parametrize(("its_test", "warned"), [(0.3, False), (0.1, True)])
+def test_a_baseline_that_learnt_from_the_test_episodes_is_pointed_out(assessment, its_test, warned):
+    logs = assessment.evidence.logs
+    agent = Lab.of("test/Echo-v0", 300).agent({"name": "bc"}, 1)
+    earlier = Policy(agent, provenance=Provenance.of(with_split(logs, its_test)))
+    lines = summary(replace(assessment, baseline_seen=Baseline.of(earlier, logs).seen), TRAINING)
+    assert ("the baseline learnt from" in " ".join(lines)) == warned
 
 
 def test_returns_are_reported_over_seeds():

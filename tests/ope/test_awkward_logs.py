@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from reverie.dataset.split import Part
-from reverie.evaluation.assessment import Simulated, assess
+from reverie.evaluation.assessment import Baseline, Simulated, assess
 from reverie.evaluation.returns import Played
 from reverie.ope.horizon import Horizon
-from reverie.policy.adapted import Adapted
 from reverie.policy.agent import Agent
 from reverie.training.judges import EstimateJudge
 from tests.pipeline import Lab, make_episodes, prepare, with_split
@@ -26,7 +25,7 @@ def lab(rewards, features=None, **ends):
 
 def assessed(place, imagined=False, simulated=None, twin=False):
     agent = Agent(place.data.memory, None, place.train({"name": "bc"}, 5, judge=Scripted([0])).kept)
-    baseline = Adapted(agent, place.logs.spec) if twin else None
+    baseline = Baseline(agent) if twin else None
     return assess(agent, place.evidence(imagined=imagined), simulated, baseline).metrics()
 
 

@@ -56,11 +56,11 @@ def test_a_baseline_may_order_its_levels_and_actions_differently(shop):
         Adapted(agent, spec.observing([0, 1]))
 
 
-def test_where_a_rules_action_is_illegal_it_draws_among_the_legal_ones_and_says_so(caplog):
+def test_where_a_rules_action_is_illegal_it_draws_among_the_legal_ones():
     legal = np.array([[1, 1, 1], [0, 1, 1], [0, 0, 0]], bool)
     logs = make_episodes([[0, 0]], labels=tuple("abc"), legal=legal)
     assert Rule(logs.spec, "a").decisions(logs)[:2].tolist() == [[1, 0, 0], [0, 0.5, 0.5]]
-    assert "not legal at 50% of the logged steps" in caplog.text
+    assert Rule(logs.spec, "a").illegal_share(logs) == 0.5
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def test_auto_starts_from_imitation_and_respects_the_users_settings(actions):
     ids=["ahead, if unproved", "outside the logs", "ahead only of a misjudged imitation"],
 )
 def test_what_ships_is_the_best_that_is_supported_and_ahead_of_the_logs(trusted, gains, winner):
-    imitation, bold, *_ = list_candidates({"name": "auto"}, DISCRETE)
+    imitation, *_, bold = list_candidates({"name": "auto"}, DISCRETE)
     entries = [
         Entry(imitation, 0, score=Score(mean_of(np.array([-9.0, 9])), False, False)),
         Entry(bold, 0, score=Score(mean_of(np.array([11.0, -9])), trusted, gains)),
