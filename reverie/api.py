@@ -153,7 +153,8 @@ def evaluate(actor: Any, logs: Logs, *, gamma: float = 0.99, seed: int = 0) -> V
         acting, unseen = _rule(actor, episodes), np.ones(len(episodes), bool)
     episodes = replace(episodes, part=np.where(unseen, Part.TEST, Part.TRAINING).astype(np.int8))
     if isinstance(actor, Policy) and actor.spec == episodes.spec:
-        memory, imitator = actor.agent.memory, actor.agent.imitator
+        # Wholly new logs may come from another policy than the one that its imitator knows.
+        memory, imitator = actor.agent.memory, None if unseen.all() else actor.agent.imitator
     else:
         sample = episodes.sample(Part.TEST, TRAINING_STEPS, generator(seed, "memory"))
         memory, imitator = simple_memory(sample, True, HISTORY), None
@@ -189,6 +190,12 @@ def _unseen(policy: Policy, adapted: Adapted, episodes: Episodes) -> np.ndarray:
         )
         return split(episodes.ids, SplitParams()) == Part.TEST
     unseen = ~adapted.has_seen(episodes, policy.provenance)
+    if policy.provenance.by_id and unseen.mean() > 0.5:
+        log.warning(
+            "Warning: %.0f%% of these episodes count as new to the policy, by their ids or row "
+            "numbers alone. If they are its own logs in another order, the verdict flatters it.",
+            100 * unseen.mean(),
+        )
     if not unseen.any():
         raise ReverieError("The policy has learnt from every one of these episodes. Bring others.")
     return unseen

@@ -33,7 +33,7 @@ class ImagineSettings(AlgoSettings):
     kl_weight: NonNegative = 0.04
     """pull towards the logging policy, in deviations of the advantage"""
     support_penalty: NonNegative = 1.0
-    learning_rate: Positive = 1.5e-3
+    learning_rate: Positive = 3.5e-3
     clip_gradient: Positive | None = 1.0
 
 

@@ -86,10 +86,10 @@ class ContinuousActions(Frozen):
     def size(self) -> int:
         return len(self.low)
 
-    def to_unit(self, action: np.ndarray) -> np.ndarray:
+    def to_unit(self, action: np.ndarray, limit: float = 1) -> np.ndarray:
         span = np.subtract(self.high, self.low)
         unit = 2 * (action - np.array(self.low)) / np.where(span > 0, span, 1) - 1
-        return unit.clip(-1, 1).astype(np.float32)
+        return unit.clip(-limit, limit).astype(np.float32)
 
     def from_unit(self, unit: np.ndarray) -> np.ndarray:
         action = np.array(self.low) + (unit + 1) / 2 * np.subtract(self.high, self.low)

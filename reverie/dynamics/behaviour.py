@@ -38,11 +38,12 @@ class ActionCode(nn.Module):
 
     @classmethod
     def fit(cls, episodes: Episodes) -> "ActionCode":
-        size, steps = episodes.spec.actions.size, episodes.steps()
+        actions, size, steps = episodes.spec.actions, episodes.spec.actions.size, episodes.steps()
         mean, scale, masks = np.zeros(size), np.ones(size), np.zeros((0, size), bool)
-        if isinstance(episodes.spec.actions, ContinuousActions):
+        if isinstance(actions, ContinuousActions):
             unit = logged_actions(episodes)[steps].numpy()
-            mean, scale = unit.mean(0), unit.std(0).clip(1e-3)
+            mean, fixed = unit.mean(0), np.equal(actions.low, actions.high)
+            scale = np.where(fixed, 1e3, unit.std(0).clip(1e-3))  # what cannot vary reads as 0
         elif episodes.legal is not None:
             masks, _ = distinct_rows(episodes.legal[steps])
             masks = masks if len(masks) <= MOST_MASKS else np.zeros((1, size), bool)
@@ -115,7 +116,9 @@ class Cloning:
         action = logged_actions(episodes)
         seen = torch.cat([encoded, before(code.encode(action), episodes)], 1)
         if code.continuous:
-            past = torch.from_numpy(rng.random(action.shape, np.float32)) * OVERSHOOT
+            past = torch.from_numpy(rng.random(action.shape, np.float32)) * code.scale.clamp(
+                max=OVERSHOOT
+            )
             action = code.encode(action + past * action.trunc())
         return cls(code, seen, action, logged_legal(episodes))
 

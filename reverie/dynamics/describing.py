@@ -65,11 +65,11 @@ def describe(episodes: Episodes, rows: Rows) -> Columns:
     states = _states(rows, drawn[drawn < len(features)])
     tables = [[c] for c in drawn if few[c] and c not in states] + [states] * bool(states)
     tabled = np.isin(index, [c for table in tables for c in table])
-    flagged = named | (
-        few & np.array([len(each) > 2 for each in distinct]) & ~np.isin(index, states)
-    )
-    flags = [(c, value) for c in index[flagged] for value in distinct[c]]
-    inputs = ~named & (index < count - (count - len(features)) // 2)
+    # Nothing follows an end, so what is earned with one is never an input.
+    readable = index < count - (count - len(features)) // 2
+    graded = few & np.array([len(each) > 2 for each in distinct]) & ~np.isin(index, states)
+    flags = [(c, value) for c in index[(named | graded) & readable] for value in distinct[c]]
+    inputs = ~named & readable
 
     shapes = np.array([_shape(column) for column in present], np.float32).T
     warped, centre, unit = (shapes[0] > 0) & ~few, shapes[1], shapes[2]

@@ -36,7 +36,8 @@ def can_simulate(episodes: Episodes) -> bool:
 
 def most_steps(episodes: Episodes, updates: int) -> int:
     """How many steps of these logs the worlds are fitted on: no more than they can read."""
-    width = 2 * len(episodes.spec.features) + 4 * episodes.spec.actions.size
+    width = sum(2 + len(feature.levels) for feature in episodes.spec.features)
+    width += 4 * episodes.spec.actions.size
     return min(MOST_STEPS, MOST_NUMBERS // width, updates * LANES * SEQUENCE)
 
 

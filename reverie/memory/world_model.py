@@ -139,27 +139,6 @@ class WorldModel(nn.Module):
         innovation = (prediction.log_weights.exp()[..., None] * prediction.means).sum(1)
         return self._observation(observation, innovation, prediction.level_log_probabilities)
 
-    def expected_reward(self, prediction: Prediction) -> Tensor:
-        return self._in_users_units(prediction.reward)
-
-    def sample(
-        self, prediction: Prediction, observation: Tensor, rng: np.random.Generator
-    ) -> tuple[Tensor, Tensor]:
-        """A next observation, and a reward to remember with it."""
-
-        def perturbed(log_chances: Tensor) -> Tensor:  # the Gumbel-max trick
-            return log_chances + observation.new_tensor(rng.gumbel(size=log_chances.shape))
-
-        chosen = torch.arange(len(observation)), perturbed(prediction.log_weights).argmax(1)
-        mean, sigma = prediction.means[chosen], prediction.log_sigmas[chosen].exp()
-        drawn = mean + sigma * observation.new_tensor(rng.standard_normal(mean.shape))
-        levels = perturbed(prediction.level_log_probabilities)
-        reward = drawn[:, -1] if self.memory.encoder.uses_reward else prediction.reward
-        return self._observation(observation, drawn, levels), self._in_users_units(reward)
-
-    def _in_users_units(self, reward: Tensor) -> Tensor:
-        return reward * self.memory.encoder.reward_scale + self.memory.encoder.reward_mean
-
     def _observation(self, observation: Tensor, innovation: Tensor, scores: Tensor) -> Tensor:
         encoder, following = self.memory.encoder, observation.clone()
         numbers = self.persistence * bounded(encoder.standardise(observation))

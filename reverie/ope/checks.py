@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from reverie.ope.evidence import Evidence
 from reverie.ope.findings import CROSS_FITTED, FITTED_Q, ROLLOUTS, WEIGHTED, Findings
 from reverie.ope.intervals import Estimate
+from reverie.ope.one_step import FEWEST_FOR_TREES
 
 MOST_UNSUPPORTED = 0.3
 FEWEST_EPISODES, FEWEST_LONG_EPISODES, MANY_STEPS = 20, 5, 1000
@@ -17,9 +18,8 @@ MOST_MISFIT = 0.5
 def doubts(findings: Findings, gain: Estimate, evidence: Evidence) -> Iterator[str]:
     """`gain` is the answering estimator's, with its whole margin."""
     episodes, method = evidence.population, findings.method
-    if len(episodes) < (
-        FEWEST_LONG_EPISODES if episodes.transitions >= MANY_STEPS else FEWEST_EPISODES
-    ):
+    fewest = FEWEST_LONG_EPISODES if episodes.transitions >= MANY_STEPS else FEWEST_EPISODES
+    if len(episodes) < (FEWEST_FOR_TREES if method == CROSS_FITTED else fewest):
         yield (
             f"the sample is too small: the episodes to judge on number {len(episodes)}. Log more, "
             "or raise collect.split.test"
@@ -62,7 +62,7 @@ def doubts(findings: Findings, gain: Estimate, evidence: Evidence) -> Iterator[s
         evidence.logged[0].value + gain.value,
         gain.margin() + evidence.logged[0].margin(),
     )
-    if not lowest - margin <= value <= highest + margin:
+    if findings.over_logs and not lowest - margin <= value <= highest + margin:
         yield f"{value:.4g} is outside what the logged rewards allow, {lowest:.4g} to {highest:.4g}"
 
 

@@ -36,6 +36,8 @@ class Findings:
     """The share of the actor's steps that the logs do not support."""
     effective_episodes: float = 0.0
     """Behind importance sampling; 0 where that does not apply."""
+    over_logs: bool = True
+    """False if the gains are over another actor."""
 
     @property
     def method(self) -> str:
@@ -54,6 +56,7 @@ class Findings:
             [ours - theirs for ours, theirs in zip(self.outcomes, other.outcomes, strict=True)],
             max(self.unsupported, other.unsupported),
             min(self.effective_episodes, other.effective_episodes),
+            over_logs=False,
         )
 
 

@@ -23,7 +23,9 @@ from reverie.ope.intervals import Estimate, leave_outs
 from reverie.policy.acting import draw
 from reverie.runtime.seeding import derive, generator
 
-FOLDS, DEPTH, FEWEST_FOR_STOPPING = 3, 4, 200
+FOLDS, DEPTH = 3, 4
+FEWEST_FOR_TREES = 200
+"""Fewer rows get a figure, but no answer: they cannot show how the logs chose their actions."""
 SMALLEST_PROPENSITY = 1e-3
 BANDWIDTH = 0.5
 """Of the kernel around a continuous action, in deviations of the logged ones from their mean."""
@@ -118,11 +120,11 @@ class CrossFit:
         )
 
     def _fit(self, inputs: np.ndarray, wanted: np.ndarray) -> list[Any]:
-        from sklearn.dummy import DummyRegressor
         from sklearn.ensemble import HistGradientBoostingRegressor
+        from sklearn.linear_model import Ridge
 
-        if len(wanted) < FEWEST_FOR_STOPPING:
-            return [DummyRegressor().fit(inputs, wanted)] * FOLDS
+        if len(wanted) < FEWEST_FOR_TREES:
+            return [Ridge().fit(inputs, wanted)] * FOLDS
         seed = derive(self.seed, "trees") % 2**32
         return [
             HistGradientBoostingRegressor(

@@ -47,7 +47,7 @@ class Rehearsal:
             now = Situation(*(each.flatten(0, 1).contiguous().numpy() for each in seen))
             action = follower(now if worlds.code.masked else now._replace(legal=None)).action
             if isinstance(actions, ContinuousActions):
-                action = actions.to_unit(action)
+                action = actions.to_unit(action, limit=5)  # past the logs' bounds, it must show
             return torch.from_numpy(action).unflatten(0, lanes)
 
         ours = imagine(worlds, self._starts, act, self.horizon, self.gamma, self.seed)

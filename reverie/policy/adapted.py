@@ -55,9 +55,8 @@ class Adapted:
 
     def has_seen(self, episodes: Episodes, provenance: Provenance) -> np.ndarray:
         """Whether the agent learnt from each of these episodes."""
-        return provenance.has_seen(
-            self._recode(episodes.observation[episodes.starts]), episodes.ids
-        )
+        firsts = self._recode(episodes.observation[episodes.starts])
+        return provenance.has_seen(firsts, episodes.ids, self.agent.spec)
 
     def _recode(self, observation: np.ndarray) -> np.ndarray:
         """These logs' observations as the agent knows them."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from reverie.dataset.columns import in_chunks
 from reverie.dataset.episodes import Episodes
+from reverie.dataset.spec import Spec
 from reverie.dataset.split import Part
 from reverie.runtime.artifacts import has_artifact, load_artifact, save_artifact
 from reverie.runtime.seeding import derive
@@ -26,15 +27,15 @@ class Provenance:
     @classmethod
     def of(cls, logs: Episodes) -> Self:
         used = logs.part != Part.TEST
-        firsts = logs.observation[logs.starts[used]]
+        firsts = _lasting(logs.observation[logs.starts[used]], logs.spec)
         keys = np.unique(_keys(firsts, None))
         if len(keys) >= DISTINCT * len(firsts):
             return cls(keys, by_id=False)
         return cls(np.unique(_keys(firsts, logs.ids[used])), by_id=True)
 
-    def has_seen(self, firsts: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    def has_seen(self, firsts: np.ndarray, ids: np.ndarray, spec: Spec) -> np.ndarray:
         """For each episode, given its first observation in the policy's terms."""
-        return np.isin(_keys(firsts, ids if self.by_id else None), self.keys)
+        return np.isin(_keys(_lasting(firsts, spec), ids if self.by_id else None), self.keys)
 
     def save(self, folder: Path) -> None:
         save_artifact(folder, "provenance", {"by_id": self.by_id}, {"keys": self.keys})
@@ -46,6 +47,11 @@ class Provenance:
             return None
         description, arrays = load_artifact(folder, "provenance")
         return cls(arrays["keys"], description["by_id"])
+
+
+def _lasting(firsts: np.ndarray, spec: Spec) -> np.ndarray:
+    """Without the categories, whose rare levels each import may pool differently."""
+    return firsts if spec.image else firsts[:, [f.kind != "categorical" for f in spec.features]]
 
 
 def _keys(firsts: np.ndarray, ids: np.ndarray | None) -> np.ndarray:

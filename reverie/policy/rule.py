@@ -88,6 +88,13 @@ class Rule:
         import pandas as pd
 
         actions = self.spec.actions
+        if isinstance(actions, DiscreteActions) and actions.grid and given.ndim == 2:
+            try:
+                return np.ravel_multi_index(tuple(given.T), actions.grid)
+            except (TypeError, ValueError):
+                raise ReverieError(
+                    f"The rule must give cells of the grid {actions.grid}."
+                ) from None
         if given.size != (len(given) if given.ndim else 1):
             raise ReverieError("The rule must give one action for each row.")
         codes, labels = pd.factorize(given.ravel(), use_na_sentinel=False)

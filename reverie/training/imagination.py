@@ -22,14 +22,14 @@ from reverie.memory.memories import Memory
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import generator
 
-LANES, STEPS, PASSES = 512, 16, 2
+LANES, STEPS, PASSES = 256, 16, 2
 """A round plays so many lanes for so many steps, and the learner goes over them so many times."""
-TWINS = 4
+TWINS = 8
 """So many lanes share a start and its luck, and differ by their actions alone. Their mean advantage
 is then a baseline that cancels most of the noise (the vine of Schulman et al. 2015)."""
 STAYING = 0.6
 """The chance that a lane goes on into the next round, if its episode has not ended."""
-GAE_LAMBDA = 0.7
+GAE_LAMBDA = 0.75
 WARM_UP = 0.08
 """For this share of training the policy only imitates, while its critic learns."""
 EARLY_PULL, THIN_PULL = 8.0, 10.0

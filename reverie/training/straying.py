@@ -15,17 +15,11 @@ class Support:
         self._mean = measured.mean(0)
         covariance = (measured - self._mean).T @ (measured - self._mean) / len(measured)
         self._whiten = np.linalg.cholesky(np.linalg.inv(covariance + RIDGE * np.eye(numbers)))
-        logged = self._squared(states)
-        self._typical = float(logged.mean()) or 1.0
-        self._edge = float(np.quantile(logged, 0.999))
+        self._typical = float(self._squared(states).mean()) or 1.0
 
     def penalty(self, states: np.ndarray) -> np.ndarray:
         """min(d² / mean d², 10) / 3: a third on average, in units of the mean reward's size."""
         return np.minimum(self._squared(states) / self._typical, PENALTY_CAP) / 3
-
-    def outside(self, states: np.ndarray) -> np.ndarray:
-        """Whether each state is half as far again as the outermost thousandth of the logs."""
-        return self._squared(states) > 1.5**2 * self._edge
 
     def _squared(self, states: np.ndarray) -> np.ndarray:
         return np.square((states[:, : self._numbers] - self._mean) @ self._whiten).sum(1)

@@ -98,6 +98,36 @@ def test_one_step_logs_of_an_amount_are_judged_too():
     assert "leaves the logs' support" in untried.doubts[0]
 
 
+@pytest.mark.parametrize("rows", [190, 260, 600])
+def test_an_amount_that_only_follows_the_state_is_not_taken_for_a_cause(rows):
+    answers = []
+    for seed in range(3):
+        x, dose, reward = np.random.default_rng(seed).normal(size=(3, rows)) * [[1], [0.5], [0.5]]
+        columns = {
+            "observation": x.repeat(2)[:, None],
+            "action": np.float32(x + dose).repeat(2)[:, None],
+        }
+        logs = make_episodes((x + reward)[:, None], **columns)
+        spec = logs.spec.model_copy(update={"actions": ContinuousActions(low=(-9,), high=(9,))})
+        answers.append(judge(Rule(spec, 0.8), evidence(replace(logs, spec=spec), False)).answer)
+    assert set(answers) == {"cannot tell"}
+
+
+def test_a_policy_that_acts_past_the_logs_bounds_is_not_judged_as_if_it_kept_to_them():
+    rng = np.random.default_rng(0)
+    amounts = np.float32(rng.uniform(0, 1, (300 * 4, 2)) * [1, 0])
+    logs = make_episodes(
+        amounts[:, 0].reshape(300, 4)[:, :3], observation=np.zeros((1200, 0)), action=amounts
+    )
+    narrow, wide = (
+        logs.spec.model_copy(update={"actions": ContinuousActions(low=(0, 0), high=(high, 0))})
+        for high in (1, 9)
+    )
+    known = evidence(replace(logs, spec=narrow))
+    assert judge(Rule(wide, [0.9, 0]), known).answer == "yes"
+    assert "leaves the logs' support" in judge(Rule(wide, [8, 0]), known).doubts[0]
+
+
 def test_one_step_logs_that_never_try_a_rules_action_cannot_judge_it():
     logs, _ = one_step(0, effect=1, steepness=50)
     verdict = judge(Rule(logs.spec, lambda rows: 1 * (rows.x0 < 0)), evidence(logs, False))

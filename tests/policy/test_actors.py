@@ -56,6 +56,12 @@ def test_a_baseline_may_order_its_levels_and_actions_differently(shop):
         Adapted(agent, spec.observing([0, 1]))
 
 
+def test_a_rule_names_a_cell_of_a_grid_as_a_policy_does():
+    logs = make_episodes([[0]])
+    spec = logs.spec.model_copy(update={"actions": DiscreteActions(labels=range(6), grid=(2, 3))})
+    assert Rule(spec, [1, 0]).decisions(logs).argmax(1).tolist() == [3, 3]
+
+
 def test_where_a_rules_action_is_illegal_it_draws_among_the_legal_ones():
     legal = np.array([[1, 1, 1], [0, 1, 1], [0, 0, 0]], bool)
     logs = make_episodes([[0, 0]], labels=tuple("abc"), legal=legal)
@@ -88,5 +94,5 @@ def test_a_policy_knows_the_episodes_that_it_learnt_from(distinct):
     firsts = np.random.default_rng(0).normal(size=(200, 2)) * distinct
     logs = with_split(make_episodes(np.zeros((200, 1)), observation=firsts.repeat(2, 0)))
     known, renumbered = Provenance.of(logs), logs.ids + 1000 * distinct
-    assert (known.has_seen(firsts, renumbered) == (logs.part != Part.TEST)).all()
-    assert not known.has_seen(firsts + distinct, logs.ids + 1000).any()
+    assert (known.has_seen(firsts, renumbered, logs.spec) == (logs.part != Part.TEST)).all()
+    assert not known.has_seen(firsts + distinct, logs.ids + 1000, logs.spec).any()

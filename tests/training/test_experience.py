@@ -115,7 +115,6 @@ def test_the_support_penalty_grows_with_distance_and_ignores_categories():
         np.array([[0, 0, 0], [0, 0, 50], [2, 0, 0], [99, 0, 0]]),
     )
     assert_allclose(support.penalty(probes), [0, 0, 2 / 3, 10 / 3], atol=0.03)
-    assert support.outside(probes).tolist() == [False, False, False, True]
 
 
 def test_too_little_data_for_a_batch_is_explained(counting):
