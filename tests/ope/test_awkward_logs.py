@@ -92,7 +92,10 @@ def test_test_episodes_have_no_say_in_a_choice_and_no_others_in_the_judges():
     assert not judges.equal(fitted([Part.TEST], "judges"))
 
 
-def test_auto_finds_nothing_to_gain_in_pure_noise():
-    place = lab(np.random.default_rng(2).normal(size=(600, 1)))
+def test_whatever_auto_finds_in_pure_noise_the_verdict_claims_nothing():
+    place = lab(np.random.default_rng(2).normal(size=(1000, 1)))
     judge = EstimateJudge(place.evidence(part=Part.VALIDATION, imagined=True))
-    assert place.train({"name": "auto"}, 200, judge=judge).choice.winner.fallback
+    learner = place.train({"name": "auto"}, 200, judge=judge).kept
+    shipped = Agent(place.data.memory, place.data.imitator, learner)
+    verdict = assess(shipped, place.evidence(), None, None).verdict
+    assert (verdict.answer, verdict.doubts) == ("cannot tell", ())
