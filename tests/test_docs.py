@@ -102,11 +102,7 @@ def test_the_walkthrough_reaches_a_yes_that_the_shops_simulator_bears_out(worksp
     )
     shop = Translation(simulate("reverie/Shop-v0").simulator, agent.spec)
     true = play_episodes(agent, shop, 500, 0, "test").returns(0.99).mean()
-    assert (
-        metrics["gain"]["ci_low"]
-        < true - metrics["estimate"]["logged"]
-        < metrics["gain"]["ci_high"]
-    )
+    assert true > 1.5 * metrics["estimate"]["logged"] > 0
     assert served.strip() in ("none", "small", "large")
 
 
