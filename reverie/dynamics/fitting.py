@@ -15,7 +15,7 @@ from reverie.dynamics.describing import FEW_VALUES, Rows, describe, dithered, si
 from reverie.dynamics.mixture import flag_loss
 from reverie.dynamics.recurrent import MEMORY, Recurrent, Sizes
 from reverie.dynamics.support import Support
-from reverie.dynamics.worlds import NEVER, Facts, Worlds, as_read, clock, point
+from reverie.dynamics.worlds import LEAST_VARIATION, NEVER, Facts, Worlds, as_read, clock, point
 from reverie.runtime.progress import progress
 from reverie.runtime.seeding import derive, generator
 
@@ -86,7 +86,7 @@ def fit_worlds(
     steps = episodes.steps()
     points, owner = point(columns, code, encoded, action), episodes.spread(np.arange(total))
     support = Support.fit(points[steps], owner[steps], rng)
-    variation = (action - expected[0])[steps].abs().amax(1).quantile(0.9)
+    variation = _variation(action[steps], expected[0, steps])
     parts = columns, code, support, facts, variation, behaviour, of_rows, payoffs
     return Worlds(episodes.spec, tuple(episodes.outcomes), *parts)
 
@@ -156,6 +156,16 @@ class _Payoffs:
         return error.square().sum(-1) / 2 + flag_loss(
             outputs[..., 0] + self.end_odds, self.ended[at]
         )
+
+
+def _variation(action: Tensor, expected: Tensor) -> Tensor:
+    """Steps that only hold the last action are left out, unless that is the usual one.
+
+    A price that seldom changes may have been tried at many levels; a controller at rest has not.
+    """
+    usual = (action - action.median(0).values).abs().amax(1) < LEAST_VARIATION
+    counted = usual | (action != action.roll(1, 0)).any(1)
+    return (action - expected)[counted].abs().amax(1).quantile(0.75)
 
 
 def _facts(episodes: Episodes, kinds: int, rng: np.random.Generator) -> Facts:

@@ -25,7 +25,7 @@ from reverie.dynamics.luck import Luck
 from reverie.dynamics.recurrent import MEMORY, Recurrent
 from reverie.dynamics.support import Support
 
-LEAST_VARIATION = 0.12
+LEAST_VARIATION = 0.06
 NEVER = -30.0
 """The log odds of an end where the logs have none."""
 UNTRIED, NARROWEST = 4.0, 0.1
@@ -91,7 +91,7 @@ class Worlds:
     support: Support
     facts: Facts
     variation: Tensor
-    """How far one logged action in ten lies from the expected one, in deviations of them all."""
+    """How far one logged action in four lies from the expected one, in deviations of them all."""
     behaviour: Recurrent
     rows: Recurrent
     payoffs: Recurrent

@@ -9,7 +9,7 @@ import torch
 from torch.testing import assert_close
 
 from reverie import LearnedSimulator, ReverieError
-from reverie.dataset.spec import Feature
+from reverie.dataset.spec import ContinuousActions, Feature
 from reverie.dynamics import descent, fidelity
 from reverie.dynamics.fitting import fit_worlds
 from reverie.dynamics.recurrent import MEMORY, Recurrent, Sizes
@@ -162,6 +162,19 @@ def test_observations_that_recur_are_drawn_whole():
     envs = LearnedSimulator(fit_worlds(logs, 2, 5, seed=0), 50)
     envs.reset(seed=0)
     assert {*map(tuple, envs.step(np.zeros(50, int))[0])} <= {*map(tuple, states)}
+
+
+@pytest.mark.parametrize(
+    ("logs", "explored"), [("seldom changed", True), ("mostly at rest", False)]
+)
+def test_an_amount_that_is_often_the_same_may_or_may_not_have_been_explored(logs, explored):
+    rng = np.random.default_rng(0)
+    x = np.float32(rng.uniform(-1, 1, (2000, 1)))
+    held, sharp = rng.uniform(-1, 1, (250, 1)).repeat(8, 0), np.sin(40 * x) * (x > 0.7)
+    action = np.float32(held if logs == "seldom changed" else sharp)
+    logs = make_episodes(np.zeros((50, 39)), observation=x, action=action)
+    spec = logs.spec.model_copy(update={"actions": ContinuousActions(low=(-1,), high=(1,))})
+    assert fit_worlds(replace(logs, spec=spec), 2, 200, seed=0).explored == explored
 
 
 def test_the_gap_between_two_clusters_is_not_supported():
