@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import peer
-from benchmarks.runs import SCRATCH, SHARED_LOGS, Run, arguments, publish, run
+from benchmarks.runs import SCRATCH, SHARED_LOGS, Run, arguments, number, publish, run
 from reverie import Policy
 from reverie.dataset.parquet import write_episodes
 from reverie.envs.collection import collect
@@ -31,10 +31,6 @@ EXPERT = logs(SHARED_LOGS / "expert-npz", "CartPole-v1", 500)
 ACROBOT = logs(SHARED_LOGS / "acrobot-csv", "Acrobot-v1", 500)
 SHOP = logs(SCRATCH / "shop.csv", "reverie/Shop-v0", 28) | {"logs.outcomes": ["waste"]}
 UNCONSTRAINED = {"algo.support_penalty": 0, "algo.bcq_threshold": 0, "algo.cql_weight": 0}
-
-
-def number(value: float) -> str:
-    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def score(result: Run) -> list[str]:

@@ -76,6 +76,10 @@ def arguments(description: str) -> argparse.Namespace:
     return parsed
 
 
+def number(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
 def publish(page: str, name: str, header: list[str], rows: list[list[str]]) -> None:
     """Print a table, and put it between its markers in a page of the docs."""
     table = "\n".join(

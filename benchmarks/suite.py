@@ -19,7 +19,7 @@ import pandas as pd
 
 import reverie
 from benchmarks import runs
-from benchmarks.runs import SCRATCH, arguments, publish
+from benchmarks.runs import SCRATCH, arguments, number, publish
 from benchmarks.suite_tasks import RULES, TASKS, Truth, problems, write_logs
 
 SEEDS, RULE_SEEDS, PLACEBO_SEEDS = range(3), (2,), range(20)
@@ -92,7 +92,9 @@ def gains(results: dict[str, list[dict[str, Any]]]) -> None:
                 task,
                 f"{np.mean([each['true'] for each in shipped]):.3g}",
                 ", ".join(f"{each['true']:.3g}" for each in shipped),
-                ", ".join(f"{each['ci_low']:.2g} to {each['ci_high']:.3g}" for each in shipped),
+                ", ".join(
+                    f"{number(each['ci_low'])} to {number(each['ci_high'])}" for each in shipped
+                ),
                 f"{sum(each['answer'] == 'yes' for each in shipped)} of {len(seeds)}",
                 ", ".join(dict.fromkeys(result["winner"].split()[0] for result in seeds)),
                 f"{max(result['seconds'] for result in seeds):.0f}",
