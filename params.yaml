@@ -44,7 +44,7 @@ logs:
   path: data/logs
   # which column is which; `reverie inspect FILE` shows what is recognised
   columns:
-    # the episode's id; here and below, null recognises it and '' is none
+    # the episode's id, or a list; here and below, null recognises it and '' is none
     episode:
     # the step's number, which orders an episode's rows
     step:
@@ -52,9 +52,9 @@ logs:
     time:
     # feature columns, as names or patterns such as obs_*; [] is none
     observation:
-    # the action taken; several columns make a continuous vector
+    # the action taken; several columns make a vector, or a dict if any is a choice
     action:
-    # the reward that followed the action
+    # the reward that followed: a column, or arithmetic such as revenue - cost
     reward:
     # true where the episode truly ended
     terminated:
@@ -76,7 +76,7 @@ logs:
     candidates:
     # which policy logged the episode
     policy_id:
-  # the time limit; null takes the simulator's, if there is one
+  # the time limit; null takes the simulator's; 1 makes each row a decision of its own
   max_steps:
   # what an end is when the logs do not say: terminal or timeout
   ends:
@@ -84,6 +84,8 @@ logs:
   ignore: []
   # other results of a step, such as cost: estimated, never features
   outcomes: []
+  # features that were known before the decision, whatever a warning suspects
+  known_before: []
   # features that are categories though they look like numbers
   categorical: []
   # features that must be numbers; any other value is an error
@@ -98,6 +100,8 @@ logs:
   action_low:
   # upper bounds of continuous actions; null is the greatest logged
   action_high:
+  # what a blank action stands for, such as 0 or none; or a value for each column
+  empty_action:
   # true if each reward was logged one row after its action
   late_rewards: false
   # measure gaps between steps by timestamp, in second ... week

@@ -14,7 +14,7 @@ from reverie.dynamics.ensembles import Ensembles
 from reverie.dynamics.params import ModelParams, SimulatorParams
 from reverie.dynamics.worlds import Worlds
 from reverie.imitator.fitting import ImitatorParams, can_imitate, fit_imitator
-from reverie.logs.files import frame_source
+from reverie.logs.formats.files import frame_source
 from reverie.logs.importing import import_logs
 from reverie.logs.params import ColumnsParams, LogsParams
 from reverie.memory.embedding import embed
@@ -97,7 +97,7 @@ def read_logs(source: Any, **settings: Any) -> Logs:
     imported = import_logs(parse(LogsParams, given, "logs"), sources=sources)
     for warning in imported.warnings:
         log.warning("Warning: %s", warning)
-    episodes = replace(imported.episodes, part=split(imported.episodes.ids, SPLIT))
+    episodes = replace(imported.episodes, part=imported.parts(SPLIT))
     return Logs(episodes, tuple(imported.lines()), tuple(imported.warnings))
 
 

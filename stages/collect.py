@@ -9,7 +9,7 @@ from reverie.dataset.episodes import Episodes
 from reverie.dataset.overview import FEATURE_COLUMNS, feature_table, return_histogram
 from reverie.dataset.params import CollectParams, Observe
 from reverie.dataset.parquet import write_episodes
-from reverie.dataset.split import split
+from reverie.dataset.split import SplitParams, split
 from reverie.envs.collection import collect
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.envs.translation import Translation
@@ -29,9 +29,9 @@ def main(stage: Stage) -> None:
         simulator = Simulator(env, stage.cluster)
         view = Translation(simulator, simulator.spec.observing(observe))
         episodes = collect(view, params.transitions, stage.seed)
+        episodes = replace(episodes, part=split(episodes.ids, params.split))
     else:
-        episodes, unused, warnings = read_logs(logs, env, observe)
-    episodes = replace(episodes, part=split(episodes.ids, params.split))
+        episodes, unused, warnings = read_logs(logs, env, observe, params.split)
     write_episodes(stage.output, [episodes])
     mean_return = episodes.returns().mean()
     log.info("%d episodes, with a mean return of %.4g", len(episodes), mean_return)
@@ -49,7 +49,7 @@ def main(stage: Stage) -> None:
 
 
 def read_logs(
-    logs: LogsParams, env: EnvParams, observe: Observe
+    logs: LogsParams, env: EnvParams, observe: Observe, shares: SplitParams
 ) -> tuple[Episodes, dict[str, int], list[str]]:
     from reverie.logs.importing import import_logs
 
@@ -58,7 +58,7 @@ def read_logs(
     log.info("\n".join(imported.lines()))
     for warning in imported.warnings:
         log.warning("Warning: %s", warning)
-    episodes = imported.episodes.observing(observe)
+    episodes = replace(imported.episodes.observing(observe), part=imported.parts(shares))
     if simulator is not None:
         Translation(simulator, episodes.spec)  # fails now, not after training, if they do not fit
     folder = f"{Path(logs.path).parent}{os.sep}"  # metrics hold none of this machine's paths

@@ -16,9 +16,10 @@ from typing import Any, TypeVar, overload
 
 from pydantic_core import to_jsonable_python
 
+from reverie.dataset.values import as_text
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.cluster import Cluster, ClusterParams
-from reverie.runtime.errors import ReverieError
+from reverie.runtime.errors import ReverieError, needing_room
 from reverie.runtime.params import read_params
 from reverie.runtime.settings import Index, parse
 from stages.scratch import SCRATCH, TensorBoard, fingerprint
@@ -91,10 +92,11 @@ class Stage:
     ) -> None:
         """A CSV under the stage's plots."""
         self.plots.mkdir(parents=True, exist_ok=True)
-        with (self.plots / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
+        path = self.plots / f"{name}.csv"
+        with needing_room(self.plots), path.open("w", newline="", encoding="utf-8") as file:
             writer = csv.DictWriter(file, columns or list(rows[0]), lineterminator="\n")
             writer.writeheader()
-            writer.writerows(map(_tidy, rows))
+            writer.writerows({k: as_text(v) for k, v in _tidy(row).items()} for row in rows)
 
 
 def run(name: str, main: Callable[[Stage], None]) -> None:
@@ -103,7 +105,7 @@ def run(name: str, main: Callable[[Stage], None]) -> None:
         _configure_logging()
         stage = Stage(name)
         stage.output.mkdir(parents=True, exist_ok=True)
-        with stage.cleanup:
+        with stage.cleanup, needing_room(Path()):
             main(stage)
         write_json(stage.output / "_params.json", to_jsonable_python(stage.in_force))
     except (ReverieError, OSError) as error:
@@ -119,7 +121,8 @@ def run(name: str, main: Callable[[Stage], None]) -> None:
 def write_json(path: Path, content: Any) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     text = json.dumps(content, indent=2, allow_nan=False, ensure_ascii=False)
-    path.write_text(text + "\n", encoding="utf-8", newline="\n")
+    with needing_room(path.parent):
+        path.write_text(text + "\n", encoding="utf-8", newline="\n")
 
 
 def _configure_logging() -> None:

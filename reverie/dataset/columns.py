@@ -42,6 +42,35 @@ class Column:
             return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
 
 
+class Matrix:
+    """Blocks of rows, stacked. One that is narrower than a later one is padded with NaN."""
+
+    def __init__(self, dtype: type = np.float32) -> None:
+        self._dtype = dtype
+        self._values = Column()
+        self._shapes: list[tuple[int, int]] = []
+
+    def add(self, columns: dict[int, np.ndarray], rows: int) -> None:
+        block: np.ndarray = np.empty((max(columns, default=-1) + 1, rows), self._dtype)
+        for index in range(len(block)):
+            block[index] = columns.get(index, np.nan)
+        self._values.append(block.T.ravel())
+        self._shapes.append((rows, len(block)))
+
+    def finish(self, width: int = 0) -> np.ndarray:
+        """[rows, at least `width`]."""
+        values = self._values.finish()
+        rows, widths = np.array(self._shapes).T
+        width = max(width, widths.max())
+        if (widths == width).all():
+            return values.reshape(rows.sum(), width)
+        blocks = np.split(values, np.cumsum(rows * widths)[:-1])
+        return join(
+            np.pad(block.reshape(shape), [(0, 0), (0, width - shape[1])], constant_values=np.nan)
+            for block, shape in zip(blocks, self._shapes, strict=True)
+        )
+
+
 def join(pieces: Iterable[np.ndarray]) -> np.ndarray:
     column = Column()
     for piece in pieces:

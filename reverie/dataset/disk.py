@@ -1,16 +1,14 @@
 """Large writes: to a real disk, with nothing left after a kill, and a plain error if full."""
 
-import errno
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from reverie.runtime.errors import ReverieError
+from reverie.runtime.errors import ReverieError, needing_room
 
 MOUNTS = Path("/proc/self/mountinfo")
 FALLBACKS = (Path("/var/tmp"), Path())
@@ -43,21 +41,6 @@ def spill_folder() -> Path:
     usual = Path(tempfile.gettempdir())
     writable = (folder for folder in (usual, *FALLBACKS) if os.access(folder, os.W_OK))
     return next((folder for folder in writable if not _is_in_memory(folder)), usual)
-
-
-@contextmanager
-def needing_room(
-    folder: Path, remedy: str = "move the workspace to a larger disk"
-) -> Iterator[None]:
-    """Explains a full disk."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-            raise
-        raise ReverieError(
-            f"There is no disk space left in {folder.absolute()}. Free some, or {remedy}."
-        ) from None
 
 
 def save_array(path: Path, array: np.ndarray) -> None:

@@ -58,6 +58,9 @@ class Episodes:
     policy_id: np.ndarray | None = None
     """Objects that are strings: which policy logged the episode."""
 
+    doubts: tuple[str, ...] = ()
+    """What the import could not settle, and no verdict may rest on."""
+
     def __len__(self) -> int:
         return len(self.lengths)
 
@@ -201,6 +204,7 @@ def concatenate(chunks: Iterable[Episodes]) -> Episodes:
             outcomes[name].append(piece)
     return Episodes(
         spec=chunk.spec,
+        doubts=chunk.doubts,
         **{name: np.concatenate(pieces) for name, pieces in per_episode.items()},
         **{name: column.finish() for name, column in per_position.items()},
         outcomes={name: column.finish() for name, column in outcomes.items()},

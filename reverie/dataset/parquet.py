@@ -13,11 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from reverie.dataset.disk import needing_room
 from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.spec import ContinuousActions, DiscreteActions, ParametricActions, Spec
 from reverie.dataset.split import Part
-from reverie.runtime.errors import ReverieError
+from reverie.runtime.errors import ReverieError, needing_room
 
 VERSION = 1
 METADATA_KEY = b"reverie"
@@ -62,7 +61,8 @@ def read_file(path: Path | IO[bytes]) -> Episodes:
         raise ReverieError(f"{path} is damaged, or is not Reverie's dataset: {error}") from None
     if header["version"] > VERSION:
         raise ReverieError(f"{path} was saved in format {header['version']}. Upgrade Reverie.")
-    return _from_table(table, Spec.model_validate(header["spec"]), header["column"])
+    spec, doubts = Spec.model_validate(header["spec"]), tuple(header.get("doubts", ()))
+    return _from_table(table, spec, header["column"], doubts)
 
 
 def _write_table(table: pa.Table, path: Path) -> None:
@@ -116,10 +116,11 @@ def _to_table(episodes: Episodes, column: str) -> pa.Table:
     if episodes.part is not None:
         columns["split"] = pa.array(PARTS).take(episodes.part[episode])
     header = {"version": VERSION, "column": column, "spec": episodes.spec.model_dump(mode="json")}
+    header |= {"doubts": episodes.doubts} if episodes.doubts else {}
     return pa.table(columns, metadata={METADATA_KEY: json.dumps(header)})
 
 
-def _from_table(table: pa.Table, spec: Spec, column: str) -> Episodes:
+def _from_table(table: pa.Table, spec: Spec, column: str, doubts: tuple[str, ...]) -> Episodes:
     first = np.flatnonzero(table["step"].to_numpy() == 0)
     lengths = np.diff(first, append=len(table))
     last = first + lengths - 1
@@ -155,6 +156,7 @@ def _from_table(table: pa.Table, spec: Spec, column: str) -> Episodes:
         per_episode["policy_id"] = table["policy_id"].take(first).to_numpy()
     return Episodes(
         spec=spec,
+        doubts=doubts,
         ids=table["episode"].take(first).to_numpy(),
         lengths=lengths,
         terminated=table["terminated"].to_numpy()[last],

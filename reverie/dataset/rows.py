@@ -1,8 +1,9 @@
 """One observation as a user has it, turned into a row of the observation matrix."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from reverie.dataset.images import channels_first
 from reverie.dataset.spec import Feature, Label, Spec
 from reverie.dataset.values import NO_NUMBER, name_key, to_label, to_number, unpack
 from reverie.runtime.errors import ReverieError
+
+RENAMED = 0.85
+"""An unknown key this similar to an absent one is taken for a misspelling of it."""
 
 
 class RowReader:
@@ -21,6 +25,7 @@ class RowReader:
         self._no_categories = all(feature.kind != "categorical" for feature in spec.features)
         self._codes = [_codes(feature) for feature in spec.features]
         roots = {feature.path[:1] for feature in spec.features}
+        self._columns = {name_key(str(key)) for f in spec.features for key in (f.name, *f.path)}
         self._one_column = len(roots) == 1 and all(len(f.path) > 1 for f in spec.features)
 
     def __call__(self, observation: Any) -> np.ndarray:
@@ -40,6 +45,17 @@ class RowReader:
             raise ReverieError(f"The feature {name} is infinite. Pass NaN for a missing value.")
         return row
 
+    def require(self, columns: Iterable[Any]) -> None:
+        """A table must have every feature's column, even of one that may be blank."""
+        present = {name_key(name) for name in columns if isinstance(name, str)}
+        for feature in self._spec.features if present else ():
+            names = feature.name, *feature.path[: 1 + self._one_column]
+            if not any(name_key(str(name)) in present for name in names):
+                raise ReverieError(
+                    f"The table has no column {feature.name}, which the policy learnt from. "
+                    "Rename it back, or add it with blanks if its values are missing."
+                )
+
     def _image(self, image: np.ndarray) -> np.ndarray:
         if image.dtype == np.uint8 and image.ndim in (2, 3):
             image = channels_first(image[None])[0]
@@ -53,6 +69,8 @@ class RowReader:
         """The raw value of each feature."""
         if isinstance(observation, np.ndarray) and not observation.dtype.names:
             return self._observed(observation.ravel())
+        if hasattr(observation, "iloc"):
+            self.require(getattr(observation, "columns", observation.index))
         observation = _as_mapping(observation)
         if isinstance(observation, str) and observation.lstrip().startswith(("[", "{")):
             observation = _unpacked(observation, "The observation")
@@ -81,9 +99,14 @@ class RowReader:
                 return row.at(path)
             except LookupError:
                 continue
-        if feature.optional:
+        unknown = [key for key in row.names() if name_key(key) not in self._columns]
+        alike = get_close_matches(feature.name, unknown, n=1, cutoff=RENAMED)
+        if feature.optional and not alike:
             return None
-        raise ReverieError(f"The observation has no {feature.name}. Pass None for a missing value.")
+        advice = f"Is it {alike[0]}? " if alike else ""
+        raise ReverieError(
+            f"The observation has no {feature.name}. {advice}Pass None for a missing value."
+        )
 
     def _number(self, index: int, value: Any) -> float:
         feature, decimal = self._spec.features[index], self._spec.decimal
@@ -112,6 +135,10 @@ class _Row:
 
     def __init__(self, value: Any) -> None:
         self._parts: dict[Sequence[int | str], Any] = {(): value}
+
+    def names(self) -> list[str]:
+        top = self._parts[()]
+        return [*map(str, top)] if isinstance(top, Mapping) else []
 
     def at(self, path: tuple[int | str, ...]) -> Any:
         """A LookupError if there is no such part. Inside a missing list or map, all is missing."""

@@ -1,6 +1,6 @@
 """What the numbers in a table mean. One spec travels with the dataset and the policy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from reverie.runtime.errors import ReverieError
 
 Label = bool | int | float | str
+IF_ANY = Field(exclude_if=lambda value: not value)
+"""Keeps a stored spec as it was without this field. A policy's fingerprint hashes that text."""
 
 
 class Frozen(BaseModel):
@@ -31,6 +33,8 @@ class Feature(Frozen):
     """What a simulator calls the levels that it numbers from 0, if it says."""
     optional: bool = False
     """Whether the logs ever lacked it."""
+    plausible: Annotated[tuple[float, float] | None, IF_ANY] = None
+    """Where the logs had sentinels or wild outliers: the range outside which a value is missing."""
 
 
 class DiscreteActions(Frozen):
@@ -42,6 +46,8 @@ class DiscreteActions(Frozen):
     """The sizes of a MultiDiscrete space, whose cells the labels number in row-major order."""
     names: tuple[str, ...] = ()
     """What a simulator calls the actions that it numbers, if it says."""
+    combinations: Annotated[tuple[dict[str, Label], ...], IF_ANY] = ()
+    """Where a step makes several named choices, those that each action stands for."""
 
     @property
     def size(self) -> int:
@@ -50,17 +56,21 @@ class DiscreteActions(Frozen):
     def label(self, action: int) -> Any:
         if self.grid:
             return np.array(np.unravel_index(action, self.grid))
-        return self.labels[action]
+        return dict(self.combinations[action]) if self.combinations else self.labels[action]
 
     def index(self, label: Any) -> int:
         if self.grid and np.ndim(label):
             return int(np.ravel_multi_index(tuple(np.ravel(label)), self.grid))
+        if isinstance(label, Mapping) and dict(label) in self.combinations:
+            return self.combinations.index(dict(label))
         if isinstance(label, str) and label in self.names:
             return self.names.index(label)
         for index, known in enumerate(self.labels):
             if known == label or str(known) == str(label):
                 return index
-        raise ReverieError(f"{label!r} is not one of the actions {list(self.labels)}.")
+        raise ReverieError(
+            f"{label!r} is not one of the actions {list(self.combinations or self.labels)}."
+        )
 
 
 class ParametricActions(Frozen):
@@ -75,16 +85,30 @@ class ParametricActions(Frozen):
         return int(action)
 
 
+class ActionPart(Frozen):
+    """One named column of a continuous action: an amount, or a choice that is held one-hot."""
+
+    name: str
+    labels: tuple[Label, ...] = ()
+    whole: bool = False
+
+
 class ContinuousActions(Frozen):
     """A vector within bounds. Tables hold the user's units, and learners see [-1, 1]."""
 
     kind: Literal["continuous"] = "continuous"
     low: tuple[float, ...]
     high: tuple[float, ...]
+    parts: Annotated[tuple[ActionPart, ...], IF_ANY] = ()
+    """Given where not every vector within the bounds is an action."""
 
     @property
     def size(self) -> int:
         return len(self.low)
+
+    @property
+    def has_choices(self) -> bool:
+        return any(part.labels for part in self.parts)
 
     def to_unit(self, action: np.ndarray, limit: float = 1) -> np.ndarray:
         span = np.subtract(self.high, self.low)
@@ -93,7 +117,45 @@ class ContinuousActions(Frozen):
 
     def from_unit(self, unit: np.ndarray) -> np.ndarray:
         action = np.array(self.low) + (unit + 1) / 2 * np.subtract(self.high, self.low)
-        return action.clip(self.low, self.high).astype(np.float32)
+        return self.nearest(np, action.clip(self.low, self.high)).astype(np.float32)
+
+    def nearest(self, xp: Any, vectors: Any) -> Any:
+        """The actions that these stand for, [..., size]. `xp` is NumPy or torch."""
+        pieces = []
+        for part, at in self.places():
+            piece = vectors[..., at]
+            if part.labels:
+                piece = 0 * piece + (piece.argmax(-1)[..., None] == xp.arange(len(part.labels)))
+            pieces.append(piece.round() if part.whole else piece)
+        return xp.concat(pieces, axis=-1) if pieces else vectors
+
+    def places(self) -> Iterator[tuple[ActionPart, slice]]:
+        stop = 0
+        for part in self.parts:
+            start, stop = stop, stop + max(1, len(part.labels))
+            yield part, slice(start, stop)
+
+    def label(self, action: np.ndarray) -> Any:
+        """The vector itself; or a dict by column, if some of them are choices."""
+        if not self.has_choices:
+            return action
+        named: dict[str, Label] = {}
+        for part, at in self.places():
+            amount = int(action[at][0]) if part.whole else float(str(action[at][0]))
+            named[part.name] = part.labels[action[at].argmax()] if part.labels else amount
+        return named
+
+    def vector(self, label: Any) -> Any:
+        """The inverse of `label`."""
+        if not isinstance(label, Mapping):
+            return label
+        vector = []
+        for part in self.parts:
+            if part.name not in label or label[part.name] not in (part.labels or label.values()):
+                wanted = f"one of {list(part.labels)}" if part.labels else "an amount"
+                raise ReverieError(f"The action {dict(label)} must give {part.name} as {wanted}.")
+            vector += [label[part.name] == each for each in part.labels] or [label[part.name]]
+        return vector
 
 
 Actions = DiscreteActions | ParametricActions | ContinuousActions

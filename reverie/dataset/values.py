@@ -31,6 +31,7 @@ _WRITTEN_WITH = {
 }
 _WHOLE = re.compile(r"-?(0|[1-9]\d*)")
 _NUMERAL = re.compile(r"-?(0|[1-9]\d*)([.,]\d+)?([eE][-+]\d+)?")
+_FORMULA = re.compile(r"\s*[=+@]|\s*-(?![\d.]+ to [-\d.e+]+$)|[\t\r]")
 _BRACKETED = re.compile(r"(array|tensor)?[\[{(].*[\]})]", re.DOTALL)
 _BARE_LIST = re.compile(r"-?[\d.]++(e[-+]?\d+)?([ ,;|]++-?[\d.]++(e[-+]?\d+)?)+")
 _NUMPY_CALL = re.compile(r"\b(?:np\.\w+|array|tensor)(?=\()|,\s*dtype=[\w.]+")
@@ -90,6 +91,12 @@ def to_label(value: Any, decimal: str | None = None) -> Label | None:
     if _NUMERAL.fullmatch(text):
         return to_label(_plain_number(text.lower(), decimal))
     return text
+
+
+def as_text(value: Any) -> Any:
+    """For a CSV: text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    runs = isinstance(value, str) and _FORMULA.match(value) and not _NUMERAL.fullmatch(value)
+    return f"'{value}" if runs else value
 
 
 def is_packed(text: str) -> bool:

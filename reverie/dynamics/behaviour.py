@@ -32,7 +32,7 @@ class ActionCode(nn.Module):
         for name, values in statistics.items():
             self.register_buffer(name, torch.tensor(values))
         self.size, self.continuous = actions.size, isinstance(actions, ContinuousActions)
-        self.masked = len(self.masks) > 0
+        self._actions, self.masked = actions, len(self.masks) > 0
         discrete = self.size * (1 + self.masked)
         self.outputs = Mixture.width(self.size) if self.continuous else discrete
 
@@ -59,6 +59,13 @@ class ActionCode(nn.Module):
         if self.continuous:
             return (action - self.mean) / self.scale
         return torch.zeros(*action.shape, self.size).scatter_(-1, action[..., None], 1)
+
+    def nearest(self, unit: Tensor) -> Tensor:
+        """The continuous action that a vector stands for, within [-1, 1]."""
+        actions = self._actions
+        if isinstance(actions, ContinuousActions) and actions.parts:
+            return torch.from_numpy(actions.to_unit(actions.from_unit(unit.numpy())))
+        return unit.clamp(-1, 1)
 
     def draw_legal(self, outputs: Tensor, luck: Luck) -> Tensor:
         """A flag for each action, moved to the nearest logged mask where those are few."""
@@ -96,7 +103,7 @@ class Habit(NamedTuple):
     def draw(self, luck: Luck) -> Tensor:
         if self.code.continuous:
             drawn = Mixture.of(self.outputs).draw(luck)
-            return (drawn * self.code.scale + self.code.mean).clamp(-1, 1)
+            return self.code.nearest(drawn * self.code.scale + self.code.mean)
         return choose(self.log_chances(), luck)
 
 

@@ -17,6 +17,8 @@ from reverie.runtime.errors import ReverieError
 from reverie.runtime.settings import Count, Settings
 
 STEP_CAP = 1000
+SEEDS = 2**31
+"""NumPy's RandomState takes 32 bits, and a vector environment may add a lane's number."""
 OPTIONS = ("action_mask", "action_features")
 
 
@@ -96,7 +98,8 @@ class Simulator:
 
     def reset(self, envs: VectorEnv, seeds: Sequence[int]) -> tuple[Any, dict[str, Any]]:
         """Start every lane. A native vector environment takes one seed for all of them."""
-        seed: Any = seeds[0] if self.native else list(seeds)
+        short = [seed % SEEDS for seed in seeds]
+        seed: Any = short[0] if self.native else short
         return envs.reset(seed=seed)
 
     def _look_up(self) -> gym.envs.registration.EnvSpec:

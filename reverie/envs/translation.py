@@ -83,6 +83,7 @@ class Translation:
         if self._actions is None:
             assert isinstance(space, spaces.Box)
             shaped = action.reshape(len(action), *space.shape)
+            shaped = shaped.round() if np.issubdtype(space.dtype, np.integer) else shaped
             return shaped.clip(space.low, space.high).astype(space.dtype)
         if isinstance(space, spaces.MultiDiscrete):
             return np.stack(np.unravel_index(self._actions[action], space.nvec), axis=1)

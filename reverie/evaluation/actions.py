@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from reverie.dataset.episodes import Episodes
+from reverie.dataset.spec import ActionPart
 
 BINS, MOST_DIMENSIONS = 8, 6
 
@@ -26,7 +27,9 @@ def _groups(
 ) -> Iterator[tuple[str, list[str], np.ndarray, np.ndarray]]:
     actions = episodes.spec.actions
     if actions.kind != "continuous":
-        names = getattr(actions, "names", ())
+        names: tuple[Any, ...] = ()
+        if actions.kind == "discrete":
+            names = actions.labels if actions.combinations else actions.names
         labels = [str(actions.label(index)) for index in range(decided.shape[1])]
         yield (
             "place among the candidates" if actions.kind == "parametric" else "action",
@@ -36,10 +39,15 @@ def _groups(
         )
         return
     edges = np.linspace(actions.low, actions.high, BINS + 1).T
-    for axis in range(min(actions.size, MOST_DIMENSIONS)):
+    unnamed = [(ActionPart(name=f"action[{i}]"), slice(i, i + 1)) for i in range(actions.size)]
+    for part, at in ([*actions.places()] or unnamed)[:MOST_DIMENSIONS]:
+        if part.labels:
+            yield part.name, [*map(str, part.labels)], logged[:, at].mean(0), decided[:, at].mean(0)
+            continue
+        axis = at.start
         ours, theirs = (
             np.bincount(np.searchsorted(edges[axis, 1:-1], each[:, axis]), minlength=BINS)
             for each in (decided, logged)
         )
         labels = [f"{low:.3g} to {high:.3g}" for low, high in pairwise(edges[axis])]
-        yield f"action[{axis}]", labels, theirs / len(logged), ours / len(logged)
+        yield part.name, labels, theirs / len(logged), ours / len(logged)

@@ -52,7 +52,7 @@ class Step(nn.Module):
         if isinstance(actions, ContinuousActions):
             low, high = torch.tensor(actions.low), torch.tensor(actions.high)
             unit = self._learner.prefer(state[None])[0]
-            action = (low + (unit + 1) / 2 * (high - low)).clamp(low, high)
+            action = actions.nearest(torch, (low + (unit + 1) / 2 * (high - low)).clamp(low, high))
             return action, torch.cat([carry, encoder.action(action)], 1)
 
         candidates = inputs.get("candidates")

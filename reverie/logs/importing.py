@@ -1,22 +1,25 @@
 """Logs in any supported form, as `Episodes` and an account of how they were read.
 
-files -> formats (batches) -> roles -> table (compact columns) -> grouping -> ends -> assembly
+`formats` turns bytes into batches, `reading` turns those into episodes, and `checks` vets them.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.parquet import read_file
 from reverie.dataset.spec import Spec
-from reverie.logs.assembly import assemble
-from reverie.logs.files import Source, find_sources
+from reverie.dataset.split import SplitParams, split
+from reverie.logs.checks import check, unheeded
+from reverie.logs.checks.report import Report
 from reverie.logs.formats import is_own_dataset
-from reverie.logs.leaks import find_leaks
+from reverie.logs.formats.files import Source, find_sources
 from reverie.logs.params import LogsParams
-from reverie.logs.report import Report
-from reverie.logs.table import read_table
+from reverie.logs.reading.assembly import assemble
+from reverie.logs.reading.table import read_table
 from reverie.runtime.errors import ReverieError
 
 
@@ -25,10 +28,19 @@ class Imported:
     episodes: Episodes
     """Oldest first, and not yet split."""
     report: Report
+    periods: np.ndarray | None = None
+    """For the pieces of a continuing task, which stretch of time each is."""
 
     def lines(self) -> list[str]:
         """What each column was taken for, what was left out, and what could not be used."""
         return self.report.lines()
+
+    def parts(self, params: SplitParams) -> np.ndarray:
+        """Each episode's part of the split. A continuing task is always split by time."""
+        if self.periods is None:
+            return split(self.episodes.ids, params)
+        periods, index = np.unique(self.periods, return_inverse=True)
+        return split(periods, params.model_copy(update={"by": "time"}))[index]
 
     @property
     def warnings(self) -> list[str]:
@@ -44,25 +56,29 @@ def import_logs(
     params: LogsParams, simulator: Spec | None = None, sources: list[Source] | None = None
 ) -> Imported:
     """`simulator` gives the time limit, action space and feature kinds where the logs do not."""
-    sources = sources or find_sources(Path(params.path).expanduser())
+    sources, periods = sources or find_sources(Path(params.path).expanduser()), None
     if is_own_dataset(sources[0]):
         episodes = concatenate(_own_files(sources))
         horizon = params.max_steps or episodes.spec.horizon
         spec = episodes.spec.model_copy(update={"horizon": horizon})
         episodes = replace(episodes, spec=spec, part=None)
         report = Report(notes=["This is Reverie's own table, which is read as it is."])
+        given = params.model_dump(exclude_defaults=True, exclude={"path", "max_steps"})
+        report.warnings += unheeded(dict.fromkeys(given, "the table is Reverie's own"))
+        report.doubts += episodes.doubts
     else:
         table = read_table(sources, params, simulator)
         report = table.report
         try:
-            episodes = assemble(table, simulator)
+            episodes, periods = assemble(table, simulator)
         except ReverieError as error:  # The cause is often a column taken for the wrong thing.
-            account = "\n  ".join(Report(report.columns).lines())
+            account = "\n  ".join(Report(report.columns, notes=report.notes).lines())
             raise ReverieError(f"{error}\nThe columns were taken as:\n  {account}") from None
+        episodes = check(episodes, params, report)
     terminated = int(episodes.terminated.sum())
     report.found["ends"] = f"{terminated:,} true ends, {len(episodes) - terminated:,} cut short"
-    report.warnings += find_leaks(episodes)
-    return Imported(episodes, report)
+    report.warnings += [f"{each[0].upper()}{each[1:]}." for each in report.doubts]
+    return Imported(replace(episodes, doubts=tuple(report.doubts)), report, periods)
 
 
 def _own_files(sources: list[Source]) -> Iterator[Episodes]:

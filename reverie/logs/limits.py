@@ -4,4 +4,10 @@ FEATURES = 10_000
 ACTIONS = 10_000
 LEVELS = 100_000
 """Distinct values of one category, before the rare ones are pooled."""
+DEPTH = 64
+"""Lists and maps inside one another."""
 LINE_BYTES = 64 * 2**20
+BLANK_BYTES = 4 * 2**20
+"""A stretch of text that is all but blank."""
+INDENTED_BYTES = 256 * 2**20
+"""Of JSON whose records span lines, which is held whole."""

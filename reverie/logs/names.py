@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 
+from reverie.dataset.arithmetic import operands
 from reverie.dataset.values import name_key
 from reverie.logs.params import ColumnsParams, LogsParams
 
@@ -50,6 +51,13 @@ NEGATED = ("notterminal", "notdone")
 LOGARITHMIC = ("actionlogp", "logprob", "logp")
 MAY_INCLUDE_TIME_OUTS = ("terminal", "terminals", "notterminal")
 
+LIKE_AN_ID = re.compile(
+    r"(.*[_.])?(id|code|key|no|number|uuid|zip|sku)|.*(user|customer|patient)(id)?"
+)
+LIKE_AN_AMOUNT = re.compile(
+    r".*(price|amount|bid|dose|dosage|quantity|qty|budget|cents|setpoint).*"
+)
+CALENDAR = re.compile(r"(.*_)?(year|quarter|month|week|day|date|hour|minute|weekday|dow)(_.*)?")
 ACTION_PART = re.compile(r"(actions?|act)[_.\[]?\d+\]?")
 OBSERVATION = re.compile(
     r"(obs|observations?)([_.\[/].+|\d+)?|(state_features?|states?)[_.\[]?\d+]?"
@@ -72,6 +80,11 @@ def squeezed(name: str) -> str:
     return name_key(name).replace("_", "")
 
 
+def are_numbered(names: Iterable[str]) -> bool:
+    """Whether they differ only by a number, as x_0 and x_1 do."""
+    return len({re.sub(r"\d+", "", name_key(name)) for name in names}) == 1
+
+
 def matching(patterns: Iterable[str], names: Collection[str]) -> list[str]:
     """The names that the patterns stand for, in the patterns' order. An exact name comes first."""
     found: list[str] = []
@@ -89,6 +102,27 @@ def role_of(name: str, params: LogsParams) -> str | None:
     return _role_of(name, params.columns)
 
 
+def roles_among(names: Iterable[str], params: LogsParams) -> int:
+    return len({role_of(name, params) for name in names} - {None})
+
+
+def names_any(names: Iterable[str], params: LogsParams) -> bool:
+    """Whether the settings name one of these as the action or the reward."""
+    given = (*(params.columns.action or ()), *operands(params.columns.reward or ""))
+    return any(fits(given, name) for name in names)
+
+
+def dotted_names(params: LogsParams) -> list[str]:
+    """The settings' names that may be of a value inside a map."""
+    given = [
+        x
+        for _, value in params.columns
+        for x in ([value] if isinstance(value, str) else value or ())
+    ]
+    names = (*given, *operands(params.columns.reward or ""), *params.outcomes)
+    return [name_key(name) for name in names if "." in name]
+
+
 def holds_labels(name: str, params: LogsParams) -> bool:
     """Whether a column's exact spelling may matter, so that a parser must leave it as text."""
     roles = ("episode", "action", "legal", "next_legal", "policy_id")
@@ -98,7 +132,7 @@ def holds_labels(name: str, params: LogsParams) -> bool:
 @lru_cache(maxsize=2**15)  # Asked of every column of every batch.
 def _role_of(name: str, columns: ColumnsParams) -> str | None:
     for role, given in columns:
-        if given and fits((given,) if isinstance(given, str) else given, name):
+        if given and fits((given, *operands(given)) if isinstance(given, str) else given, name):
             return role
     for table in (USUAL, DOUBTFUL):
         for role, names in table.items():

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from reverie.dataset.spec import Label
 from reverie.runtime.settings import Count, Real, Settings
 
 
@@ -24,8 +25,8 @@ Bounds = Annotated[tuple[Real, ...], BeforeValidator(_listed)]
 class ColumnsParams(Settings):
     """Null recognises a column by its usual names. An empty name says that there is none."""
 
-    episode: Name | None = None
-    """the episode's id; here and below, null recognises it and '' is none"""
+    episode: Name | Names | None = None
+    """the episode's id, or a list; here and below, null recognises it and '' is none"""
     step: Name | None = None
     """the step's number, which orders an episode's rows"""
     time: Name | None = None
@@ -33,9 +34,9 @@ class ColumnsParams(Settings):
     observation: Names | None = None
     """feature columns, as names or patterns such as obs_*; [] is none"""
     action: Names | None = None
-    """the action taken; several columns make a continuous vector"""
+    """the action taken; several columns make a vector, or a dict if any is a choice"""
     reward: Name | None = None
-    """the reward that followed the action"""
+    """the reward that followed: a column, or arithmetic such as revenue - cost"""
     terminated: Name | None = None
     """true where the episode truly ended"""
     truncated: Name | None = None
@@ -64,13 +65,15 @@ class LogsParams(Settings):
     columns: ColumnsParams = ColumnsParams()
     """which column is which; `reverie inspect FILE` shows what is recognised"""
     max_steps: Count | None = None
-    """the time limit; null takes the simulator's, if there is one"""
+    """the time limit; null takes the simulator's; 1 makes each row a decision of its own"""
     ends: Literal["terminal", "timeout"] | None = None
     """what an end is when the logs do not say: terminal or timeout"""
     ignore: Names = ()
     """columns that are never features, as names or patterns"""
     outcomes: Names = ()
     """other results of a step, such as cost: estimated, never features"""
+    known_before: Names = ()
+    """features that were known before the decision, whatever a warning suspects"""
     categorical: Names = ()
     """features that are categories though they look like numbers"""
     numeric: Names = ()
@@ -85,6 +88,8 @@ class LogsParams(Settings):
     """lower bounds of continuous actions; null is the least logged"""
     action_high: Bounds | None = None
     """upper bounds of continuous actions; null is the greatest logged"""
+    empty_action: Label | dict[Name, Label] | None = None
+    """what a blank action stands for, such as 0 or none; or a value for each column"""
     late_rewards: bool = False
     """true if each reward was logged one row after its action"""
     time_unit: Literal["second", "minute", "hour", "day", "week"] | None = None

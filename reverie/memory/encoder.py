@@ -34,6 +34,7 @@ class Encoder(nn.Module):
     action_scale: Tensor
     reward_mean: Tensor
     reward_scale: Tensor
+    plausible: Tensor  # [2, features]
 
     def __init__(self, spec: Spec, uses_reward: bool, statistics: dict[str, np.ndarray]) -> None:
         super().__init__()
@@ -42,6 +43,9 @@ class Encoder(nn.Module):
             self.register_buffer(name, torch.tensor(values))
         self.numbers, self.action_width = len(self.numeric), len(self.action_mean)
         self.indicators = len(self.level_code) + len(self.missing_feature)
+        ranges = [feature.plausible or (-np.inf, np.inf) for feature in spec.features]
+        self._screens = any(feature.plausible for feature in spec.features)
+        self.register_buffer("plausible", torch.tensor(ranges).reshape(-1, 2).T, persistent=False)
         self.token_width = 2 * self.numbers + self.indicators + self.action_width + uses_reward
 
     @classmethod
@@ -92,15 +96,22 @@ class Encoder(nn.Module):
 
     def standardise(self, observation: Tensor) -> Tensor:
         """[rows, numbers], still NaN where missing."""
-        return (observation.index_select(1, self.numeric) - self.mean) / self.scale
+        return (self._screened(observation).index_select(1, self.numeric) - self.mean) / self.scale
 
     def indicate(self, observation: Tensor) -> Tensor:
         """[rows, indicators]: the levels, then the missing-value flags."""
         if not self.indicators:
             return observation[:, :0]
         levels = observation.index_select(1, self.level_feature) == self.level_code
-        missing = observation.index_select(1, self.missing_feature).isnan()
+        missing = self._screened(observation).index_select(1, self.missing_feature).isnan()
         return torch.cat([levels, missing], 1).float()
+
+    def _screened(self, observation: Tensor) -> Tensor:
+        """A sentinel is missing here as it was in the logs, however the observation came."""
+        if not self._screens:
+            return observation
+        wild = (observation < self.plausible[0]) | (observation > self.plausible[1])
+        return observation.masked_fill(wild, torch.nan)
 
     def action(self, action: Tensor, candidates: Tensor | None = None) -> Tensor:
         """[rows, action width]: one-hot, or the standardised action or chosen candidate."""

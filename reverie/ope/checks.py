@@ -18,6 +18,7 @@ MOST_MISFIT = 0.5
 def doubts(findings: Findings, gain: Estimate, evidence: Evidence) -> Iterator[str]:
     """`gain` is the answering estimator's, with its whole margin."""
     episodes, method = evidence.population, findings.method
+    yield from evidence.logs.doubts
     fewest = FEWEST_LONG_EPISODES if episodes.transitions >= MANY_STEPS else FEWEST_EPISODES
     if len(episodes) < (FEWEST_FOR_TREES if method == CROSS_FITTED else fewest):
         yield (

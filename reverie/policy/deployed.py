@@ -134,6 +134,7 @@ class Policy:
         Gaussian noise as a share of half their range.
         """
         if hasattr(observations, "columns"):
+            self._read.require(observations.columns)
             observations = observations.to_dict("records")
         count = len(observations)
         given = {"memories": memories, "rewards": rewards, "legal": legal, "taken": taken}
@@ -174,8 +175,7 @@ class Policy:
         return self._label(action), self._pack(remembered)
 
     def _label(self, action: Any) -> Any:
-        actions = self.spec.actions
-        return action if isinstance(actions, ContinuousActions) else actions.label(action)
+        return self.spec.actions.label(action)
 
     def _pack(self, remembered: np.ndarray) -> EpisodeMemory:
         return EpisodeMemory(self._fingerprint + remembered.astype("<f4", copy=False).tobytes())
@@ -215,6 +215,8 @@ class Policy:
         actions, encoder = self.spec.actions, self.agent.memory.encoder
         if isinstance(actions, DiscreteActions):
             return encoder.action(torch.tensor([actions.index(action)]))[0]
+        if isinstance(actions, ContinuousActions):
+            action = actions.vector(action)
         if np.size(action) != encoder.action_width:
             raise ReverieError(f"taken must hold vectors of {encoder.action_width} numbers.")
         return encoder.action_features(torch.tensor(np.ravel(action), dtype=torch.float32))
@@ -236,7 +238,8 @@ class Policy:
         elif isinstance(actions, ContinuousActions):
             raise ReverieError("legal does not apply: this policy's actions are continuous.")
         else:
-            mask, labels = np.ones((count, actions.size), bool), [actions.labels] * count
+            mask = np.ones((count, actions.size), bool)
+            labels = [actions.combinations or actions.labels] * count
         for row, given in enumerate(() if legal is None else legal):
             if given is not None:
                 mask[row, : len(labels[row])] = _mask(given, labels[row])

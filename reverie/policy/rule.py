@@ -1,6 +1,6 @@
 """A user's rule as an actor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -75,14 +75,24 @@ class Rule:
         """Positions among the actions, or [rows, size] in the user's units."""
         rows, actions = len(step), self.spec.actions
         if callable(self.decide):
-            given = np.asarray(self.decide(self._frame(observation, step, action, reward)))
+            given = _by_row(self.decide(self._frame(observation, step, action, reward)), rows)
             if given.ndim and len(given) != rows:
                 raise ReverieError(f"The rule gave {len(given)} actions for {rows} rows.")
         else:
             given = np.asarray(self.decide)[None]
+        if given.dtype == object and given.ndim == 1 and isinstance(given[0], Mapping):
+            given = np.array([*map(self._unnamed, given)])
         if isinstance(actions, ContinuousActions):
             return np.broadcast_to(_amounts(given, actions), (rows, actions.size)).copy()
         return np.broadcast_to(self._positions(given), rows)
+
+    def _unnamed(self, action: Mapping[str, Any]) -> Any:
+        """The label or the vector of an action that is given by column."""
+        actions = self.spec.actions
+        if isinstance(actions, ContinuousActions):
+            return actions.vector(action)
+        known = actions if isinstance(actions, DiscreteActions) else self._slots
+        return known.labels[known.index(action)]
 
     def _positions(self, given: np.ndarray) -> np.ndarray:
         import pandas as pd
@@ -121,8 +131,13 @@ class Rule:
         if isinstance(actions, ContinuousActions):
             amounts = np.where(started[:, None], action, np.nan)
             previous = amounts[:, 0] if actions.size == 1 else list(amounts)
+            if actions.has_choices:
+                previous = [
+                    actions.label(a) if s else None for a, s in zip(action, started, strict=True)
+                ]
         else:
-            labels = (actions if isinstance(actions, DiscreteActions) else self._slots).labels
+            known = actions if isinstance(actions, DiscreteActions) else self._slots
+            labels = known.combinations or known.labels
             previous = _labelled(labels, np.where(started, action, np.nan))
         own = {
             "step": step,
@@ -136,6 +151,16 @@ class Rule:
     def _slots(self) -> DiscreteActions:
         """A parametric action is a place in the list of candidates."""
         return DiscreteActions(labels=tuple(range(self.spec.actions.size)))
+
+
+def _by_row(given: Any, rows: int) -> np.ndarray:
+    """An action of several named columns may come as a dict of them."""
+    import pandas as pd
+
+    if isinstance(given, Mapping):
+        columns = {name: np.broadcast_to(values, rows) for name, values in given.items()}
+        return np.array(pd.DataFrame(columns).to_dict("records"))
+    return np.asarray(given)
 
 
 def _amounts(given: np.ndarray, actions: ContinuousActions) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from reverie.runtime.errors import ReverieError
+from reverie.runtime.errors import ReverieError, needing_room
 
 VERSION = 1
 
@@ -22,9 +22,10 @@ def save_artifact(
             raise ReverieError(f"The {name} diverged: {key} is not finite, so it was not saved.")
     folder.mkdir(parents=True, exist_ok=True)
     contiguous = {key: np.asarray(array, order="C") for key, array in arrays.items()}
-    (folder / f"{name}.safetensors").write_bytes(save(contiguous))
     text = json.dumps({"version": VERSION, **description}, indent=2, allow_nan=False)
-    (folder / f"{name}.json").write_text(text + "\n", encoding="utf-8")
+    with needing_room(folder):
+        (folder / f"{name}.safetensors").write_bytes(save(contiguous))
+        (folder / f"{name}.json").write_text(text + "\n", encoding="utf-8")
 
 
 def load_artifact(folder: Path, name: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -1,7 +1,10 @@
 """The one error that users are meant to see."""
 
-from collections.abc import Iterable
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class ReverieError(ValueError):
@@ -13,3 +16,18 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     known = list(known)
     nearest = get_close_matches(word, known, n=1)
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(known)}."
+
+
+@contextmanager
+def needing_room(
+    folder: Path, remedy: str = "move the workspace to a larger disk"
+) -> Iterator[None]:
+    """Explains a full disk."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise ReverieError(
+            f"There is no disk space left in {folder.absolute()}. Free some, or {remedy}."
+        ) from None

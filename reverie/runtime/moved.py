@@ -17,6 +17,17 @@ MOVED = {
     "reverie.evaluation.intervals": "reverie.ope.intervals",
     "reverie.evaluation.linear_q": "reverie.ope.linear_q",
     "reverie.evaluation.support": "reverie.training.straying",
+    "reverie.logs.series": "reverie.logs.reading.ids",
+    **{
+        f"reverie.logs.{name}": f"reverie.logs.{room}.{name}"
+        for room, names in {
+            "formats": "arrays batch delimited files json_lines nested text tools",
+            "reading": "actions assembly candidates cells choices ends features grouping kinds "
+            "layout legal roles spaces table times",
+            "checks": "leaks report",
+        }.items()
+        for name in names.split()
+    },
 }
 
 

@@ -34,6 +34,8 @@ def fit_learners(
     logs, seed = ensembles.logs, ensembles.seed
     rows = len(logs.complete_steps(Part.TRAINING))
     candidates = list_candidates(algo, logs.spec.actions, rows, can_simulate(logs))
+    if not logs.reward.any():  # Only the plain imitation has anything to go by.
+        candidates = [each for each in candidates if each.fallback][:1] or candidates
     judge: Judge
     if view is None:
         senses = data.memory, data.imitator

@@ -163,7 +163,7 @@ class Imagination:
         drawn, log_probability = learner.explore(state, legal)
         action = self._by_world(drawn)
         if learner.continuous:
-            action, (mean, deviation) = action.clamp(-1, 1), habit.moments()
+            action, (mean, deviation) = worlds.code.nearest(action), habit.moments()
             anchor = torch.cat([mean, deviation.clamp(min=NARROWEST).log()], -1)
         else:
             anchor = habit.log_chances().clamp(min=LEAST_LOG_CHANCE)

@@ -26,5 +26,5 @@ def load(tmp_path):
 @pytest.fixture
 def small_batches(monkeypatch):
     """Make a file of a few hundred bytes span several batches."""
-    monkeypatch.setattr("reverie.logs.batch.BATCH_BYTES", 256)
+    monkeypatch.setattr("reverie.logs.formats.batch.BATCH_BYTES", 256)
     monkeypatch.setattr("reverie.logs.formats.PARQUET_ROWS", 7)

@@ -1,0 +1,30 @@
+"""Whether a column can be the chance of the action that was taken."""
+
+import numpy as np
+
+from reverie.dataset.episodes import Episodes
+
+HEAVIEST, SURE, ROUNDING = 50, 5, 1.1
+
+
+def contradiction(episodes: Episodes) -> str | None:
+    """Weighted by 1/p, the steps that took an action stand for those that could have: never for
+    more. And each step with p over a half stands for (1 − p)/p that took a less likely action."""
+    if episodes.propensity is None or episodes.action.ndim > 1:
+        return None
+    steps = episodes.steps()
+    steps = steps[episodes.propensity[steps] > 0]
+    chance, action = episodes.propensity[steps].astype(float), episodes.action[steps]
+    weight, size = (1 / chance).clip(max=HEAVIEST), episodes.spec.actions.size
+    could = np.full(size, len(steps)) if episodes.legal is None else episodes.legal[steps].sum(0)
+    total, squares = (np.bincount(action, weight**power, size) for power in (1, 2))
+    unlikely = chance <= 0.5
+    shortfall = np.where(unlikely, -ROUNDING, weight - 1)
+    if (
+        (total > ROUNDING * could + SURE * np.sqrt(squares)).any()
+        or total.sum() > ROUNDING * could.sum() + SURE * np.sqrt(squares.sum())
+        or shortfall.sum() > SURE * np.linalg.norm(shortfall) + 0.01 * len(steps)
+    ):
+        options = could.sum() / len(steps)
+        return f"the mean of 1/p is {np.mean(1 / chance):.3g}, with {options:.3g} actions on offer"
+    return None

@@ -1,0 +1,142 @@
+"""Any log file as batches. A file's first bytes say what it is, whatever it is called."""
+
+import csv
+import json
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from reverie.dataset.parquet import METADATA_KEY
+from reverie.logs.formats import minari, tools, vowpal
+from reverie.logs.formats.arrays import episode_batch, read_hdf5, read_npz
+from reverie.logs.formats.batch import Batch, Origin
+from reverie.logs.formats.delimited import parse_delimited
+from reverie.logs.formats.files import Source
+from reverie.logs.formats.json_lines import read_json_lines
+from reverie.logs.formats.text import line_blocks
+from reverie.logs.params import LogsParams
+from reverie.runtime.errors import ReverieError
+
+PARQUET, ARROW, HDF5, ZIP = b"PAR1", b"ARROW1", b"\x89HDF", b"PK\x03\x04"
+ARROW_STREAM = b"\xff\xff\xff\xff"
+PARQUET_ROWS, PARQUET_BUFFER = 2**15, 2**16
+PICKLE = re.compile(rb"\x80[\x02-\x05]")
+JSON = re.compile(r"(\s|(//|#|```).*)*(\{|\[\s*[\[{\]])")
+DAMAGE = (
+    OSError,
+    EOFError,
+    KeyError,
+    ValueError,
+    RecursionError,
+    SyntaxError,  # of a workbook's XML
+    csv.Error,
+    pa.ArrowException,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+)
+
+
+def read_batches(sources: list[Source], params: LogsParams) -> Generator[Batch]:
+    """Every batch that has rows, a step to a row. The next is parsed while one is being used."""
+    with closing(_all_batches(sources, params)) as batches, ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
+
+
+def _all_batches(sources: list[Source], params: LogsParams) -> Generator[Batch]:
+    first_dataset = None
+    for source in sources:
+        # Each dataset of Minari or d3rlpy numbers its episodes from 0, so later ones get a prefix.
+        dataset = re.sub(r"(^|/)\d+/[^/]+$", "/", source.relative)
+        first_dataset = first_dataset or dataset
+        prefix = "" if dataset == first_dataset else f"{dataset}:"
+        with _naming_damage(source):
+            for batch in filter(len, _read(source, params, prefix)):
+                if len(batch := tools.a_step_a_row(batch, params)):
+                    yield tools.with_partitions(tools.with_presence_applied(batch), source.relative)
+
+
+def is_own_dataset(source: Source) -> bool:
+    """Whether Reverie wrote this file."""
+    with _naming_damage(source):
+        if not source.head().startswith(PARQUET):
+            return False
+        with source.on_disk() as path:
+            return METADATA_KEY in (pq.read_schema(path).metadata or {})
+
+
+@contextmanager
+def _naming_damage(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except ReverieError:
+        raise
+    except PermissionError:
+        raise ReverieError(f"{source.name} cannot be opened: permission denied.") from None
+    except DAMAGE as error:
+        raise ReverieError(f"{source.name} is damaged or cut short: {error}") from None
+
+
+def _read(source: Source, params: LogsParams, id_prefix: str) -> Iterator[Batch]:
+    head = source.head(4096)
+    if head.startswith((PARQUET, ARROW, ARROW_STREAM)):
+        return _read_columnar(source, head, id_prefix)
+    if head.startswith(HDF5):
+        return read_hdf5(source, params, id_prefix)
+    if head.startswith(ZIP):
+        return read_npz(source, params)
+    if PICKLE.match(head) or source.name.lower().endswith((".pkl", ".pickle")):
+        raise ReverieError(
+            f"{source.name} is a pickle, and opening one can run any code. Save the steps as "
+            "Parquet, CSV or NPZ instead."
+        )
+    text = head.decode(json.detect_encoding(head), "ignore")
+    if text.count("\0") > len(text) / 8:
+        raise ReverieError(f"{source.name} is in no format that Reverie reads. Save it as CSV.")
+    if vowpal.LOOKS_LIKE.search(text) or source.name.endswith(".vw"):
+        return vowpal.read_vowpal(source, params)
+    if JSON.match(text):
+        return read_json_lines(source, params)
+    return parse_delimited(line_blocks(source, params.encoding, quoted=True), source.name, params)
+
+
+def _read_columnar(source: Source, head: bytes, id_prefix: str) -> Iterator[Batch]:
+    with (
+        source.on_disk() as plain,
+        pa.OSFile(str(plain)) if isinstance(plain, Path) else pa.PythonFile(plain, "r") as stream,
+    ):
+        if head.startswith(PARQUET):
+            # By default Arrow keeps every byte that it has read, until the file is closed.
+            file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=PARQUET_BUFFER)
+            schema, pieces = file.schema_arrow, file.iter_batches(PARQUET_ROWS)
+        elif head.startswith(ARROW):
+            file = pa.ipc.open_file(stream)
+            schema, pieces = file.schema, map(file.get_batch, range(file.num_record_batches))
+        else:
+            pieces = pa.ipc.open_stream(stream)
+            schema = pieces.schema
+        if schema.names == ["item"]:
+            raise ReverieError(
+                f"{source.name} holds RLlib's packed episodes, not a table. Record with "
+                "config.offline_data(output_write_episodes=False, output_compress_columns=[])."
+            )
+        if number := minari.folder_number(source, schema.names):
+            whole = Batch.of(pa.Table.from_batches(pieces, schema), Origin(source.name, range(0)))
+            columns = minari.episode(whole.columns, source.name)
+            yield episode_batch(columns, source, id_prefix, number, minari.stated(source, 1))
+            return
+        row = 1
+        for piece in pieces:
+            yield Batch.of(pa.table(piece), Origin(source.name, range(row, row + len(piece))))
+            row += len(piece)

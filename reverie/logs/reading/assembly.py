@@ -1,0 +1,151 @@
+"""The table that was read, put in order as `Episodes`."""
+
+import numpy as np
+
+from reverie.dataset.columns import in_chunks
+from reverie.dataset.episodes import Episodes
+from reverie.dataset.spec import Spec
+from reverie.logs.reading.choices import read_choices, read_propensity
+from reverie.logs.reading.continuing import cut, is_continuing
+from reverie.logs.reading.ends import find_ends
+from reverie.logs.reading.grouping import group_rows
+from reverie.logs.reading.kinds import Encoding, encode_features
+from reverie.logs.reading.layout import Layout
+from reverie.logs.reading.spaces import BLANK
+from reverie.logs.reading.table import Table
+from reverie.logs.reading.times import in_units
+from reverie.runtime.errors import ReverieError
+
+BLOCK_VALUES = 2**20
+
+
+def assemble(table: Table, simulator: Spec | None) -> tuple[Episodes, np.ndarray | None]:
+    """With each one's period, if they are the pieces of a continuing task."""
+    params = table.params
+    horizon = params.max_steps or (simulator.horizon if simulator else None)
+    layout, periods = _lay_out(table, horizon)
+    if not horizon and (table.stated.get("limit") or 0) >= layout.lengths.max():
+        horizon = table.stated["limit"]
+    choices = read_choices(table, layout, simulator.actions if simulator else None)
+    encoding = encode_features(
+        table.features, table.roles.observation, len(table), params, simulator, table.report
+    )
+    observation, final_known = _observation(table, layout, encoding)
+    if table.candidates:  # The final observation is of no use without its candidates.
+        final_known = layout.closed & (table.candidates.counts[layout.rows[layout.ends]] > 0)
+    episodes = Episodes(
+        spec=Spec(
+            features=encoding.features,
+            actions=choices.space,
+            horizon=horizon,
+            decimal=params.decimal,
+        ),
+        ids=layout.ids,
+        lengths=layout.lengths,
+        terminated=layout.terminated,
+        final_known=final_known,
+        observation=observation,
+        action=choices.action,
+        reward=_results(table, layout, table.roles.get("reward"), table.columns["reward"]),
+        propensity=read_propensity(table, layout, choices),
+        legal=choices.legal,
+        candidates=choices.candidates,
+        gap=_gaps(table, layout),
+        outcomes={name: _results(table, layout, name, v) for name, v in table.outcomes.items()},
+        policy_id=_policy_ids(table, layout),
+    )
+    return episodes, periods
+
+
+def _lay_out(table: Table, horizon: int | None) -> tuple[Layout, np.ndarray | None]:
+    acted = table.actions.taken()
+    if "closing" in table.columns:
+        closing = table.columns["closing"]
+        rewarded = closing & acted & (np.nan_to_num(table.columns["reward"]) != 0)
+        if rewarded.any() and not table.params.late_rewards:
+            name = table.roles.single["closing"]
+            table.report.unused["closing_row"] += int(rewarded.sum())
+            table.report.warnings.append(
+                f"{table.origins.place(rewarded.argmax(), name)}: this row is read as only a "
+                f"final observation, as in RLDS. If it is a step, set logs.columns.done: {name}."
+            )
+        acted &= ~closing
+    groups = group_rows(table, acted, horizon)
+    continuing = is_continuing(table, groups, horizon)
+    layout = Layout.of(groups, find_ends(table, groups, acted, horizon, continuing))
+    if not len(layout.lengths):
+        raise ReverieError(f"{table.params.path} has no row with both an action and a reward.")
+    if (idle := ~acted[layout.steps]).any():
+        problem = "the action is empty, which only an episode's last row may be."
+        raise table.fault(layout.steps[idle.argmax()], "action", f"{problem} {BLANK}")
+    return cut(table, layout, horizon) if continuing else (layout, None)
+
+
+def _observation(table: Table, layout: Layout, encode: Encoding) -> tuple[np.ndarray, np.ndarray]:
+    """The observation at every position, and whether each episode's final one is known."""
+    now, following = table.now, table.following
+    chunk = max(1, BLOCK_VALUES // max(1, now.shape[1]))
+    observation = in_chunks(
+        lambda part: encode(now.take(layout.rows[part], axis=0)), len(layout.rows), chunk
+    )
+    known = np.empty(len(layout.lengths), bool)
+    for first in range(0, len(known), chunk):
+        episodes = slice(first, first + chunk)
+        ends = layout.ends[episodes]
+        final = np.where(layout.closed[episodes, None], observation[ends], np.float32("nan"))
+        if following is not None:
+            foretold = encode(following[layout.rows[ends - 1]])
+            final = np.where(np.isnan(final).all(axis=1, keepdims=True), foretold, final)
+        known[episodes] = ~np.isnan(final).all(axis=1) | (not encode.features)
+        observation[ends] = np.where(known[episodes, None], final, 0)
+    return observation, known
+
+
+def _results(table: Table, layout: Layout, name: str | None, values: np.ndarray) -> np.ndarray:
+    """A reward or an outcome, at the position of the action that earned it."""
+    late = table.params.late_rewards
+    rows = layout.rows[1:][layout.is_step[:-1]] if late else layout.steps
+    if (empty := np.isnan(values[rows])).any():
+        advice = "If it means 0, write 0. If it stands on the next row, set logs.late_rewards."
+        raise table.origins.fault(rows[empty.argmax()], name, f"the value is empty. {advice}")
+    results = layout.place(values[rows])
+    closing = np.nan_to_num(values[layout.rows[layout.ends]]) * layout.closed
+    closing *= ~table.actions.taken()[layout.rows[layout.ends]]
+    if closing.any() and not late:
+        results[layout.ends - 1] += closing
+        place = table.origins.place(layout.rows[layout.ends[closing.nonzero()[0][0]]], name)
+        table.report.warnings.append(
+            f"{place}: a row with no action has a value, which is added to the step before it. "
+            f"If every reward was logged one row late, set logs.late_rewards. {BLANK}"
+        )
+    return results
+
+
+def _gaps(table: Table, layout: Layout) -> np.ndarray | None:
+    """The last gap of an episode is taken as 1 unless a closing row gives it."""
+    if unit := table.params.time_unit:
+        if "time" not in table.columns:
+            raise ReverieError("logs.time_unit needs a timestamp. Set logs.columns.time.")
+        clock = in_units(table.columns["time"], unit)
+    elif "step" in table.columns:
+        clock = table.columns["step"]
+    else:
+        return None
+    gaps = (
+        np.nan_to_num(np.diff(clock[layout.rows], append=0), nan=1)
+        .clip(-1, 1e30)
+        .astype(np.float32)
+    )
+    gaps[layout.ends[~layout.closed] - 1] = 1
+    gaps = gaps[layout.is_step]
+    if (back := gaps < 0).any():
+        raise table.fault(layout.steps[back.argmax()], "time", "the next step has an earlier time.")
+    return None if (gaps == 1).all() else layout.place(gaps)
+
+
+def _policy_ids(table: Table, layout: Layout) -> np.ndarray | None:
+    """The policy that took each episode's first step."""
+    if "policy_id" not in table.columns:
+        return None
+    names = np.array([*map(str, table.names["policy_id"].tolist()), ""], object)
+    return names[table.columns["policy_id"][layout.rows[layout.ends - layout.lengths]]]

@@ -1,0 +1,192 @@
+"""Which rows make up each episode, and in what order."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reverie.logs.reading.table import Table
+from reverie.logs.reading.unmarked import is_series
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Episodes, oldest first, as runs of rows. A run may end with a row that is not a step."""
+
+    rows: np.ndarray
+    sizes: np.ndarray
+    ids: np.ndarray
+    ended: bool | None = None
+    """Where nothing marks an end: true for single decisions, and false for a series."""
+
+    @property
+    def firsts(self) -> np.ndarray:
+        return np.cumsum(self.sizes) - self.sizes
+
+    def take(self, episodes: np.ndarray) -> "Groups":
+        sizes = self.sizes[episodes]
+        shift = self.firsts[episodes] - (np.cumsum(sizes) - sizes)
+        rows = self.rows[np.arange(sizes.sum()) + np.repeat(shift, sizes)]
+        return Groups(rows, sizes, self.ids[episodes], self.ended)
+
+
+def group_rows(table: Table, acted: np.ndarray, limit: int | None) -> Groups:
+    """`acted` says which rows hold an action."""
+    groups = _by_id(table, acted) if "episode" in table.columns else _by_marks(table, acted, limit)
+    if "time" in table.columns:
+        began = table.columns["time"][groups.rows[groups.firsts]]
+        if (np.diff(began) < 0).any():
+            return groups.take(np.argsort(began, kind="stable"))
+    return groups
+
+
+def _by_id(table: Table, acted: np.ndarray) -> Groups:
+    episode, ids = table.columns["episode"], table.names["episode"]
+    if (nameless := episode < 0).any():
+        raise table.fault(nameless.argmax(), "episode", "the episode id is empty. Fill it in.")
+    role = next((role for role in ("step", "time") if role in table.columns), None)
+    rows = np.arange(len(table))
+    if (np.diff(episode) < 0).any():
+        rows = np.argsort(episode, kind="stable")
+    same = np.diff(episode[rows]) == 0
+    if role is None:
+        table.report.notes.append("With no step or time column, steps are in the files' order.")
+    elif not (np.diff((clock := _clock(table, role, acted))[rows])[same] >= 0).all():
+        # Shuffled rows say nothing of which episode came first, so the ids have to.
+        by_id = np.argsort(ids, kind="stable")
+        episode, ids = np.argsort(by_id)[episode], ids[by_id]
+        rows = np.lexsort((~acted, clock, episode))
+        same = np.diff(episode[rows]) == 0
+        if role == "time" and (tied := same & (np.diff(clock[rows]) == 0)).any():
+            table.report.warnings.append(
+                f"{table.origins.place(rows[tied.argmax()], table.roles.get(role))}: the rows are "
+                "out of order, and two steps share this time. Name a step in logs.columns.step."
+            )
+    if role == "step":
+        _refuse_repeats(table, rows, same & (np.diff(table.columns["step"][rows]) == 0))
+
+    early = _marked(table, rows, acted, same)[:-1] & same
+    firsts = np.flatnonzero(np.append(True, ~same | early))
+    owner = episode[rows[firsts]]
+    ids = ids[owner]
+    if early.any():
+        _explain_early_end(table, rows[early.argmax()])
+        repeat = np.arange(len(owner)) - np.searchsorted(owner, owner)
+        ids = np.array(
+            [f"{x}#{n + 1}" if n else str(x) for x, n in zip(ids, repeat, strict=True)], object
+        )
+    return Groups(rows, np.diff(firsts, append=len(rows)), ids)
+
+
+def _by_marks(table: Table, acted: np.ndarray, limit: int | None) -> Groups:
+    columns, rows = table.columns, np.arange(len(table))
+    restarts = np.zeros(len(rows) - 1, bool)
+    if "step" in columns:
+        step = _clock(table, "step", acted)
+        if (np.diff(step) < 0).any() and len(np.unique(step)) == len(step):
+            rows = np.argsort(step)
+        restarts = _restarts(table, step[rows], rows)
+    last = _marked(table, rows, acted, ~restarts)
+    last[:-1] |= restarts
+    flagged = {"terminated", "truncated", "done", "start", "closing"} & columns.keys()
+    if not flagged and "next_legal" in columns:
+        last |= table.legal.allows_nothing()[columns["next_legal"][rows]]
+    if not acted[rows[-1]]:  # The log ends with a state-only row, so such rows close episodes.
+        unrewarded = (np.nan_to_num(columns["reward"]) == 0) | table.params.late_rewards
+        last |= (~acted & unrewarded)[rows]
+    if not flagged and table.following is not None and not last.any():
+        leads = (table.following[rows[:-1], :8] == table.now[rows[1:], :8]).all(axis=1)
+        last[:-1] = ~leads & (2 * leads.sum() > len(leads))
+    ended = None
+    if not (flagged or last.any()):
+        timed = np.argsort(columns["time"], kind="stable") if "time" in columns else rows
+        if not is_series(table, timed, limit):
+            return Groups(rows, np.ones_like(rows), np.arange(len(rows)), ended=True)
+        rows, ended = timed, False
+
+    last[np.array(table.openings, int) - 1] = True
+    numbered = restarts.any() or columns.keys() & {"truncated", "start", "closing"}
+    if (
+        limit
+        and not numbered
+        and (last[:-1].any() or "time" not in columns or len(rows) < 3 * limit)
+    ):
+        # Episodes that reach the limit run into the next, since nothing flags a time-out.
+        begins = np.maximum.accumulate(np.where(np.roll(last, 1), np.arange(len(rows)), 0))
+        last |= (
+            (np.arange(len(rows)) - begins + 1) % (limit + table.params.late_rewards) == 0
+        ) & np.roll(acted[rows], -1)
+    if "time" in columns and (back := (np.diff(columns["time"][rows]) < 0) & ~last[:-1]).any():
+        raise table.fault(
+            rows[back.argmax() + 1],
+            "time",
+            "time runs backwards within an episode. Sort the rows, set logs.columns.episode, or "
+            "set logs.columns.time to ''.",
+        )
+    firsts = np.flatnonzero(np.append(True, last[:-1]))
+    return Groups(rows, np.diff(firsts, append=len(rows)), np.arange(len(firsts)), ended)
+
+
+def _clock(table: Table, role: str, acted: np.ndarray) -> np.ndarray:
+    """A closing row may leave its step or time out, and then comes last."""
+    values = table.columns[role]
+    if (empty := np.isnan(values) & acted).any():
+        raise table.fault(empty.argmax(), role, f"the {role} is empty. Fill it in.")
+    return np.nan_to_num(values, nan=1e300)
+
+
+def _marked(table: Table, rows: np.ndarray, acted: np.ndarray, linked: np.ndarray) -> np.ndarray:
+    """Whether a flag makes each row an episode's last. `linked`: the next row could join it."""
+    columns = table.columns
+    # Beside a flag for every end, `terminated` only gives the reason: d3rlpy sets it a row early.
+    roles = ("done" if "done" in columns else "terminated", "truncated", "closing")
+    last = np.zeros(len(rows), bool)
+    for role in columns.keys() & roles:
+        last |= columns[role][rows]
+    closed_next = last[:-1] & linked & acted[rows[:-1]] & ~acted[rows[1:]]
+    last[:-1] &= ~closed_next
+    last[1:] |= closed_next
+    if "start" in columns:
+        last[:-1] |= columns["start"][rows[1:]]
+    return last
+
+
+def _restarts(table: Table, step: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Where the step number goes back to its start. It may go back nowhere else."""
+    restarts = np.diff(step) <= 0
+    if (partway := restarts & (step[1:] > step.min())).any():
+        raise table.fault(
+            rows[partway.argmax() + 1],
+            "step",
+            "the step repeats or goes back, and no column is known as the episode id. "
+            "Set logs.columns.episode.",
+        )
+    return restarts
+
+
+def _refuse_repeats(table: Table, rows: np.ndarray, repeated: np.ndarray) -> None:
+    if repeated.any():
+        first, second = sorted(rows[repeated.argmax() :][:2])
+        name = table.names["episode"][table.columns["episode"][first]]
+        raise table.fault(
+            second,
+            "step",
+            f"duplicate step {table.columns['step'][first]:.15g} of episode {name}, first seen at "
+            f"{table.origins.place(first)}. Remove one, or give each episode an id of its own.",
+        )
+
+
+def _explain_early_end(table: Table, row: int) -> None:
+    """An id that goes on after an end names several episodes, unless its steps count on too."""
+    roles = ("done", "terminated", "truncated", "closing", "start")
+    role = next((r for r in roles if r in table.columns and table.columns[r][row]), "start")
+    if "step" in table.columns:
+        raise table.fault(
+            row,
+            role,
+            "the episode ends here, but it has later steps. Correct the flag, or if an id covers "
+            "several episodes, set logs.columns.step to ''.",
+        )
+    table.report.warnings.append(
+        f"{table.origins.place(row, table.roles.get(role))}: the episode ends here, but its id "
+        "goes on. The rows after each such end are taken as a new episode."
+    )

@@ -1,0 +1,242 @@
+"""One pass over the files, into compact columns that are still in the files' own order."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from reverie.dataset.arithmetic import calculate
+from reverie.dataset.columns import Column, Matrix
+from reverie.dataset.spec import ContinuousActions, Spec
+from reverie.dataset.values import name_key
+from reverie.logs.checks.report import Report, listed
+from reverie.logs.formats import read_batches
+from reverie.logs.formats.batch import Batch, Origins, Row
+from reverie.logs.formats.files import Source, natural
+from reverie.logs.names import NEGATED, dotted_names, squeezed
+from reverie.logs.params import LogsParams
+from reverie.logs.reading.actions import ActionLog, LoggedActions
+from reverie.logs.reading.candidates import CandidateLog, Candidates
+from reverie.logs.reading.cells import Cells
+from reverie.logs.reading.features import FeatureLog
+from reverie.logs.reading.ids import Ids, joined
+from reverie.logs.reading.legal import LegalLog
+from reverie.logs.reading.roles import FLAGS, Roles, recognise
+from reverie.logs.reading.shapes import Shape, find_shape
+from reverie.logs.reading.times import Times
+from reverie.runtime.errors import ReverieError
+
+
+@dataclass(frozen=True)
+class Table:
+    """Every array has a row for each row of the logs."""
+
+    params: LogsParams
+    """The user's settings, completed by what the files state."""
+    roles: Roles
+    origins: Origins
+    report: Report
+    columns: dict[str, np.ndarray]
+    """By role: numbers, flags, or codes into `names` and `legal`. Only the roles present."""
+    names: dict[str, np.ndarray]
+    """The distinct episode ids and policy ids."""
+    openings: list[int]
+    """Rows at which a file of arrays began."""
+    suspect: str | None
+    """A column that may be an episode's id, though it was not taken for one."""
+    actions: LoggedActions
+    stated: Mapping[str, Any]
+    features: FeatureLog
+    now: np.ndarray
+    """[rows, the features' leaves]."""
+    following: np.ndarray | None
+    legal: LegalLog
+    candidates: Candidates | None
+    outcomes: dict[str, np.ndarray]
+
+    def __len__(self) -> int:
+        return self.origins.count
+
+    def fault(self, row: Row, role: str, problem: str) -> ReverieError:
+        named = self.report.columns.get(role, self.actions.column)
+        return self.origins.fault(row, named if isinstance(named, str) else listed(named), problem)
+
+
+def read_table(sources: list[Source], params: LogsParams, simulator: Spec | None) -> Table:
+    """Roles are settled on the first batch. If a later one brings new columns, start again."""
+    sample: dict[str, Cells] = {}
+    shape = None
+    while True:
+        with closing(read_batches(sources, params)) as batches:
+            if (first := next(batches, None)) is None:
+                raise ReverieError(f"{params.path} has no rows of data.")
+            sample = _cells(first, sample, params) | sample
+            reader = _Reader(first, sample, params, simulator, shape)
+            if shape is None:
+                surveyed = (_cells(each, sample, params) for each in read_batches(sources, params))
+                shape = find_shape(surveyed, sample, reader.roles, reader.params)
+                if shape != Shape({}):
+                    columns = params.columns.model_copy(update=shape.columns)
+                    params = params.model_copy(update={"columns": columns})
+                    continue
+            known = len(sample)
+            for batch in chain([first], batches):
+                cells = _cells(batch, sample, params)
+                sample = sample | {name: cells[name] for name in cells if name not in sample}
+                if len(sample) == known:
+                    reader.add(batch, cells)
+        if len(sample) == known:
+            return reader.finish()
+
+
+def _cells(batch: Batch, known: Mapping[str, Cells], params: LogsParams) -> dict[str, Cells]:
+    """The batch's columns, under the spelling that each first had. A map is opened into columns
+    of its own where a setting names one of them."""
+    absent = {name_key(name): name for name in known if name not in batch.columns}
+    decimal, dotted = batch.stated.get("decimal", params.decimal), dotted_names(params)
+
+    def opened(cells: Cells) -> list[Cells]:
+        wanted = any(name.startswith(f"{name_key(cells.name)}.") for name in dotted)
+        fields = cells.fields() if wanted else []
+        return [part for field in fields for part in opened(field)] if fields else [cells]
+
+    names = (name if name in known else absent.get(name_key(name), name) for name in batch.columns)
+    columns = zip(names, batch.columns.values(), strict=True)
+    whole = (Cells.of((name,), array, batch.origin, decimal) for name, array in columns)
+    return {part.name: part for cells in whole for part in opened(cells)}
+
+
+class _Reader:
+    def __init__(
+        self,
+        first: Batch,
+        sample: dict[str, Cells],
+        params: LogsParams,
+        simulator: Spec | None,
+        shape: Shape | None,
+    ) -> None:
+        unset = LogsParams.model_fields.keys() - params.model_dump(exclude_defaults=True).keys()
+        self.params = params.model_copy(
+            update={k: x for k, x in first.stated.items() if k in unset}
+        )
+        self._report = Report(notes=[*first.notes, *filter(None, [shape and shape.why])])
+        self._suspect, self._stated = shape and shape.suspect, first.stated
+        self.roles = recognise(sample, first.origin.file, params, self._report)
+        simulated = simulator and isinstance(simulator.actions, ContinuousActions)
+        continuous = self.params.actions == "continuous" or (simulated and not params.actions)
+        self._origins = Origins()
+        self._openings: list[int] = []
+        self._columns: dict[str, Column] = defaultdict(Column)
+        self._outcomes: dict[str, Column] = defaultdict(Column)
+        self._keys, self._policies = {name: Ids() for name in self.roles.episode}, Ids()
+        self._times = Times(params)
+        self._propensity = Matrix()
+        self._actions = ActionLog(listed(self.roles.action), bool(continuous), self.params)
+        self._features = FeatureLog(self.params)
+        self._legal = LegalLog()
+        self._candidates = CandidateLog()
+        self._lacking: dict[str, str] = {}
+
+    def add(self, batch: Batch, cells: dict[str, Cells]) -> None:
+        roles, rows = self.roles, len(batch)
+        if batch.opens_episode:
+            self._openings.append(self._origins.count)
+        self._origins.add(batch.origin)
+        for name in (*roles.action, *(roles.terms.values() or filter(None, [roles.get("reward")]))):
+            if name not in cells and rows > 1:
+                raise ReverieError(f"{batch.origin.file} has no column {name}, as other logs do.")
+
+        def column(name: str) -> Cells:
+            if roles.terms and name == roles.get("reward"):
+                terms = {term: _single(column(x)).numbers() for term, x in roles.terms.items()}
+                return Cells((name,), pa.array(calculate(name, terms)), batch.origin, None)
+            if name not in cells:
+                self._lacking.setdefault(name, batch.origin.file)
+                return Cells((name,), pa.nulls(rows), batch.origin, None)
+            return cells[name]
+
+        self._features.add(map(column, roles.observation), rows)
+        if roles.following:
+            pairs = ((column(now), column(then)) for now, then in roles.following.items())
+            self._features.add_next(pairs, rows)
+        self._actions.add([column(name) for name in roles.action], rows)
+        for name, key in self._keys.items():
+            key.add(column(name))
+        for name in roles.outcomes:
+            self._outcomes[name].append(column(name).numbers())
+        for role, name in roles.single.items():
+            try:
+                self._add(role, column(name))
+            except pa.ArrowException:
+                raise column(name).fault(0, f"is of a type that cannot be the {role}.") from None
+
+    def _add(self, role: str, cells: Cells) -> None:
+        remedy = f"Correct it, or set logs.columns.{role} to another column."
+        if role == "policy_id":
+            self._policies.add(cells)
+        elif role in FLAGS:
+            flags = _single(cells).flags(remedy)
+            if squeezed(cells.name) in NEGATED:
+                flags = ~flags & np.asarray(cells.array.is_valid())
+            self._columns[role].append(flags)
+        elif role in ("legal", "next_legal"):
+            self._legal.add(role, cells)
+        elif role == "time":
+            self._times.add(cells)
+        elif role == "candidates":
+            self._candidates.add(cells)
+        elif role == "propensity":
+            parts = sorted(cells.leaves(), key=lambda part: natural(part.name))
+            numbers = {i: part.numbers(np.float32, remedy) for i, part in enumerate(parts)}
+            self._propensity.add(numbers, len(cells.array))
+        else:
+            self._columns[role].append(_single(cells).numbers(remedy=remedy))
+
+    def finish(self) -> Table:
+        roles = self.roles
+        columns = {role: column.finish() for role, column in self._columns.items()}
+        columns |= self._legal.finish()
+        names = {}
+        if self._keys:
+            names["episode"], columns["episode"] = joined([*self._keys.values()])
+        if roles.get("policy_id"):
+            names["policy_id"], columns["policy_id"] = self._policies.finish()
+        reward = columns.setdefault("reward", np.zeros(self._origins.count))
+        width = len(self._features.leaves)
+        if roles.get("time"):
+            columns["time"] = self._times.finish()
+        if roles.get("propensity"):
+            columns["propensity"] = self._propensity.finish(width=1)
+        self._report.warnings += [
+            f"{file} has no column {name}, so it is empty there."
+            for name, file in self._lacking.items()
+        ]
+        return Table(
+            params=self.params,
+            roles=roles,
+            origins=self._origins,
+            report=self._report,
+            columns=columns,
+            names=names,
+            openings=self._openings,
+            suspect=self._suspect,
+            actions=self._actions.finish(~np.isnan(reward) | self.params.late_rewards),
+            stated=self._stated,
+            features=self._features,
+            now=self._features.now.finish(width),
+            following=self._features.next.finish(width) if roles.following else None,
+            legal=self._legal,
+            candidates=self._candidates.finish() if roles.get("candidates") else None,
+            outcomes={name: column.finish() for name, column in self._outcomes.items()},
+        )
+
+
+def _single(cells: Cells) -> Cells:
+    """Arrays often keep a single value in a list of one."""
+    parts = list(cells.leaves())
+    return parts[0] if len(parts) == 1 else cells
