@@ -124,7 +124,7 @@ def fit(logs: Logs, seed: int = 0, minutes: float | None = None, *, gamma: float
         data = Embedded(concatenate(embed(memory, episodes)), memory, None, None)
         if can_imitate(episodes.spec):
             forest, imitated, _ = fit_imitator(data.episodes, IMITATOR, seed)
-            data = replace(data, imitator=forest, imitated=imitated)
+            data = replace(data, imitator=forest, probabilities=imitated)
         ensembles = Ensembles(episodes, models.simulator, seed)
         algo = ALGO | {"gamma": gamma}
         trained, _ = fit_learners(data, ensembles, algo, train, gamma=gamma, placement=placement)

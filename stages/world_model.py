@@ -49,7 +49,9 @@ def fit(stage: Stage) -> None:
 
     test = episodes.sample(Part.TEST, fitting.HELD_OUT_STEPS, rng)
     features = len(episodes.spec.features)
-    few = test.sample(Part.TEST, max(200, INSIGHT_CELLS // (features + 8)), rng)
+    few = test.sample(
+        Part.TEST, max(200, INSIGHT_CELLS // (min(features, insight.MOST_MEASURED) + 8)), rng
+    )
     importance, sensitivity = insight.importance(model, few), insight.sensitivity(model, few, rng)
     rankings = {
         "importance": importance.values,

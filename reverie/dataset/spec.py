@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from reverie.runtime.errors import ReverieError
 
 Label = bool | int | float | str
+MANY_ACTIONS = 256
+"""Past this, a column or a tree for each action would cost too much, and learn too little."""
 IF_ANY = Field(exclude_if=lambda value: not value)
 """Keeps a stored spec as it was without this field. A policy's fingerprint hashes that text."""
 

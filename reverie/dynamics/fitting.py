@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from reverie.dataset.episodes import Episodes
+from reverie.dataset.spec import MANY_ACTIONS
 from reverie.dynamics.behaviour import ActionCode, Cloning, before, logged_actions, replay
 from reverie.dynamics.columns import Columns, Targets
 from reverie.dynamics.descent import LANES, SEQUENCE, Bag, descend
@@ -30,8 +31,9 @@ SPARE = 0.15
 
 
 def can_simulate(episodes: Episodes) -> bool:
-    """Neither images nor lists of candidates are imagined."""
-    return episodes.spec.image is None and episodes.candidates is None
+    """Images, lists of candidates and hundreds of actions are not imagined."""
+    spec = episodes.spec
+    return spec.image is None and episodes.candidates is None and spec.actions.size <= MANY_ACTIONS
 
 
 def most_steps(episodes: Episodes, updates: int) -> int:

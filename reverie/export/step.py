@@ -77,6 +77,7 @@ class Trees(nn.Module):
     def __init__(self, forest: Forest) -> None:
         super().__init__()
         self._depth = int(forest.depth)
+        self._group = None if forest.group is None else torch.tensor(forest.group)
         self._roots, self._feature, self._children = (
             torch.tensor(each).long().flatten()
             for each in (forest.roots, forest.feature, forest.children)
@@ -98,4 +99,5 @@ class Trees(nn.Module):
         for _ in range(self._depth):
             above = inputs.gather(-1, self._feature[node]) > self._threshold[node]
             node = self._children[2 * node + above.long()]
-        return (self._baseline + self._value[node] @ self._belongs).float()
+        sums = self._value[node] @ self._belongs
+        return (self._baseline + (sums if self._group is None else sums[..., self._group])).float()

@@ -1,14 +1,16 @@
 """Fitting scikit-learn's histogram GBDT to the logged actions."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from reverie.dataset.columns import in_chunks
 from reverie.dataset.episodes import Episodes
-from reverie.dataset.spec import Spec
+from reverie.dataset.spec import MANY_ACTIONS, DiscreteActions, Spec
 from reverie.dataset.split import Part
 from reverie.imitator.forest import NEVER, Forest, as_probabilities, softmax, tree_inputs
+from reverie.imitator.groups import Imitated, group_actions
 from reverie.runtime.seeding import derive, generator
 from reverie.runtime.settings import Count, Positive, Settings
 
@@ -32,7 +34,7 @@ class ImitatorParams(Settings):
 
 class Imitation(NamedTuple):
     forest: Forest
-    probabilities: np.ndarray  # [positions, actions]
+    probabilities: np.ndarray  # [positions, actions], or groups of them: see `at_positions`
     rows: int
     """How many it was fitted on."""
 
@@ -42,6 +44,20 @@ def can_imitate(spec: Spec) -> bool:
 
 
 def fit_imitator(episodes: Episodes, params: ImitatorParams, seed: int) -> Imitation:
+    if episodes.candidates is not None or episodes.spec.actions.size <= MANY_ACTIONS:
+        return _fit(episodes, params, seed)
+    group = group_actions(episodes, params.max_rows, seed)
+    actions = DiscreteActions(labels=tuple(range(group.max() + 1)))
+    spec = episodes.spec.model_copy(update={"actions": actions})
+    coarse = replace(episodes, spec=spec, action=group[episodes.action], legal=None)
+    forest, probabilities, rows = _fit(coarse, params, seed)
+    counts = np.bincount(episodes.action[episodes.steps(Part.TRAINING)], minlength=len(group))
+    share = (counts + 1e-9) / np.bincount(group, counts + 1e-9)[group]
+    baseline = forest.baseline[group] + np.log(share)
+    return Imitation(replace(forest, baseline=baseline, group=group), probabilities, rows)
+
+
+def _fit(episodes: Episodes, params: ImitatorParams, seed: int) -> Imitation:
     rng, parametric = generator(seed, "imitator"), episodes.candidates is not None
     inputs_per_step = episodes.spec.actions.size if parametric else 1
     budget = max(1, params.max_rows // inputs_per_step)
@@ -71,10 +87,11 @@ def fit_imitator(episodes: Episodes, params: ImitatorParams, seed: int) -> Imita
     return Imitation(_as_arrays(model, baseline, scored), everywhere, len(training[1]))
 
 
-def imitation_scores(episodes: Episodes, probabilities: np.ndarray) -> dict[str, dict[str, float]]:
+def imitation_scores(episodes: Episodes, probabilities: Imitated) -> dict[str, dict[str, float]]:
     """Accuracy and log loss on training and test steps, and those of the majority guess on test."""
     training, test = episodes.steps(Part.TRAINING), episodes.steps(Part.TEST)
-    prior = np.log1p(np.bincount(episodes.action[training], minlength=probabilities.shape[1]))
+    size = episodes.spec.actions.size
+    prior = np.log1p(np.bincount(episodes.action[training], minlength=size))
 
     def score(steps: np.ndarray, majority: bool = False) -> dict[str, float]:
         def per_step(rows: slice) -> np.ndarray:
@@ -86,7 +103,9 @@ def imitation_scores(episodes: Episodes, probabilities: np.ndarray) -> dict[str,
             chance = chances[np.arange(len(at)), action].clip(SMALLEST_PROBABILITY)
             return np.stack([chances.argmax(1) == action, -np.log(chance)], 1)
 
-        accuracy, log_loss = in_chunks(per_step, len(steps)).mean(0, np.float64).tolist()
+        accuracy, log_loss = (
+            in_chunks(per_step, len(steps), 2**22 // size).mean(0, np.float64).tolist()
+        )
         return {"accuracy": accuracy, "log_loss": log_loss}
 
     return {"training": score(training), "held_out": score(test), "majority": score(test, True)}

@@ -21,7 +21,7 @@ NEVER = -1e4
 class Forest:
     """A score for each action; or, for parametric actions, one for (state, candidate)."""
 
-    baseline: np.ndarray  # [outputs]
+    baseline: np.ndarray  # [actions]
     roots: np.ndarray  # [trees]
     outputs: np.ndarray  # [trees], the score that each tree adds to
     feature: np.ndarray  # [nodes]
@@ -29,6 +29,8 @@ class Forest:
     children: np.ndarray  # [nodes, 2]: at or below the threshold, and above. A leaf's are itself.
     value: np.ndarray  # [nodes]
     depth: np.ndarray  # scalar
+    group: np.ndarray | None = None
+    """[actions]: where they are many, the trees score groups of them. This is each one's."""
 
     def scores(self, inputs: np.ndarray) -> np.ndarray:
         """[rows, outputs]. Every row descends every tree at once, a level at a time."""
@@ -38,7 +40,7 @@ class Forest:
         for _ in range(self.depth):
             above = flat.take(self.feature.take(node) + offset) > self.threshold.take(node)
             node = children.take(2 * node + above)
-        return self.baseline + self.value.take(node).T @ self.belongs
+        return self.baseline + self.by_action(self.value.take(node).T @ self.belongs)
 
     def row_scores(self, inputs: np.ndarray) -> np.ndarray:
         """[outputs], for one row. In a small forest it is quicker to settle every split at once."""
@@ -49,11 +51,16 @@ class Forest:
         onward, node = below + further * above, self.roots
         for _ in range(self.depth):
             node = onward.take(node)
-        return self.baseline + self.value.take(node) @ self.belongs
+        return self.baseline + self.by_action(self.value.take(node) @ self.belongs)
+
+    def by_action(self, values: np.ndarray) -> np.ndarray:
+        """From a value for each group, along the last axis."""
+        return values if self.group is None else values[..., self.group]
 
     @cached_property
     def belongs(self) -> np.ndarray:
-        return (self.outputs[:, None] == np.arange(len(self.baseline))).astype(self.value.dtype)
+        count = len(self.baseline) if self.group is None else self.group.max() + 1
+        return (self.outputs[:, None] == np.arange(count)).astype(self.value.dtype)
 
     @cached_property
     def _splits(self) -> tuple[np.ndarray, ...]:
@@ -69,7 +76,8 @@ class Forest:
         return as_probabilities(np.concatenate([*map(self.scores, blocks)]), legal, candidates)
 
     def save(self, folder: Path) -> None:
-        save_artifact(folder, "imitator", {}, {f.name: getattr(self, f.name) for f in fields(self)})
+        arrays = {f.name: getattr(self, f.name) for f in fields(self)}
+        save_artifact(folder, "imitator", {}, {k: v for k, v in arrays.items() if v is not None})
 
     @classmethod
     def load(cls, folder: Path) -> Self | None:

@@ -11,10 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from reverie.dataset.episodes import Episodes
-from reverie.dataset.spec import ContinuousActions, DiscreteActions, Spec
+from reverie.dataset.spec import MANY_ACTIONS, ContinuousActions, DiscreteActions, Spec
 from reverie.runtime.errors import ReverieError
+from reverie.runtime.seeding import generator
 
 MAX_DEVIATIONS = 50.0
+CODE_WIDTH = 48
 
 
 class Encoder(nn.Module):
@@ -35,6 +37,7 @@ class Encoder(nn.Module):
     reward_mean: Tensor
     reward_scale: Tensor
     plausible: Tensor  # [2, features]
+    action_codes: Tensor  # [actions, action width], only where they are too many to be one-hot
 
     def __init__(self, spec: Spec, uses_reward: bool, statistics: dict[str, np.ndarray]) -> None:
         super().__init__()
@@ -70,8 +73,13 @@ class Encoder(nn.Module):
         ]
         drift, jitter = moments(change)
         actions = spec.actions
+        codes = {}
         if isinstance(actions, DiscreteActions):
-            action_mean, action_scale = np.zeros(actions.size), np.ones(actions.size)
+            width = actions.size if actions.size <= MANY_ACTIONS else CODE_WIDTH
+            action_mean, action_scale = np.zeros(width), np.ones(width)
+            if width < actions.size:
+                signs = generator("action codes").choice([-1, 1], (actions.size, width))
+                codes["action_codes"] = (signs / np.sqrt(width)).astype(np.float32)
         elif isinstance(actions, ContinuousActions):
             action_mean, action_scale = moments(episodes.action[steps])
         else:
@@ -92,7 +100,7 @@ class Encoder(nn.Module):
             "reward_mean": reward_mean,
             "reward_scale": reward_scale,
         }
-        return cls(spec, uses_reward or not (spec.features or spec.image), statistics)
+        return cls(spec, uses_reward or not (spec.features or spec.image), statistics | codes)
 
     def standardise(self, observation: Tensor) -> Tensor:
         """[rows, numbers], still NaN where missing."""
@@ -114,8 +122,10 @@ class Encoder(nn.Module):
         return observation.masked_fill(wild, torch.nan)
 
     def action(self, action: Tensor, candidates: Tensor | None = None) -> Tensor:
-        """[rows, action width]: one-hot, or the standardised action or chosen candidate."""
+        """[rows, action width]: one-hot, a code, or the standardised action or chosen candidate."""
         if isinstance(self.spec.actions, DiscreteActions):
+            if self.action_width < self.spec.actions.size:
+                return torch.embedding(self.action_codes, action)
             return nn.functional.one_hot(action, self.action_width).float()
         if not isinstance(self.spec.actions, ContinuousActions):
             assert candidates is not None

@@ -13,6 +13,7 @@ from reverie.memory.world_model import WorldModel
 
 ACTION = "(action)"
 WARM_UP = 3
+MOST_MEASURED = 50
 
 
 class Importance(NamedTuple):
@@ -24,7 +25,8 @@ class Importance(NamedTuple):
     """Of each number's last change, which the model takes as an input of its own."""
 
 
-def importance(model: WorldModel, episodes: Episodes) -> Importance:
+def importance(model: WorldModel, episodes: Episodes, most: int = MOST_MEASURED) -> Importance:
+    """Each feature takes a pass, so of many, only the `most` that the gradient points to."""
     memory, encoder, steps = model.memory, model.memory.encoder, episodes.steps()
     outcome = model.outcomes(episodes).at(steps)
 
@@ -40,13 +42,30 @@ def importance(model: WorldModel, episodes: Episodes) -> Importance:
     owner = torch.cat([encoder.numeric] * 2 + [encoder.level_feature, encoder.missing_feature])
     is_change = torch.zeros(len(owner), dtype=torch.bool)
     is_change[encoder.numbers : 2 * encoder.numbers] = True
-    for index, feature in enumerate(episodes.spec.features):
+    features = episodes.spec.features
+    measured = np.arange(len(features))
+    if len(features) > most:
+        leaning = _leaning(model, episodes)[: len(owner)].numpy()
+        measured = np.sort(np.argsort(-np.bincount(owner, leaning, len(features)))[:most])
+    for index, feature in ((i, features[i]) for i in measured):
         for rises, wanted in ((values, ~is_change), (changes, is_change)):
             if len(columns := ((owner == index) & wanted).nonzero()[:, 0]):
                 rises[feature.name] = loss(episodes, columns) - intact
     one_action = np.broadcast_to(episodes.action[0], episodes.action.shape).copy()
     values[ACTION] = loss(replace(episodes, action=one_action)) - intact
     return Importance(_ranked(values), _ranked(changes))
+
+
+@torch.enable_grad()
+def _leaning(model: WorldModel, episodes: Episodes) -> Tensor:
+    """[token width]: how much each step's loss would move, to first order, squared and summed."""
+    encoder, steps = model.memory.encoder, episodes.steps()
+    tokens = encoder.tokens(episodes).requires_grad_()
+    states = model.memory.embed_tokens(tokens, episodes)[steps]
+    prediction = model.predict(states, encoder.logged_actions(episodes)[steps])
+    losses = model.losses(prediction, model.outcomes(episodes).at(steps))
+    (gradient,) = torch.autograd.grad(torch.stack(losses).sum(), tokens)
+    return (gradient * (tokens - tokens[steps].mean(0))).detach().square().sum(0)
 
 
 def sensitivity(

@@ -36,7 +36,7 @@ class Memory(nn.Module, ABC):
     @property
     def chunk_positions(self) -> int:
         """How many positions to embed at a time."""
-        return min(CHUNK_ROWS, CHUNK_NUMBERS // self.width + 1)
+        return min(CHUNK_ROWS, CHUNK_NUMBERS // (self.width + self.encoder.spec.actions.size) + 1)
 
     @property
     def past(self) -> tuple[int, ...]:

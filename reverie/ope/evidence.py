@@ -162,7 +162,8 @@ class Evidence:
 
     def _sample(self, part: Part, steps: int) -> Episodes:
         rng = generator(self.seed, "estimates", part.name)
-        return self.logs.sample(part, min(steps, SAMPLE_NUMBERS // self.memory.width), rng)
+        width = self.memory.width + 2 * self.logs.spec.actions.size
+        return self.logs.sample(part, min(steps, SAMPLE_NUMBERS // width), rng)
 
     @torch.no_grad()
     def _embedded(self, episodes: Episodes) -> np.ndarray:

@@ -18,6 +18,7 @@ from reverie.dataset.split import Part
 from reverie.dynamics.describing import signals
 from reverie.dynamics.worlds import RARE
 from reverie.imitator.fitting import ImitatorParams, fit_imitator
+from reverie.imitator.groups import at_positions
 from reverie.memory.encoder import Encoder
 from reverie.ope.intervals import Estimate, leave_outs
 from reverie.policy.acting import draw
@@ -109,7 +110,9 @@ class CrossFit:
             fitted = fit_imitator(
                 replace(embedded, part=part), ImitatorParams(depth=DEPTH), self.seed
             )
-            imitated[own] = fitted.probabilities[at[own]]
+            imitated[own] = at_positions(fitted.forest, fitted.probabilities, embedded.legal)[
+                at[own]
+            ]
         return imitated
 
     def _pairs(self, action: np.ndarray) -> np.ndarray:

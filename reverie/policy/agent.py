@@ -133,7 +133,7 @@ class Agent:
             states = self.memory.embed(chunk)
             if isinstance(actions, ContinuousActions):
                 return actions.from_unit(self.prefer(states))
-            return self.probabilities(states, chunk.legal, chunk.candidates)
+            return self.probabilities(states, chunk.legal, chunk.candidates).astype(np.float32)
 
         return np.concatenate([*map(decide, episodes.chunks(self.memory.chunk_positions))])
 

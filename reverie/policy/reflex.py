@@ -33,8 +33,9 @@ class Reflex:
             outputs = state, carry, agent.learner.prefer(state[None])[0]
         self._recalled, self._observation, self._reward = (each.numpy() for each in inputs)
         self._state, self._carry, self._scores = (self._tape.twin(each).numpy() for each in outputs)
-        self._one_hot = np.eye(encoder.action_width, dtype=np.float32)
-        self._everything = np.ones(encoder.action_width, bool)
+        self._everything = np.ones(self._actions.size, bool)
+        if not isinstance(self._actions, ContinuousActions):
+            self._encoded = agent.encode(np.arange(self._actions.size), None).numpy()
 
     @staticmethod
     def suits(agent: Agent) -> bool:
@@ -55,7 +56,7 @@ class Reflex:
             action, encoded = actions[0], self._agent.encode(actions, None).numpy()[0]
         else:
             action = self._best(legal)
-            encoded = self._one_hot[action]
+            encoded = self._encoded[action]
         return action, np.concatenate([self._carry[0], encoded])
 
     def _best(self, legal: np.ndarray | None) -> np.intp:

@@ -13,6 +13,7 @@ from reverie.algos.learner import Batch, Setup
 from reverie.algos.settings import AlgoSettings, ValueSettings
 from reverie.dataset.columns import CHUNK_ROWS
 from reverie.dataset.spec import ContinuousActions
+from reverie.imitator.groups import Imitated
 from reverie.imitator.mask import allowed
 from reverie.memory.encoder import Encoder
 from reverie.runtime.seeding import generator
@@ -33,7 +34,7 @@ class Transitions:
     closing: np.ndarray
     legal: np.ndarray | None
     candidates: np.ndarray | None
-    imitated: np.ndarray | None
+    imitated: Imitated | None
     shares: np.ndarray | None  # [positions, critics]
     following: np.ndarray | None = None
     """The next position of the episode, where that is not simply the next row."""
@@ -86,7 +87,7 @@ class Transitions:
             columns["next_allowed"] = legal | ~legal.any(-1, keepdims=True)
         threshold = setup.column("bcq_threshold").numpy(force=True)[..., None]
         if self.imitated is not None and threshold.any():
-            imitated = self.imitated.take(arrival, 0)
+            imitated = self.imitated[arrival]
             columns["next_allowed"] = allowed(imitated, columns.get("next_allowed"), threshold)
         if getattr(settings, "sarsa", False):
             columns["next_action"] = np.where(self.closing[arrival], -1, self.action[arrival])

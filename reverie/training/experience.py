@@ -15,6 +15,7 @@ from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import ParametricActions
 from reverie.dataset.split import Part
 from reverie.imitator.forest import Forest
+from reverie.imitator.groups import Imitated, at_positions
 from reverie.memory.memories import Memory
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import generator
@@ -34,9 +35,16 @@ class Embedded:
     """With states for observations."""
     memory: Memory
     imitator: Forest | None
-    imitated: np.ndarray | None
-    """The imitator's probabilities at every position."""
+    probabilities: np.ndarray | None
+    """As `fit_imitator` gave them."""
     imagination: Imagination | None = None
+
+    @property
+    def imitated(self) -> Imitated | None:
+        """The imitator's probabilities at every position."""
+        if self.imitator is None or self.probabilities is None:
+            return self.probabilities
+        return at_positions(self.imitator, self.probabilities, self.episodes.legal)
 
     @cached_property
     def sample(self) -> np.ndarray:

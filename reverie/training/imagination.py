@@ -81,8 +81,8 @@ class Imagination:
     def worlds(self) -> Worlds:
         if (worlds := self.ensembles.simulator) is None:
             raise ReverieError(
-                "algo.name imagine needs a learned simulator, and there is none for images or "
-                "lists of candidates. Choose another algorithm."
+                "algo.name imagine needs a learned simulator, and there is none for images, "
+                "lists of candidates or hundreds of actions. Choose another algorithm."
             )
         return worlds
 

@@ -19,7 +19,7 @@ def held_out_scores(agent: Agent, experience: Experience) -> dict[str, np.ndarra
     data, actions, members = experience.data, agent.spec.actions, agent.members
     drawn = data.episodes.draw(
         Part.VALIDATION,
-        min(SAMPLE_STEPS, SAMPLE_NUMBERS // agent.memory.width),
+        min(SAMPLE_STEPS, SAMPLE_NUMBERS // (agent.memory.width + actions.size)),
         generator("scorers"),
     )
     episodes, positions = data.episodes.take(drawn), data.episodes.positions(drawn)
@@ -63,7 +63,8 @@ def removed_share(experience: Experience, threshold: float) -> float:
     data = experience.data
     if data.imitated is None:
         return 0.0
-    rows = experience.rows[:: len(experience.rows) // 100_000 + 1]
+    most = min(100_000, 10 * SAMPLE_NUMBERS // data.episodes.spec.actions.size)
+    rows = experience.rows[:: len(experience.rows) // most + 1]
     imitated, legal = data.imitated[rows], data.episodes.legal
     options = np.ones(imitated.shape, bool) if legal is None else legal[rows]
     return float(1 - allowed(imitated, options, threshold).sum() / options.sum())

@@ -136,3 +136,78 @@ def test_each_episode_has_the_policy_that_logged_it(load):
 def test_an_impossible_action_is_named_by_row(columns, settings, message, load):
     with pytest.raises(ReverieError, match=rf"row 2, column .*{message}"):
         load(decisions(**columns), **settings)
+
+
+def test_several_named_choices_are_their_logged_combinations(load):
+    text = decisions(channel=["sms", "mail", "sms"], volume=[2, 1, 1])
+    episodes = load(text, columns={"action": ["channel", "volume"]}).episodes
+    actions = episodes.spec.actions
+    assert [actions.label(each) for each in episodes.action[episodes.steps()]] == [
+        {"channel": "sms", "volume": 2},
+        {"channel": "mail", "volume": 1},
+        {"channel": "sms", "volume": 1},
+    ]
+    assert actions.index({"volume": 1, "channel": "mail"}) == episodes.action[2]
+
+
+@pytest.mark.parametrize("modes", [["heat", "off", "cool"], [2, 0, 1]])
+def test_a_mode_beside_an_amount_is_never_a_fraction(modes, load):
+    logged = [{"mode": m, "flow": f} for m, f in zip(modes, [1.5, None, 0.1], strict=True)]
+    with pytest.raises(ReverieError, match=r"row 2, column action\.flow.*logs\.empty_action"):
+        load(decisions(action=logged))
+    episodes = load(decisions(action=logged), empty_action={"action.flow": 0}).episodes
+    actions = episodes.spec.actions
+    labels = [actions.label(each) for each in episodes.action[episodes.steps()]]
+    assert [[each["action.mode"], each["action.flow"]] for each in labels] == [
+        [modes[0], 1.5],
+        [modes[1], 0],
+        [modes[2], 0.1],
+    ]
+    for vector in actions.from_unit(np.random.default_rng(0).uniform(-1, 1, (20, actions.size))):
+        assert actions.label(vector)["action.mode"] in modes
+        np.testing.assert_array_equal(np.float32(actions.vector(actions.label(vector))), vector)
+
+
+def test_numbered_columns_stay_a_vector(load):
+    actions = load(decisions(action_0=[0.5, 0.2], action_1=[-1, 1])).episodes.spec.actions
+    assert (actions.size, actions.parts) == (2, ())
+
+
+@pytest.mark.parametrize("meaning", [0, "none"])
+def test_a_blank_action_has_the_meaning_that_is_stated(meaning, load):
+    text = "episode,action,reward\n1,,1\n1,mail,2\n1,,3\n1,,\n"
+    with pytest.raises(ReverieError, match=r"row 2, column action.*logs\.empty_action"):
+        load(text, ends="terminal")
+    episodes = load(text, ends="terminal", empty_action=meaning).episodes
+    labels = [episodes.spec.actions.label(each) for each in episodes.action[episodes.steps()]]
+    assert labels == [str(meaning), "mail", str(meaning)]
+
+
+@pytest.mark.parametrize(
+    ("name", "spell", "follows", "kind"),
+    [
+        ("price", lambda n: 500 + n, False, "continuous"),
+        ("action", lambda n: 500 + n, True, "continuous"),
+        ("action", lambda n: f"${500 + n}.99", False, "continuous"),
+        ("action", lambda n: 500 + 7 * n, False, "discrete"),
+        ("action", lambda n: n, True, "discrete"),
+        ("item_id", lambda n: 500 + n, True, "discrete"),
+    ],
+)
+def test_a_thousand_prices_are_an_amount_and_a_thousand_items_are_not(
+    name, spell, follows, kind, load
+):
+    rng = np.random.default_rng(0)
+    rows = [
+        {name: spell(n), "reward": rng.normal() + follows * n / 500}
+        for n in rng.permutation(1000).tolist()
+    ]
+    actions = load(json_lines(rows), columns={"action": name}).episodes.spec.actions
+    assert actions.kind == kind
+    if name == "price":
+        assert actions.from_unit(np.array([0.1234])) == 1061
+
+
+def test_an_action_that_looks_like_a_date_keeps_its_spelling(load):
+    logged = ["2024-03-01", "2024-04-01T08:00:00"]
+    assert load(decisions(action=logged)).episodes.spec.actions.labels == tuple(logged)

@@ -160,3 +160,32 @@ def test_a_doubtful_name_orders_steps_only_if_it_never_repeats(name, load):
 def test_everyday_names_are_not_mistaken_for_a_tools_conventions(load):
     header = "observation_count,customers,new_customers,timeout"
     assert names(load(f"{header},action,reward\n4,5,6,30,0,1\n")) == header.split(",")
+
+
+@pytest.mark.parametrize("flat", [True, False])
+def test_a_dict_observation_takes_the_simulators_order(flat, load):
+    theirs = ["speed[0]", "speed[1]", "angle[0]", "Zone"]
+    features = tuple(Feature(name=name, path=(name,)) for name in theirs)
+    seen = {"obs": {"angle": [3], "speed": [1, 2], "Zone": 4}}
+    if flat:
+        seen = {"obs_angle_0": 3, "obs_zone": 4, "obs_speed_0": 1, "obs_speed_1": 2}
+    simulator = Spec(features=features, actions=DiscreteActions(labels=(0, 1)))
+    episodes = load(json_lines([seen | {"action": 0, "reward": 1}]), simulator=simulator).episodes
+    assert episodes.observation[0].tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("printed", [False, True])
+def test_nested_values_take_roles_by_dotted_names(printed, load):
+    rows = [
+        {
+            "at": {"id": 10**20 + i // 2, "n": i % 2},
+            "e": {"x": {"a": i}, "do": "go", "got": {"in": 5, "out": i}},
+        }
+        for i in range(4)
+    ]
+    text = pd.DataFrame(rows).to_csv(index=False) if printed else json_lines(rows)
+    roles = {"episode": "at.id", "step": "at.n", "action": "e.do", "reward": "e.got.in - e.got.out"}
+    episodes = load(text, columns=roles, ends="terminal").episodes
+    assert episodes.returns().tolist() == [9, 5]
+    assert [feature.name for feature in episodes.spec.features] == ["e.x.a"]
+    assert RowReader(episodes.spec)(rows[3]).tolist() == [3]

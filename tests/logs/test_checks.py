@@ -1,0 +1,102 @@
+"""What would mislead, beside what only looks as if it would."""
+
+import numpy as np
+import pytest
+
+from reverie.dataset.parquet import read_episodes, write_episodes
+from tests.logs.tables import decisions, panel
+
+
+def csv(table):
+    return table.rename(columns={"unit": "episode", "n": "step"}).to_csv(index=False)
+
+
+@pytest.mark.parametrize("column", ["action", "reward"])
+def test_a_running_total_that_counts_this_row_is_a_doubt(column, load, tmp_path):
+    table = panel(300)
+    total = table.groupby("unit")[column].cumsum()
+    imported = load(csv(table.assign(so_far=total)), ends="terminal")
+    assert f"The feature so_far gives the {column} away" in imported.warnings[0]
+    write_episodes(tmp_path / "stored", [imported.episodes])
+    assert "so_far" in read_episodes(tmp_path / "stored").doubts[0]
+    vouched = load(csv(table.assign(so_far=total)), ends="terminal", known_before=["so_far"])
+    honest = load(csv(table.assign(so_far=total - table[column])), ends="terminal")
+    assert vouched.warnings == honest.warnings == []
+
+
+def test_a_counter_that_is_sometimes_reset_still_shows(load):
+    table = panel(300, longest=60)
+    today = table.groupby(["unit", table.n // 24]).action.cumsum()
+    assert (
+        "today gives the action" in load(csv(table.assign(today=today)), max_steps=60).warnings[0]
+    )
+
+
+def logged(chance_of_one):
+    table = decisions(4000)
+    chance = np.broadcast_to(chance_of_one(table.level), len(table))
+    table["action"] = 1 * (np.random.default_rng(1).random(len(table)) < chance)
+    return table, chance
+
+
+CHANCES = {
+    "seldom": lambda level: 0.2,
+    "mostly": lambda level: 0.8,
+    "by the state": lambda level: 1 / (1 + np.exp(-1.5 * level)),
+}
+
+
+@pytest.mark.parametrize("way", CHANCES)
+def test_the_chance_of_treatment_is_not_taken_for_a_propensity(way, load):
+    table, chance = logged(CHANCES[way])
+    imported = load(csv(table.assign(pscore=chance)))
+    assert "pscore is not the chance of the action taken: the mean of 1/p" in imported.warnings[0]
+    assert imported.episodes.propensity is None
+
+
+@pytest.mark.parametrize(
+    "policy", [*CHANCES.values(), lambda level: 0.001, lambda level: 1.0 * (level > 0)]
+)
+def test_a_true_propensity_passes(policy, load):
+    table, chance = logged(policy)
+    imported = load(csv(table.assign(pscore=np.where(table.action, chance, 1 - chance).round(3))))
+    assert imported.warnings == []
+    assert imported.episodes.propensity is not None
+
+
+@pytest.mark.parametrize("wild", [[-9999] * 20 + [3e7], [999] * 300, [1e4, 5e5, -7e6, 2e9, 3e3]])
+def test_sentinels_and_wild_values_are_missing(wild, load):
+    table = decisions()
+    table.loc[: len(wild) - 1, "level"] = wild
+    imported = load(csv(table.sample(frac=1, random_state=0)))
+    assert f"level has {len(wild)} values far from the rest ({min(wild):g}" in imported.warnings[0]
+    level = imported.episodes.observation[imported.episodes.steps(), 0]
+    assert np.isnan(level).sum() == len(wild)
+    assert np.nanstd(level) == pytest.approx(1, abs=0.1)
+    assert not np.isnan(load(csv(table), numeric=["level"], max_steps=1).episodes.observation).any()
+
+
+def test_long_tails_and_rare_amounts_are_left_alone(load):
+    table, rng = decisions(), np.random.default_rng(0)
+    table["income"] = rng.lognormal(10, 1.5, len(table))
+    table["refund"] = rng.uniform(500, 900, len(table)) * (rng.random(len(table)) < 0.01)
+    table["year"] = rng.integers(2020, 2025, len(table))
+    assert load(csv(table)).warnings == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"ignore": ["levle"]}, "logs.ignore: levle changes nothing"),
+        ({"date_format": "%d"}, "logs.date_format changes nothing"),
+        ({"actions": "discrete", "action_low": 0, "action_high": 2}, "logs.action_low changes"),
+    ],
+)
+def test_a_setting_that_changes_nothing_is_pointed_out(settings, message, load):
+    (warning,) = load(csv(decisions(100)), **settings).warnings
+    assert warning.startswith(message)
+
+
+def test_reveries_own_table_says_which_settings_it_ignores(load, tmp_path):
+    write_episodes(tmp_path / "own", [load(csv(decisions(100))).episodes])
+    assert "logs.ignore changes nothing" in load(tmp_path / "own", ignore=["level"]).warnings[0]

@@ -1,0 +1,173 @@
+"""Episodes that no column's name gives away, series that never end, and single decisions."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from reverie.dataset.split import Part, SplitParams
+from reverie.runtime.errors import ReverieError
+from tests.logs.tables import decisions, panel, tank
+
+
+def csv(table):
+    return table.to_csv(index=False)
+
+
+def names(imported):
+    return [feature.name for feature in imported.episodes.spec.features]
+
+
+def assert_same_episodes(imported, table):
+    expected = table.sort_values("n").groupby("unit").reward.agg(tuple)
+    episodes = imported.episodes
+    found = [
+        tuple(episodes.reward[a:b]) for a, b in zip(episodes.starts, episodes.ends, strict=True)
+    ]
+    assert sorted(found) == sorted(expected)
+    assert names(imported) == ["level", "count"]
+    assert imported.warnings == []
+
+
+ORDERS = {
+    "by id": lambda table: table,
+    "by step": lambda table: table.sort_values("n", kind="stable"),
+    "shuffled": lambda table: table.sample(frac=1, random_state=0),
+}
+CLOCKS = {
+    "numbers": lambda n: n + 1,
+    "dates": lambda n: (pd.Timestamp("2024-03-04") + pd.to_timedelta(7 * n, "D")).dt.date,
+    "months, day first": lambda n: [f"28/{month + 1:02}/24" for month in n],
+}
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("clock", CLOCKS)
+def test_an_id_and_a_clock_are_known_by_their_shape(order, clock, load, small_batches):
+    table = ORDERS[order](panel(units=40))
+    shown = table.assign(unit=5000 + 3 * table.unit, n=CLOCKS[clock](table.n))
+    imported = load(csv(shown.rename(columns={"unit": "acct", "n": "visit"})), ends="terminal")
+    assert_same_episodes(imported, table)
+    assert "The id is acct: it repeats, and visit never does in it" in "".join(imported.lines())
+
+
+def test_a_panel_is_never_read_as_single_decisions_unless_asked(load):
+    text = csv(panel())
+    with pytest.raises(ReverieError, match=r"(?s)logs\.ends.*The id is unit.*logs\.max_steps: 1"):
+        load(text)
+    assert load(text, max_steps=1).episodes.lengths.max() == 1
+
+
+def test_a_known_id_finds_the_dates_that_order_it(load):
+    table = ORDERS["shuffled"](panel())
+    shown = table.assign(n=CLOCKS["dates"](table.n)).rename(columns={"unit": "episode"})
+    assert_same_episodes(load(csv(shown), ends="terminal"), table)
+
+
+@pytest.mark.parametrize("given", [True, False])
+def test_a_key_may_have_several_columns(given, load):
+    table = ORDERS["by step"](panel())
+    key = {"shop": table.unit % 10, "item": "i" + (table.unit // 10).astype(str)}
+    shown = table.drop(columns=["unit", "n"]).assign(date=CLOCKS["dates"](table.n), **key)
+    imported = load(csv(shown), ends="terminal", columns={"episode": [*key] if given else None})
+    assert_same_episodes(imported, table)
+    assert imported.episodes.ids[0] == "0|i0"
+
+
+def events():
+    """Each unit's rows come at its own odd moments, and the file is in the order of time."""
+    table, rng = panel(), np.random.default_rng(1)
+    seconds = pd.Series(rng.integers(1, 10**6, len(table))).groupby(table.unit).cumsum()
+    table["timestamp"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(seconds, "s")
+    return table.sort_values("timestamp")
+
+
+def test_events_at_odd_times_are_episodes_if_they_end_and_else_in_doubt(load):
+    table = events()
+    text = csv(table.drop(columns="n").rename(columns={"unit": "account_id"}))
+    assert_same_episodes(load(text, ends="terminal"), table)
+    (doubt,) = load(text, categorical=["count"]).episodes.doubts
+    assert "account_id repeats as an id does" in doubt
+    assert "logs.columns.episode" in doubt
+    assert load(text, max_steps=1).episodes.doubts == ()
+
+
+def test_end_flags_show_which_column_is_the_id(load):
+    table = events()
+    table["done"] = ~table.duplicated("unit", keep="last") & (table.unit % 3 == 0)
+    text = csv(table.drop(columns="n").rename(columns={"unit": "account_id"}))
+    assert_same_episodes(load(text, ends="terminal"), table)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("even", [True, False])
+def test_single_decisions_in_the_order_of_time_stay_so(seed, even, load):
+    table, rng = decisions(seed=seed), np.random.default_rng(seed)
+    seconds = np.arange(len(table)) * 60 if even else rng.integers(1, 120, len(table)).cumsum()
+    table["timestamp"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(seconds, "s")
+    table["hour"], table["age"] = table.timestamp.dt.hour, rng.integers(18, 80, len(table))
+    table["region"] = rng.choice([f"r{i}" for i in range(30)], len(table))
+    table["action"] = np.where(table.hour % 6 < 3, table.action, 1 * (table.level > 0))
+    imported = load(csv(table))
+    assert imported.episodes.lengths.max() == 1
+    assert imported.warnings == []
+
+
+def test_one_series_is_cut_by_time_with_no_false_end(load):
+    table = tank(2350)
+    imported = load(csv(table.sample(frac=1, random_state=0)))
+    episodes = imported.episodes
+    assert episodes.lengths.tolist() == [100] * 23 + [50]
+    assert not episodes.terminated.any()
+    np.testing.assert_allclose(episodes.reward[episodes.steps()], table.reward)
+    closing, opening = episodes.ends[:-1], episodes.starts[1:]
+    np.testing.assert_array_equal(episodes.observation[closing], episodes.observation[opening])
+    assert episodes.final_known.tolist() == [True] * 23 + [False]
+    assert imported.parts(SplitParams(test=0.25)).tolist() == [0] * 16 + [1] * 2 + [2] * 6
+    assert imported.warnings == []
+
+
+def test_sites_are_cut_and_split_at_the_same_moments(load):
+    sites = [
+        tank(900, seed)[late:].assign(plant=f"p{seed}") for seed, late in enumerate([0, 30, 150])
+    ]
+    table = pd.concat(sites).sort_values("when", kind="stable")
+    table["reward"] = (table.when - table.when.min()) / pd.Timedelta(hours=1)
+    imported = load(csv(table), known_before=["*"])
+    episodes, part = imported.episodes, imported.parts(SplitParams())
+    assert episodes.transitions == len(table)
+    assert not episodes.terminated.any()
+    hours = [
+        episodes.reward[episodes.steps()][np.repeat(part == p, episodes.lengths)] for p in Part
+    ]
+    assert [(each.min(), each.max()) for each in hours] == [(0, 699), (700, 799), (800, 899)]
+
+
+def test_rows_that_lead_to_one_another_with_no_clock_need_a_setting(load):
+    text = csv(tank(600).drop(columns="when"))
+    with pytest.raises(ReverieError, match=r"changes the next row's level.*logs\.ends: timeout"):
+        load(text)
+    assert load(text, ends="timeout").episodes.lengths.tolist() == [25] * 24
+    assert load(text, max_steps=40).episodes.lengths.tolist() == [40] * 15
+
+
+def test_rows_that_only_resemble_one_another_are_in_doubt(load):
+    table = decisions()
+    table["level"] = table.level.rolling(20, min_periods=1).mean()
+    (doubt,) = load(csv(table)).episodes.doubts
+    assert "each row is like the one before in level" in doubt
+
+
+def test_next_observations_link_the_rows(load):
+    table = panel()
+    after = table.groupby("unit")[["level", "count"]].shift(-1).fillna(9).add_prefix("next_")
+    assert_same_episodes(
+        load(csv(table.join(after).drop(columns=["unit", "n"])), ends="terminal"), table
+    )
+
+
+def test_the_time_limit_cuts_episodes_that_run_into_the_next(load):
+    table = panel(longest=6)
+    table["terminal"] = ~table.duplicated("unit", keep="last") & (table.n < 5)
+    imported = load(csv(table.drop(columns=["unit", "n"])), max_steps=6)
+    assert_same_episodes(imported, table)
+    assert (imported.episodes.terminated == (imported.episodes.lengths < 6)).all()
