@@ -246,6 +246,8 @@ train:
   epochs: 4
   # null is one pass over the data; auto is three, kept within 1000 to 3000
   updates_per_epoch: 800
+  # make fewer updates where there are thousands of actions, and say so
+  thrifty: true
   # independent learners; they share the dataset and the world model
   seeds: 5
   # seeds that each candidate setting is tried with

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 MAX_ADVANTAGE_WEIGHT = 100.0
+SHORT_AXIS = 64
 
 
 def take(values: Tensor, action: Tensor) -> Tensor:
@@ -43,6 +44,8 @@ def log_loss(scores: Tensor, action: Tensor, legal: Tensor | None) -> Tensor:
 
     On logits this is the cross-entropy. On Q values it is the CQL(H) term of Kumar et al. 2020.
     """
+    if scores.shape[-1] > SHORT_AXIS:
+        return -take(masked(scores, legal).log_softmax(-1), action)
     # Along a leading axis, since torch's CPU softmax is slow over a short last one.
     log_probabilities = masked(scores, legal).movedim(-1, 0).log_softmax(0)
     return -log_probabilities.gather(0, action.expand(scores.shape[:-1])[None]).squeeze(0)

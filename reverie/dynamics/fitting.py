@@ -21,6 +21,8 @@ from reverie.runtime.progress import progress
 from reverie.runtime.seeding import derive, generator
 
 MOST_STEPS, MOST_NUMBERS = 400_000, 30_000_000
+MOST_FEATURES = 500
+"""Past this, the steps that fit in memory are too few for a world to be believed."""
 USUAL_WEIGHTS = 12_000
 """A larger network gets fewer updates, so that time grows only as the root of its size."""
 MOST_PASSES, MOST_STARTS = 200, 10_000
@@ -31,9 +33,10 @@ SPARE = 0.15
 
 
 def can_simulate(episodes: Episodes) -> bool:
-    """Images, lists of candidates and hundreds of actions are not imagined."""
+    """Images, lists of candidates, and many hundreds of actions or features are not imagined."""
     spec = episodes.spec
-    return spec.image is None and episodes.candidates is None and spec.actions.size <= MANY_ACTIONS
+    narrow = spec.actions.size <= MANY_ACTIONS and len(spec.features) <= MOST_FEATURES
+    return narrow and spec.image is None and episodes.candidates is None
 
 
 def most_steps(episodes: Episodes, updates: int) -> int:

@@ -16,6 +16,8 @@ from reverie.runtime.settings import Count, Positive, Settings
 
 MOST_TREES = 3000
 """A round of boosting grows a tree for each action, so many actions get fewer rounds."""
+MOST_NUMBERS = 40_000_000
+"""Rows times inputs. Every level of every tree makes a pass over them."""
 SMALLEST_PROBABILITY = 1e-6
 CACHED_NUMBERS, FEWEST_ROWS = 2**18, 1024
 """Every tree makes a pass over a block of inputs, which is faster if that stays in the cache."""
@@ -60,7 +62,8 @@ def fit_imitator(episodes: Episodes, params: ImitatorParams, seed: int) -> Imita
 def _fit(episodes: Episodes, params: ImitatorParams, seed: int) -> Imitation:
     rng, parametric = generator(seed, "imitator"), episodes.candidates is not None
     inputs_per_step = episodes.spec.actions.size if parametric else 1
-    budget = max(1, params.max_rows // inputs_per_step)
+    rows = min(params.max_rows, MOST_NUMBERS // episodes.observation.shape[1])
+    budget = max(1, rows // inputs_per_step)
     training, validation = (
         _examples(episodes, np.sort(rng.permutation(episodes.steps(part))[:budget]))
         for part in (Part.TRAINING, Part.VALIDATION)

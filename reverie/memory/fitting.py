@@ -23,7 +23,7 @@ from reverie.runtime.progress import progress, record
 from reverie.runtime.seeding import derive, generator
 
 TRAINING_STEPS, HELD_OUT_STEPS = 300_000, 8_000
-SAMPLE_BYTES = 2**26
+HELD_OUT_NUMBERS, SAMPLE_BYTES = 2_000_000, 2**26
 FEWEST_ROUNDS, LONGEST_ROUND = 10, 200
 REFIT_UPDATES, REFIT_BATCH, REFIT_RATE = 200, 256, 2e-3
 FEW_WEIGHTS = 50_000
@@ -52,7 +52,8 @@ def fit_world_model(
     if episodes.spec.image is not None:
         raise ReverieError("The world model does not take images. Set memory to stack or none.")
     training = training_sample(episodes, seed)
-    validation = episodes.sample(Part.VALIDATION, HELD_OUT_STEPS, generator(seed, "memory"))
+    steps = min(HELD_OUT_STEPS, HELD_OUT_NUMBERS // max(1, len(episodes.spec.features)))
+    validation = episodes.sample(Part.VALIDATION, steps, generator(seed, "memory"))
     model = _untrained(training, params, history, seed).to(device)
     _wall_off_reward_units(model.memory.lstm)
     encoder, weights = model.memory.encoder, list(model.parameters())

@@ -164,7 +164,8 @@ class RecurrentMemory(TokenMemory):
             blocks = torch.arange(len(age), device=age.device).split(2**16 // self.window + 1)
             return torch.cat([self.summarise_windows(tokens, at, age[at]) for at in blocks])
         summary = tokens.new_empty(len(tokens), self.lstm.hidden_size)
-        hidden, cell = tokens.new_zeros(2, self.lstm.num_layers, len(episodes), summary.shape[1])
+        shape = self.lstm.num_layers, len(episodes), summary.shape[1]
+        hidden, cell = tokens.new_zeros(shape), tokens.new_zeros(shape)
         longest = int(episodes.lengths.max()) + 1
         for offset in range(0, longest, SEGMENT):
             live = np.flatnonzero(episodes.lengths >= offset)

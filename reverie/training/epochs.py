@@ -8,6 +8,7 @@ from torch import Tensor
 
 from reverie.algos.imagine import Imaginer
 from reverie.algos.learner import MEMBERS, Learner
+from reverie.dataset.spec import MANY_ACTIONS
 from reverie.nets.adam import cosine_decay
 from reverie.nets.device import one_thread
 from reverie.runtime.checkpoints import Checkpoints
@@ -36,12 +37,13 @@ def train_epoch(
     streams = [generator(seed) for seed in setup.seeds("batches", epoch)]
     learner.reseed(epoch)
     batches, losses = experience.transitions.source(setup), list[Tensor]()
+    size = BLOCK if setup.problem.actions <= MANY_ACTIONS else 1  # a block holds BCQ's masks
     if saved := checkpoints.load(name):
         learner.restore(saved["learner"])
         losses = list(torch.tensor(saved["losses"], device=setup.placement.device))
     with one_thread(learner.is_small):
-        for block, done in enumerate(range(0, updates, BLOCK)):
-            shape = (min(BLOCK, updates - done), learner.settings.batch_size)
+        for block, done in enumerate(range(0, updates, size)):
+            shape = (min(size, updates - done), learner.settings.batch_size)
             at = rows[np.stack([rng.integers(len(rows), size=shape) for rng in streams], 1)]
             advance(len(at) / updates)
             if block < len(losses):

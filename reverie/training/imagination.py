@@ -82,7 +82,7 @@ class Imagination:
         if (worlds := self.ensembles.simulator) is None:
             raise ReverieError(
                 "algo.name imagine needs a learned simulator, and there is none for images, "
-                "lists of candidates or hundreds of actions. Choose another algorithm."
+                "lists of candidates or so many actions or features. Choose another algorithm."
             )
         return worlds
 

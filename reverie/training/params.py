@@ -1,11 +1,15 @@
 """How long to train, and how many learners."""
 
+import math
 from typing import Literal
 
+from reverie.dataset.spec import MANY_ACTIONS
 from reverie.runtime.settings import Count, Real, Settings
 
 FEWEST_UPDATES, MOST_UPDATES, PASSES = 1000, 3000, 3
 VALIDATION_STEPS = 6000
+SCORES_PER_ROW, USUAL_ROWS = 12_000, 100_000
+"""An update scores every action for each of its rows. This bounds that work, over all epochs."""
 
 
 class TrainParams(Settings):
@@ -13,6 +17,8 @@ class TrainParams(Settings):
     """rounds of updates, each followed by validation"""
     updates_per_epoch: Count | Literal["auto"] | None = 800
     """null is one pass over the data; auto is three, kept within 1000 to 3000"""
+    thrifty: bool = True
+    """make fewer updates where there are thousands of actions, and say so"""
     seeds: Count = 5
     """independent learners; they share the dataset and the world model"""
     scouts: Count = 2
@@ -30,9 +36,14 @@ class TrainParams(Settings):
         """For each learner's validation, given how long they may last."""
         return self.validation_episodes or min(max(VALIDATION_STEPS // horizon, 20), 200)
 
-    def updates(self, rows: int, batch_size: int) -> int:
+    def updates(self, rows: int, batch_size: int, actions: int = 1) -> int:
         """In one epoch."""
         one_pass = rows // batch_size
         if self.updates_per_epoch == "auto":
-            return min(max(PASSES * one_pass, FEWEST_UPDATES), MOST_UPDATES)
-        return self.updates_per_epoch or one_pass
+            wanted = min(max(PASSES * one_pass, FEWEST_UPDATES), MOST_UPDATES)
+        else:
+            wanted = self.updates_per_epoch or one_pass
+        if not self.thrifty or actions <= MANY_ACTIONS:
+            return wanted
+        passes = SCORES_PER_ROW / actions / self.epochs
+        return min(wanted, math.ceil(passes * max(rows, USUAL_ROWS) / batch_size))

@@ -1,5 +1,6 @@
 """One population in training: its updates, each member's history, and each member's best epoch."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -20,6 +21,8 @@ from reverie.training.experience import Embedded, Experience
 from reverie.training.judges import Judge, Score
 from reverie.training.params import TrainParams
 from reverie.training.scorers import held_out_scores
+
+log = logging.getLogger("reverie")
 
 
 @dataclass(eq=False)
@@ -99,7 +102,10 @@ class Population:
             run = partial(imagine_epoch, learner, imagination)
         else:
             run = partial(train_epoch, learner, self.experience, checkpoints=checkpoints, name=name)
-        updates = self.params.updates(len(self.experience.rows), learner.settings.batch_size)
+        sizes = len(self.experience.rows), learner.settings.batch_size
+        updates = self.params.updates(*sizes, learner.setup.problem.actions)
+        if updates < self.params.updates(*sizes) and not self.epoch:
+            log.info("So many actions get %d updates an epoch. See train.thrifty.", updates)
         loss = run(epoch=self.epoch, epochs=self.params.epochs, updates=updates, advance=advance)
         figures = {"td_loss": loss} | held_out_scores(self.agent, self.experience)
         scores = [] if judge is None else judge(self.agent)

@@ -142,3 +142,26 @@ def test_masks_hold_wherever_they_are_given_and_other_info_is_ignored():
     steps = logs.steps()
     later = logs.step_numbers()[steps] > 0
     assert (set(logs.action[steps[later]]), len(set(logs.action[steps[~later]]))) == ({3, 5}, 6)
+
+
+class OldStyle(Task):
+    """Seeds NumPy's older generator, and takes whole amounts."""
+
+    def __init__(self):
+        self.action_space = spaces.Box(-5, 5, (1,), np.int64)
+
+    def reset(self, *, seed=None, options=None):
+        np.random.RandomState(seed)
+        return super().reset(seed=seed)
+
+    def advance(self, action):
+        return float(action[0]), self.t == 3
+
+
+gym.register("test/OldStyle-v0", OldStyle)
+
+
+def test_seeds_fit_a_random_state_and_whole_amounts_are_rounded():
+    view = simulate("test/OldStyle-v0")
+    assert collect(view, 30, seed=0).transitions == 30
+    assert view.action(np.array([[1.9], [-2.6], [0.2]])).tolist() == [[2], [-3], [0]]

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 from reverie.imitator.fitting import ImitatorParams, fit_imitator, imitation_scores
 from reverie.imitator.forest import Forest
+from reverie.imitator.groups import GROUPS, at_positions
 from reverie.imitator.mask import allowed
 from tests.pipeline import make_episodes, random_logs, simulate, with_split
 
@@ -46,7 +47,7 @@ def test_one_row_scores_as_it_does_in_a_batch(rule):
 
 
 def test_parametric_candidates_are_imitated_by_their_features():
-    logs = random_logs(simulate("test/Menu-v0"))
+    logs = random_logs(simulate("test/Menu-v0"), 6000)
     logs = replace(logs, action=np.where(logs.legal, logs.candidates[..., 1], -9).argmax(1))
     forest, by_sklearn, _ = fit_imitator(logs, ImitatorParams(trees=15), 0)
     assert_allclose(
@@ -83,3 +84,21 @@ def test_large_logs_are_sampled():
 def test_bcq_compares_with_the_likeliest_legal_action(threshold, legal, kept):
     legal = None if legal is None else np.array([legal], bool)
     assert allowed(np.array([[0.7, 0.25, 0.05, 0]]), legal, threshold).tolist() == [kept]
+
+
+def test_hundreds_of_actions_cost_a_few_trees_and_are_still_imitated(tmp_path):
+    rng, rows = np.random.default_rng(0), 6000
+    observation = rng.normal(size=(2 * rows, 2))
+    action = 300 * (observation[:, 0] > 0) + rng.integers(300, size=2 * rows)
+    legal = rng.random((2 * rows, 600)) < 0.9
+    legal[np.arange(2 * rows), action] = True
+    columns = {"observation": observation, "action": action, "legal": legal}
+    logs = with_split(make_episodes([[0]] * rows, labels=tuple(range(600)), **columns))
+    forest, of_groups, _ = fit_imitator(logs, ImitatorParams(trees=10, learning_rate=0.5), 0)
+    forest.save(tmp_path)
+    assert len(forest.roots) <= 10 * GROUPS
+    at = logs.steps()[:200]
+    chances = at_positions(forest, of_groups, legal)[at]
+    plain = Forest.load(tmp_path).probabilities(logs.observation[at], legal[at], None)
+    assert_allclose(chances, plain, atol=1e-6)
+    assert np.mean((chances[:, 300:].sum(1) > 0.5) == (observation[at, 0] > 0)) > 0.95

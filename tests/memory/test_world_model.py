@@ -96,3 +96,6 @@ def test_on_cartpole_a_velocity_matters_most_and_noise_least():
     moved = insight.sensitivity(model, held_out(logs), np.random.default_rng(0))
     assert {ranked[0], next(iter(moved))} <= {"observation[1]", "observation[3]"}
     assert ranked[-1] == "noise"
+    few = insight.importance(model, held_out(logs), most=2).values
+    assert few.items() <= insight.importance(model, held_out(logs)).values.items()
+    assert ranked[0] in few and "noise" not in few

@@ -176,3 +176,13 @@ def test_a_mistake_ends_the_stage_with_one_message(changes, message, tmp_path):
     write_logs(tmp_path / "data/logs/shop.csv", 5, 0)
     with pytest.raises(SystemExit, match=message):
         workspace.run_here()
+
+
+def test_users_text_in_a_table_of_metrics_cannot_become_a_formula(tmp_path):
+    workspace = Workspace.create(tmp_path, changes={"collect.source": "logs", "env.id": None})
+    rows = "".join(f"{i % 7},-{i % 5},{i % 3 + 1},{i % 2},{i % 11}\n" for i in range(50))
+    (tmp_path / "data/logs/log.csv").write_text(f"=1+1,@SUM(A1),-2+3,action,reward\n{rows}")
+    workspace.run_here(["collect"])
+    table = pd.read_csv(tmp_path / "metrics/collect/features.csv")
+    assert table.feature.tolist() == ["'=1+1", "'@SUM(A1)", "'-2+3"]
+    assert table["mean"][1] == -2

@@ -7,6 +7,7 @@ from reverie.algos.settings import QSettings
 from reverie.nets.device import CPU
 from reverie.training import batches
 from reverie.training.experience import Experience
+from reverie.training.params import TrainParams
 from tests.pipeline import Lab
 
 
@@ -23,3 +24,10 @@ def test_a_table_held_on_the_device_gives_the_same_batches(task, monkeypatch):
     at = np.random.default_rng(0).choice(experience.rows, (4, 2, 50))
     resident = batches.Resident(transitions, setup).batches(at)
     assert_close(list(resident), list(transitions.batches(at, setup)), rtol=0, atol=0)
+
+
+def test_thousands_of_actions_get_fewer_updates_unless_that_is_switched_off():
+    thrifty, lavish = TrainParams(), TrainParams(thrifty=False)
+    assert thrifty.updates(80_000, 512, 300) == lavish.updates(80_000, 512, 5000) == 800
+    assert thrifty.updates(80_000, 512, 5000) == 118
+    assert thrifty.updates(400_000, 512, 5000) == 469
