@@ -39,5 +39,5 @@ fresh: .venv/installed
 
 # Pins what is installed, less torch's GPU libraries, which differ from one platform to the next.
 lock:
-	$(BIN)/pip install --quiet --editable ".[dev,atari,mujoco,onnx,popgym,ray,render,tensorboard]"
+	$(BIN)/pip install --quiet --editable ".[dev,atari,mujoco,onnx,popgym,ray,render,serve,tensorboard]"
 	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' | grep -Ev '^(nvidia|cuda|triton)' > requirements.lock

@@ -1,4 +1,8 @@
 # Each stage lists the params that it reads and the code that it imports; a test holds it to that.
+# A listed param must exist, and `limits` need not. So it ends two commands, as a shell comment.
+vars:
+  - limits: {}
+
 stages:
   collect:
     cmd: python -m stages.collect
@@ -81,7 +85,7 @@ stages:
       - metrics/imitator.json: {cache: false}
 
   train:
-    cmd: python -m stages.train
+    cmd: "python -m stages.train # ${limits}"
     params: [seed, device, env, world_model, algo, train, evaluate.gamma, tensorboard]
     deps:
       - data/collect
@@ -117,7 +121,7 @@ stages:
           {cache: false, template: bar_horizontal, x: score, y: candidate, title: Candidates}
 
   evaluate:
-    cmd: python -m stages.evaluate
+    cmd: "python -m stages.evaluate # ${limits}"
     params: [seed, env, world_model, evaluate]
     deps:
       - ${evaluate.baseline}
@@ -128,6 +132,7 @@ stages:
       - data/train
       - algorithms
       - environments
+      - rules.py
       - stages/evaluate.py
       - stages/inputs.py
       - stages/stage.py
@@ -145,7 +150,10 @@ stages:
       - reverie/ope
       - reverie/policy
       - reverie/runtime
-    outs: [data/evaluate, data/policy]
+    outs:
+      - data/evaluate
+      - data/policy
+      - metrics/evaluate/reasons.json: {cache: false}
     metrics:
       - metrics/evaluate.json: {cache: false}
     plots:

@@ -239,6 +239,8 @@ algo:
   cql_samples:
   # pull towards the logging policy, in deviations of the advantage
   kl_weight:
+# outcome: the most that its discounted sum may be, on average; never null
+limits: {}
 
 # the offline loop
 train:
@@ -269,6 +271,12 @@ evaluate:
   gamma: 0.99
   # a saved policy to compare with; an empty folder (never null) is none
   baseline: data/baseline
+  # your own, by name: {always: ACTION}, or {function: "rules:NAME"} from rules.py
+  rules: {}
+  # distil the policy into a small tree, and judge it; null does if there is no simulator
+  tree:
+  # what data/policy holds: network or tree
+  ship: network
   # record an episode as data/evaluate/episode.gif
   gif: false
 # write learning curves to .scratch/tensorboard

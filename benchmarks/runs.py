@@ -49,7 +49,8 @@ def run(preset: str, changes: Mapping[str, Any] | None = None, until: str = "eva
     chain, folder = [], None
     for name in [until] if until == "behaviour" else _order(params):
         stage = STAGES[name].get("do", STAGES[name])
-        read = tuple(f"{section}." for section in stage["params"])
+        sections = stage["params"] + ["limits"] * ("${limits}" in stage["cmd"])
+        read = tuple(f"{section}." for section in sections)
         chain.append([name, {k: v for k, v in params.items() if f"{k}.".startswith(read)}])
         key = hashlib.sha256(json.dumps(chain).encode()).hexdigest()[:12]
         before, folder = folder, SCRATCH / f"{name}-{key}"
@@ -102,6 +103,7 @@ def _run_stage(name: str, params: dict[str, Any], before: Path | None, folder: P
     (draft / "params.yaml").write_text(render(params), encoding="utf-8")
     if not (draft / "dvc.yaml").exists():
         shutil.copy(ROOT / "dvc.yaml", draft)
+        shutil.copy(ROOT / "benchmarks/rules.py", draft)
     main, started = import_module(f"stages.{name}").main, time.perf_counter()
     with contextlib.chdir(draft), contextlib.redirect_stdout(io.StringIO()):
         main(Stage(name))

@@ -84,16 +84,20 @@ class Truth:
     Acrobot's logging policy is not at hand, so its logs stand for it.
     """
 
-    def __init__(self, name: str) -> None:
-        self._kind, self._lanes = TASKS[name], TRUE_EPISODES.get(name, USUAL_TRUE_EPISODES)
+    def __init__(self, name: str, lanes: int | None = None) -> None:
+        self._kind = TASKS[name]
+        self._lanes = lanes or TRUE_EPISODES.get(name, USUAL_TRUE_EPISODES)
         self._paired = name != "Acrobot"
         if self._paired:
-            self._logged = self._returns(None)
+            self._logged = self.returns(None)
         else:
             self._logged = problems.returns(problems.logs(self._kind)).to_numpy()
 
     def of_policy(self, policy) -> tuple[float, float]:
         """The gain, and its standard error."""
+        return self._gain(self.acting(policy))
+
+    def acting(self, policy):
         from reverie.envs.rollout import Situation
 
         lanes, actions = self._lanes, policy.spec.actions
@@ -105,7 +109,7 @@ class Truth:
             action = follower(Situation(observation, earned, first)).action
             return action if actions.kind == "continuous" else np.array(actions.labels)[action]
 
-        return self._gain(act)
+        return act
 
     def of_rule(self, rule) -> tuple[float, float]:
         steps = iter(range(self._kind.horizon))
@@ -117,20 +121,23 @@ class Truth:
         return self._gain(act)
 
     def _gain(self, act) -> tuple[float, float]:
-        earned = self._returns(act)
+        earned = self.returns(act)
         sides = [earned - self._logged] if self._paired else [earned, self._logged]
         error = np.sqrt(sum(side.var() / len(side) for side in sides))
         return float(earned.mean() - self._logged.mean()), float(error)
 
-    def _returns(self, act) -> np.ndarray:
-        """As `problems.play`, without its table. None plays the logging policy."""
+    def returns(self, act, outcome=None) -> np.ndarray:
+        """As `problems.play`, without its table. None plays the logging policy.
+
+        `outcome`, of the observations and the actions, is summed in place of the reward.
+        """
         task, total = self._kind(self._lanes, TRUE_SEED), np.zeros(self._lanes)
         observation, reward, alive = task.reset(), None, np.ones(self._lanes, bool)
         for step in range(task.horizon):
             seen = np.float32(observation)
             action = task.habit(seen) if act is None else act(seen, reward)
             observation, reward, ended = task.step(np.asarray(action).reshape(self._lanes))
-            total += problems.GAMMA**step * reward * alive
+            total += problems.GAMMA**step * (outcome(seen, action) if outcome else reward) * alive
             alive &= ~ended
             if alive.mean() < 1e-3:
                 break

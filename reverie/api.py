@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,7 +26,7 @@ from reverie.memory.simple import simple_memory
 from reverie.nets.device import prepare_device
 from reverie.nets.network import Placement
 from reverie.ope.evidence import Evidence
-from reverie.ope.verdict import Verdict, judge
+from reverie.ope.verdict import Verdict, check_limits, judge
 from reverie.policy import Policy
 from reverie.policy.actor import Actor
 from reverie.policy.adapted import Adapted
@@ -101,17 +102,26 @@ def read_logs(source: Any, **settings: Any) -> Logs:
     return Logs(episodes, tuple(imported.lines()), tuple(imported.warnings))
 
 
-def fit(logs: Logs, seed: int = 0, minutes: float | None = None, *, gamma: float = 0.99) -> Policy:
+def fit(
+    logs: Logs,
+    seed: int = 0,
+    minutes: float | None = None,
+    *,
+    gamma: float = 0.99,
+    limits: Mapping[str, float] | None = None,
+) -> Policy:
     """Train several candidates and return the best by a cautious estimate, as the preset auto does.
 
     It leaves three tenths of the episodes for `evaluate`. `minutes` scales the work, as a rough
     guide to the time on two cores; the result depends on the seed alone, never on the clock.
+    `limits` gives the most that each named outcome's discounted sum may be, on average.
     """
     episodes, seed, gamma = (
         _episodes(logs),
         parse(Index, seed, "seed"),
         parse(Share, gamma, "gamma"),
     )
+    limits = check_limits(limits, episodes)
     effort = 1 if minutes is None else parse(Positive, minutes, "minutes") / USUAL_MINUTES
     models, train = _scaled(effort, len(episodes.complete_steps(Part.TRAINING)))
     placement = Placement(prepare_device("cpu"))
@@ -127,30 +137,43 @@ def fit(logs: Logs, seed: int = 0, minutes: float | None = None, *, gamma: float
             data = replace(data, imitator=forest, probabilities=imitated)
         ensembles = Ensembles(episodes, models.simulator, seed)
         algo = ALGO | {"gamma": gamma}
-        trained, _ = fit_learners(data, ensembles, algo, train, gamma=gamma, placement=placement)
+        trained, _ = fit_learners(
+            data, ensembles, algo, train, gamma=gamma, placement=placement, limits=limits
+        )
     agent = Agent(memory, data.imitator, trained.kept).only(trained.shipped)
-    return Policy(agent, provenance=Provenance.of(episodes))
+    return Policy(agent, provenance=Provenance.of(episodes, limits))
 
 
-def evaluate(actor: Any, logs: Logs, *, gamma: float = 0.99, seed: int = 0) -> Verdict:
+def evaluate(
+    actor: Any,
+    logs: Logs,
+    *,
+    gamma: float = 0.99,
+    seed: int = 0,
+    limits: Mapping[str, float] | None = None,
+) -> Verdict:
     """The gain of a policy or a rule over the logs, with a 95% interval and an answer.
 
     A policy is judged on the episodes that it did not learn from, and a rule on all of them. A rule
     is one action, or a function from a DataFrame to an action for each row. The frame holds the
-    features, `step`, `previous_action` and `previous_reward`.
+    features, `step`, `previous_action` and `previous_reward`. `limits` are by default those that
+    a policy was fitted with.
     """
     episodes, seed, gamma = (
         _episodes(logs),
         parse(Index, seed, "seed"),
         parse(Share, gamma, "gamma"),
     )
+    if limits is None and isinstance(actor, Policy) and actor.provenance:
+        limits = {k: x for k, x in actor.provenance.limits.items() if k in episodes.outcomes}
+    limits = check_limits(limits, episodes)
     prepare_device("cpu")
     acting: Actor
     if isinstance(actor, Policy):
         adapted = Adapted(actor.agent, episodes.spec)
         acting, unseen = adapted, _unseen(actor, adapted, episodes)
     else:
-        acting, unseen = _rule(actor, episodes), np.ones(len(episodes), bool)
+        acting, unseen = Rule(episodes.spec, actor).tried_on(episodes), np.ones(len(episodes), bool)
     episodes = replace(episodes, part=np.where(unseen, Part.TEST, Part.TRAINING).astype(np.int8))
     if isinstance(actor, Policy) and actor.spec == episodes.spec:
         # Wholly new logs may come from another policy than the one that its imitator knows.
@@ -162,24 +185,13 @@ def evaluate(actor: Any, logs: Logs, *, gamma: float = 0.99, seed: int = 0) -> V
         if (key := f"{seed} ".encode() + np.packbits(unseen).tobytes()) not in logs._judges:
             logs._judges[key] = Ensembles(episodes, MODELS.simulator, seed).judges
         evidence = Evidence(episodes, Part.TEST, memory, imitator, logs._judges[key], gamma, seed)
-        return judge(acting, evidence)
+        return replace(judge(acting, evidence), ceilings=limits)
 
 
 def _episodes(logs: Logs) -> Episodes:
     if not isinstance(logs, Logs):
         raise ReverieError(f"Pass what reverie.read_logs returns, not a {type(logs).__name__}.")
     return logs.episodes
-
-
-def _rule(decide: Any, episodes: Episodes) -> Rule:
-    rule = Rule(episodes.spec, decide)
-    if share := rule.illegal_share(next(episodes.chunks())):
-        log.warning(
-            "Warning: the rule's action is not legal at %.0f%% of the logged steps. There it is "
-            "taken to draw evenly among the legal ones.",
-            100 * share,
-        )
-    return rule
 
 
 def _unseen(policy: Policy, adapted: Adapted, episodes: Episodes) -> np.ndarray:

@@ -4,6 +4,7 @@ import logging
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.overview import FEATURE_COLUMNS, feature_table, return_histogram
@@ -23,7 +24,7 @@ def main(stage: Stage) -> None:
     params, env = stage.param("collect", CollectParams), stage.param("env", EnvParams)
     logs = stage.param("logs", LogsParams)
     observe: Observe = stage.param("observe", Observe)
-    unused: dict[str, int] = {}
+    told: dict[str, Any] = {}
     warnings: list[str] = []
     if params.source == "random":
         simulator = Simulator(env, stage.cluster)
@@ -31,7 +32,7 @@ def main(stage: Stage) -> None:
         episodes = collect(view, params.transitions, stage.seed)
         episodes = replace(episodes, part=split(episodes.ids, params.split))
     else:
-        episodes, unused, warnings = read_logs(logs, env, observe, params.split)
+        episodes, told, warnings = read_logs(logs, env, observe, params.split)
     write_episodes(stage.output, [episodes])
     mean_return = episodes.returns().mean()
     log.info("%d episodes, with a mean return of %.4g", len(episodes), mean_return)
@@ -40,7 +41,7 @@ def main(stage: Stage) -> None:
             "episodes": len(episodes),
             "transitions": episodes.transitions,
             "return": {"mean": mean_return},
-            "unused_rows": unused,
+            **told,
         },
         warnings,
     )
@@ -50,7 +51,7 @@ def main(stage: Stage) -> None:
 
 def read_logs(
     logs: LogsParams, env: EnvParams, observe: Observe, shares: SplitParams
-) -> tuple[Episodes, dict[str, int], list[str]]:
+) -> tuple[Episodes, dict[str, Any], list[str]]:
     from reverie.logs.importing import import_logs
 
     simulator = None if env.id is None else Simulator(env)
@@ -62,7 +63,8 @@ def read_logs(
     if simulator is not None:
         Translation(simulator, episodes.spec)  # fails now, not after training, if they do not fit
     folder = f"{Path(logs.path).parent}{os.sep}"  # metrics hold none of this machine's paths
-    return episodes, imported.unused, [each.replace(folder, "") for each in imported.warnings]
+    told = {"unused_rows": imported.unused, "pace": imported.report.pace}
+    return episodes, told, [each.replace(folder, "") for each in imported.warnings]
 
 
 if __name__ == "__main__":

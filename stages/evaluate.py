@@ -8,15 +8,16 @@ from pathlib import Path
 
 from reverie.algos.registry import import_algorithms
 from reverie.algos.storage import load_learner
-from reverie.dataset.split import Part
 from reverie.envs.simulator import EnvParams
-from reverie.evaluation.assessment import Baseline, EvaluateParams, Simulated, assess
+from reverie.evaluation.appraisal import Appraisal
+from reverie.evaluation.assessment import Baseline
 from reverie.evaluation.latency import latency
+from reverie.evaluation.params import EvaluateParams
 from reverie.evaluation.recording import record_gif
-from reverie.evaluation.returns import play_episodes
+from reverie.evaluation.rules import load_rules
 from reverie.evaluation.summary import summary, timing_line, warnings
 from reverie.nets.device import prepare_device
-from reverie.ope.evidence import Evidence
+from reverie.ope.verdict import check_limits
 from reverie.policy import Policy
 from reverie.policy.agent import Agent
 from reverie.policy.provenance import Provenance
@@ -29,9 +30,9 @@ from stages.inputs import (
     open_simulator,
 )
 from stages.scratch import note_timings
-from stages.stage import Stage, run
+from stages.stage import Stage, run, tidy, write_json
 
-POLICY = Path("data/policy")
+POLICY, RULES = Path("data/policy"), Path("rules.py")
 
 
 def main(stage: Stage) -> None:
@@ -39,27 +40,34 @@ def main(stage: Stage) -> None:
     params = stage.param("evaluate", EvaluateParams)
     prepare_device("cpu")
     folder, ensembles = Path(params.baseline), load_ensembles(stage)
-    baseline = Baseline.of(Policy.load(folder), ensembles.logs) if is_filled(folder) else None
-    training = json.loads((TRAINED / "outcome.json").read_bytes())
-    agent = Agent(*load_senses(), load_learner(TRAINED))
-    shipped, simulated = agent.only(training["shipped"]), None
-    if view := open_simulator(stage, agent.spec):
-        kept = last = play_episodes(agent, view, params.episodes, stage.seed, "test")
-        if (TRAINED / "last").exists():
-            latest = replace(agent, learner=load_learner(TRAINED / "last"))
-            last = play_episodes(latest, view, params.episodes, stage.seed, "test")
-        simulated = Simulated(kept, last, training["shipped"])
+    logs, training = ensembles.logs, json.loads((TRAINED / "outcome.json").read_bytes())
+    agent, last = Agent(*load_senses(), load_learner(TRAINED)), TRAINED / "last"
+    limits = check_limits(stage.limits, logs)
+    appraisal = Appraisal(
+        seeds=agent,
+        last=replace(agent, learner=load_learner(last)) if last.exists() else None,
+        best=training["shipped"],
+        ensembles=ensembles,
+        view=open_simulator(stage, agent.spec),
+        params=params,
+        limits=limits,
+        rules=load_rules(params.rules or {}, RULES, logs),
+        baseline=Baseline.of(Policy.load(folder), logs) if is_filled(folder) else None,
+    )
+    shipped, assessment, (reasons, examples) = (
+        appraisal.shipped,
+        appraisal.assessment,
+        appraisal.reasons,
+    )
     if params.gif:
         record_gif(stage.output / "episode.gif", shipped, stage.param("env", EnvParams), stage.seed)
-
-    logs, senses = ensembles.logs, (agent.memory, agent.imitator)
-    evidence = Evidence(logs, Part.TEST, *senses, ensembles.judges, params.gamma, stage.seed)
-    assessment = assess(shipped, evidence, simulated, baseline)
-    Policy(shipped, provenance=Provenance.of(logs)).save(POLICY)
+    Policy(shipped, provenance=Provenance.of(logs, limits)).save(POLICY)
     metrics = assessment.metrics()
-    if baseline is not None:
+    if appraisal.baseline is not None:
         metrics["baseline"]["md5"] = policy_hash(folder)
     stage.write_metrics(metrics, warnings(assessment, training))
+    write_json(stage.plots / "reasons.json", tidy(reasons | {"frontier": training.get("frontier")}))
+    write_json(stage.output / "examples.json", tidy({"examples": examples}))
     stage.write_table("actions", assessment.action_shares)
     stage.write_table(
         "estimators",

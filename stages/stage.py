@@ -49,6 +49,11 @@ class Stage:
     def seed(self) -> int:
         return self.param("seed", Index)
 
+    @property
+    def limits(self) -> Any:
+        """An earlier release's params.yaml has none, so dvc.yaml tracks them in the command."""
+        return self._params.get("limits")
+
     @cached_property
     def checkpoints(self) -> Checkpoints:
         """Those of this stage with these params, inputs and code, and no others."""
@@ -71,7 +76,7 @@ class Stage:
 
     @cached_property
     def _fingerprint(self) -> str:
-        return fingerprint(self.name, self._look_up)
+        return fingerprint(self.name, self._look_up, self.limits)
 
     def _look_up(self, key: str) -> Any:
         value: Any = self._params
@@ -85,7 +90,7 @@ class Stage:
 
     def write_metrics(self, metrics: Mapping[str, Any], warnings: Sequence[str] = ()) -> None:
         numbered = {str(n): text for n, text in enumerate(warnings, 1)}  # DVC drops lists
-        write_json(Path("metrics", f"{self.name}.json"), _tidy({**metrics, "warnings": numbered}))
+        write_json(Path("metrics", f"{self.name}.json"), tidy({**metrics, "warnings": numbered}))
 
     def write_table(
         self, name: str, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()
@@ -96,7 +101,7 @@ class Stage:
         with needing_room(self.plots), path.open("w", newline="", encoding="utf-8") as file:
             writer = csv.DictWriter(file, columns or list(rows[0]), lineterminator="\n")
             writer.writeheader()
-            writer.writerows({k: as_text(v) for k, v in _tidy(row).items()} for row in rows)
+            writer.writerows({k: as_text(v) for k, v in tidy(row).items()} for row in rows)
 
 
 def run(name: str, main: Callable[[Stage], None]) -> None:
@@ -133,14 +138,16 @@ def _configure_logging() -> None:
     logging.getLogger("reverie").setLevel(level.upper())
 
 
-def _tidy(value: Any, key: str = "") -> Any:
+def tidy(value: Any, key: str = "") -> Any:
     """Four digits, or two decimals if that is more; and no key without a value."""
     if isinstance(value, Mapping):
         return {
-            k: _tidy(v, k)
+            k: tidy(v, k)
             for k, v in value.items()
             if v is not None and not (isinstance(v, Mapping) and not v)
         }
+    if isinstance(value, list):
+        return [tidy(each, key) for each in value]
     value = value.item() if hasattr(value, "item") else value
     if not isinstance(value, float):
         return value

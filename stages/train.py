@@ -12,6 +12,7 @@ from reverie.algos.storage import save_learner
 from reverie.dataset.parquet import read_episodes
 from reverie.nets.device import DeviceName, emulates_bfloat16, prepare_device
 from reverie.nets.network import Placement
+from reverie.ope.verdict import check_limits
 from reverie.runtime.settings import Share
 from reverie.training import records
 from reverie.training.experience import Embedded
@@ -52,6 +53,7 @@ def main(stage: Stage) -> None:
         placement=placement,
         view=open_simulator(stage, memory.encoder.spec),
         checkpoints=stage.checkpoints,
+        limits=check_limits(stage.limits, data.episodes),
     )
 
     save_learner(stage.output, trained.kept)

@@ -18,6 +18,7 @@ from reverie.algos.qr_dqn import QRDQN
 from reverie.algos.sac import SAC
 from reverie.algos.settings import AlgoSettings
 from reverie.algos.td3_bc import TD3BC
+from reverie.algos.tree import DiscreteTree, Tree
 from reverie.dataset.spec import Actions
 from reverie.runtime.errors import ReverieError, suggestion
 from reverie.runtime.settings import parse
@@ -68,6 +69,7 @@ def import_algorithms(package: Path) -> None:
 def find_algorithm(name: str, continuous: bool, section: str = "algo") -> type[Learner]:
     """`section` is where params.yaml named it. The section `algo` trains offline."""
     offered = ALGORITHMS + MODEL_BASED + ([] if section == "algo" else ONLINE_ONLY)
+    offered += [DiscreteTree, Tree] if section == "learner" else []
     fitting = {each.name: each for each in offered if each.continuous == continuous}
     if name in fitting:
         return fitting[name]

@@ -10,7 +10,7 @@ from reverie.algos.registry import ALGORITHMS, MODEL_BASED, ONLINE_ONLY
 from reverie.dataset.params import CollectParams
 from reverie.dynamics.params import ModelParams
 from reverie.envs.simulator import EnvParams
-from reverie.evaluation.assessment import EvaluateParams
+from reverie.evaluation.params import EvaluateParams
 from reverie.imitator.fitting import ImitatorParams
 from reverie.logs.params import LogsParams
 from reverie.memory.params import HistoryParams
@@ -48,6 +48,9 @@ def default_keys() -> dict[str, Key]:
         "algo": Key(
             _algo_keys(ALGORITHMS + MODEL_BASED, " or auto"),
             "null is the algorithm's default; a list of numbers tries each",
+        ),
+        "limits": Key(
+            {}, "outcome: the most that its discounted sum may be, on average; never null"
         ),
         "train": Key(_keys(TrainParams()), "the offline loop"),
         "evaluate": Key(_keys(EvaluateParams()), "the reported figures"),

@@ -69,7 +69,13 @@ def _refuse_to_overwrite(folder: Path, files: Iterable[Path]) -> None:
     """DVC deletes a stage's outputs before it runs, so those count too."""
     stages = YAML(typ="safe").load(SOURCE / "dvc.yaml")["stages"]
     outputs = [out for stage in stages.values() for out in stage.get("do", stage)["outs"]]
-    owned = ["reverie", "stages", "metrics", "dvc.lock", *outputs]
+    owned = [
+        "reverie",
+        "stages",
+        "metrics",
+        "dvc.lock",
+        *(x for x in outputs if isinstance(x, str)),
+    ]
     found = [name for name in owned if (folder / name).exists()]
     found += [
         str(path) for path in files if path.parts[0] not in owned and _is_in_the_way(folder, path)

@@ -75,7 +75,7 @@ def show_logs(
     section = section | {"path": str(file)}
     section |= {key: x for key, x in (("max_steps", max_steps), ("ends", ends)) if x is not None}
     for setting in settings or ():
-        _assign(section, setting)
+        assign(section, setting)
     params: LogsParams = parse(LogsParams, section, "logs")
     imported = import_logs(params, _simulator(env) if env else None)
 
@@ -102,7 +102,7 @@ def _current_section(file: Path) -> dict[str, Any]:
     return {} if in_use and not file.resolve().is_relative_to(current) else section
 
 
-def _assign(section: dict[str, Any], setting: str) -> None:
+def assign(section: dict[str, Any], setting: str) -> None:
     key, equals, text = setting.partition("=")
     if not equals:
         raise ReverieError(f"--set {setting} needs a value, as in logs.columns.reward=profit.")

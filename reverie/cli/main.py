@@ -7,13 +7,18 @@ from typing import Any
 
 import typer
 
+from reverie.cli.decide import decide
 from reverie.cli.example import example
+from reverie.cli.explain import explain
 from reverie.cli.export import export
 from reverie.cli.init import init
 from reverie.cli.inspect import inspect
 from reverie.cli.preset import preset
 from reverie.cli.refresh import refresh
 from reverie.cli.report import report
+from reverie.cli.retrain import retrain
+from reverie.cli.serve import serve
+from reverie.cli.trial import trial
 from reverie.runtime.errors import ReverieError
 
 app = typer.Typer(
@@ -36,5 +41,9 @@ def _explained(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _command in (init, inspect, preset, report, export, refresh, example):
+_LEARNING, _USING = (
+    (init, inspect, preset, report, explain),
+    (decide, serve, trial, retrain, export),
+)
+for _command in (*_LEARNING, *_USING, refresh, example):
     app.command()(_explained(_command))

@@ -11,7 +11,7 @@ from reverie.cli.template import SOURCE
 from reverie.runtime.errors import ReverieError, suggestion
 from reverie.runtime.params import read_params
 
-DATA_SECTIONS = ("env", "observe", "collect", "logs")
+DATA_SECTIONS = ("env", "observe", "collect", "logs", "limits")
 """A preset that sets none of these, but for the split, is a recipe, and keeps the user's."""
 SPLIT = "collect.split."
 
@@ -79,4 +79,4 @@ def auto_unless_tuned(params_file: Path) -> dict[str, Any]:
 
 
 def _is_data(key: str) -> bool:
-    return key.partition(".")[0] in DATA_SECTIONS
+    return key.partition(".")[0] in DATA_SECTIONS or key == "evaluate.rules"

@@ -11,7 +11,7 @@ from reverie.runtime.errors import ReverieError
 from reverie.runtime.params import read_params
 
 PARAMS = Path("params.yaml")
-USERS_OWN = (".dvc", "algorithms", "environments")
+USERS_OWN = (".dvc", "algorithms", "environments", "rules.py", "Dockerfile")
 
 
 def refresh() -> None:

@@ -60,6 +60,8 @@ class Episodes:
 
     doubts: tuple[str, ...] = ()
     """What the import could not settle, and no verdict may rest on."""
+    reading: dict[str, Any] = field(default_factory=dict)
+    """The `logs` settings that read such logs again, with every column that was recognised."""
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -205,6 +207,7 @@ def concatenate(chunks: Iterable[Episodes]) -> Episodes:
     return Episodes(
         spec=chunk.spec,
         doubts=chunk.doubts,
+        reading=chunk.reading,
         **{name: np.concatenate(pieces) for name, pieces in per_episode.items()},
         **{name: column.finish() for name, column in per_position.items()},
         outcomes={name: column.finish() for name, column in outcomes.items()},

@@ -6,7 +6,7 @@ What the closing position holds stands in the `final_*` columns of an episode's 
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -61,8 +61,7 @@ def read_file(path: Path | IO[bytes]) -> Episodes:
         raise ReverieError(f"{path} is damaged, or is not Reverie's dataset: {error}") from None
     if header["version"] > VERSION:
         raise ReverieError(f"{path} was saved in format {header['version']}. Upgrade Reverie.")
-    spec, doubts = Spec.model_validate(header["spec"]), tuple(header.get("doubts", ()))
-    return _from_table(table, spec, header["column"], doubts)
+    return _from_table(table, header)
 
 
 def _write_table(table: pa.Table, path: Path) -> None:
@@ -116,11 +115,12 @@ def _to_table(episodes: Episodes, column: str) -> pa.Table:
     if episodes.part is not None:
         columns["split"] = pa.array(PARTS).take(episodes.part[episode])
     header = {"version": VERSION, "column": column, "spec": episodes.spec.model_dump(mode="json")}
-    header |= {"doubts": episodes.doubts} if episodes.doubts else {}
+    header |= {key: value for key in ("doubts", "reading") if (value := getattr(episodes, key))}
     return pa.table(columns, metadata={METADATA_KEY: json.dumps(header)})
 
 
-def _from_table(table: pa.Table, spec: Spec, column: str, doubts: tuple[str, ...]) -> Episodes:
+def _from_table(table: pa.Table, header: dict[str, Any]) -> Episodes:
+    spec, column = Spec.model_validate(header["spec"]), header["column"]
     first = np.flatnonzero(table["step"].to_numpy() == 0)
     lengths = np.diff(first, append=len(table))
     last = first + lengths - 1
@@ -156,7 +156,8 @@ def _from_table(table: pa.Table, spec: Spec, column: str, doubts: tuple[str, ...
         per_episode["policy_id"] = table["policy_id"].take(first).to_numpy()
     return Episodes(
         spec=spec,
-        doubts=doubts,
+        doubts=tuple(header.get("doubts", ())),
+        reading=header.get("reading", {}),
         ids=table["episode"].take(first).to_numpy(),
         lengths=lengths,
         terminated=table["terminated"].to_numpy()[last],

@@ -1,7 +1,7 @@
 """One observation as a user has it, turned into a row of the observation matrix."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, Sized
 from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any
@@ -34,7 +34,7 @@ class RowReader:
             return self._image(np.asarray(observation))
         if not self._spec.features:
             return np.empty(0, np.float32)
-        values = self._values(observation)
+        values = self.values(observation)
         if not (
             self._no_categories and isinstance(values, np.ndarray) and values.dtype.kind == "f"
         ):
@@ -65,7 +65,7 @@ class RowReader:
             )
         return image.flatten()
 
-    def _values(self, observation: Any) -> Any:
+    def values(self, observation: Any) -> Any:
         """The raw value of each feature."""
         if isinstance(observation, np.ndarray) and not observation.dtype.names:
             return self._observed(observation.ravel())
@@ -74,6 +74,9 @@ class RowReader:
         observation = _as_mapping(observation)
         if isinstance(observation, str) and observation.lstrip().startswith(("[", "{")):
             observation = _unpacked(observation, "The observation")
+        if observation is None or isinstance(observation, Set | bytes | Iterator):
+            kind = type(observation).__name__
+            raise ReverieError(f"The observation must be a row or an array, not a {kind}.")
         if not _holds_mapping(observation):
             return self._observed(_leaves(observation))
         row = _Row(observation)
@@ -113,12 +116,20 @@ class RowReader:
         try:
             if feature.kind != "categorical":
                 return to_number(value, decimal)
-            if isinstance(value, list | tuple | Mapping | np.ndarray):
+            if isinstance(value, Sized) and not isinstance(value, str):
                 raise ValueError("should be a single value")
             label = to_label(value, decimal)
         except ValueError as error:
             raise ReverieError(f"The feature {feature.name} is {value!r}, which {error}.") from None
         return math.nan if label is None else self._codes[index].get(label, len(feature.levels))
+
+
+def cell(row: Mapping[str, Any], name: str) -> Any:
+    """The value of a column, which a dotted name may find inside a map. Else a LookupError."""
+    try:
+        return _plain(_Row(row).at((name,)))
+    except LookupError:
+        return _plain(_Row(row).at(tuple(name.split("."))))
 
 
 def _codes(feature: Feature) -> dict[Label, int]:

@@ -24,6 +24,9 @@ class Imagined(NamedTuple):
     novelty: np.ndarray
     unsupported: np.ndarray
     """The steps whose novelty is not 0."""
+    expected: np.ndarray  # [worlds × lanes]: the reward's sum in each lane
+    drawn: np.ndarray
+    """The same with each reward and end left to chance, as in a real episode."""
 
 
 def draw_starts(worlds: Worlds, lanes: int, seed: int) -> Tensor:
@@ -54,14 +57,26 @@ def imagine(
 ) -> Imagined:
     """An episode fades by its chance of having ended, and earns each step's mean: less noise."""
     worth, totals = torch.ones(starts.shape[:2]), torch.zeros(())
+    expected, drawn, alive = torch.zeros_like(worth), torch.zeros_like(worth), worth.clone()
+    fate = Luck(derive(seed, "ends"))
     for _, (belief, action, forecast) in zip(
         range(horizon), unfold(worlds, starts, act, seed), strict=False
     ):
         novelty = worlds.novelty(belief, action)
         counts = torch.stack([torch.ones_like(worth), novelty, novelty > 0], -1)
         totals = totals + (worth[..., None] * torch.cat([forecast.signals, counts], -1)).mean(1)
+        ends, earned = (
+            fate.uniform(*worth.shape) < forecast.end,
+            worlds.earned(forecast.row)[..., 0],
+        )
+        expected += worth * forecast.signals[..., 0]
+        drawn += alive * earned[..., 1].where(ends, earned[..., 0]).nan_to_num(0)
+        alive *= gamma * ~ends
         worth = worth * gamma * (1 - forecast.end)
         if worth.mean(1).max() < NEGLIGIBLE:
             break
     sums = totals.double().numpy()
-    return Imagined(sums[:, :-3], *sums[:, -3:].T)
+    steps, novel, unsupported = sums[:, -3:].T
+    return Imagined(
+        sums[:, :-3], steps, novel, unsupported, expected.flatten().numpy(), drawn.flatten().numpy()
+    )

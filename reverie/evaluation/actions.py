@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from reverie.dataset.episodes import Episodes
-from reverie.dataset.spec import ActionPart
+from reverie.dataset.spec import ActionPart, Actions
 
 BINS, MOST_DIMENSIONS = 8, 6
 
@@ -20,6 +20,18 @@ def action_shares(episodes: Episodes, decisions: np.ndarray) -> list[dict[str, A
         for group, *columns in _groups(episodes, episodes.action[steps], decisions[steps])
         for label, logged, policy in zip(*columns, strict=True)
     ]
+
+
+def spelled(actions: Actions, action: Any) -> str:
+    """One action, held as a table holds it, in the user's words."""
+    if actions.kind == "discrete" and actions.names:
+        return actions.names[action]
+    label = actions.label(action)
+    named = label if isinstance(label, dict) else dict(enumerate(np.ravel(label).tolist()))
+    return ", ".join(
+        f"{name} " * isinstance(name, str) + (f"{x:.4g}" if isinstance(x, float) else str(x))
+        for name, x in named.items()
+    )
 
 
 def _groups(

@@ -1,7 +1,7 @@
 """All that is reported of a trained agent, from test episodes that no choice has touched."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,8 @@ from scipy.special import stdtrit
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.split import Part
 from reverie.evaluation.actions import action_shares
+from reverie.evaluation.params import EvaluateParams as EvaluateParams
+from reverie.evaluation.renewal import Renewal
 from reverie.evaluation.returns import Played
 from reverie.ope.evidence import Evidence
 from reverie.ope.findings import CROSS_FITTED, FITTED_Q, ROLLOUTS, examine
@@ -20,18 +22,6 @@ from reverie.policy import Policy
 from reverie.policy.actor import Actor
 from reverie.policy.adapted import Adapted
 from reverie.policy.agent import Agent
-from reverie.runtime.settings import Count, Settings, Share
-
-
-class EvaluateParams(Settings):
-    episodes: Count = 100
-    """test episodes for each seed, when there is a simulator"""
-    gamma: Share = 0.99
-    """the discount of every reported discounted return and estimate"""
-    baseline: str = "data/baseline"
-    """a saved policy to compare with; an empty folder (never null) is none"""
-    gif: bool = False
-    """record an episode as data/evaluate/episode.gif"""
 
 
 @dataclass(frozen=True)
@@ -64,27 +54,56 @@ class Baseline(NamedTuple):
     actor: Actor
     seen: float = 0.0
     """The share of the test episodes that it learnt from."""
+    known: np.ndarray | None = None
+    """Whether it learnt from each episode, if it says."""
 
     @classmethod
     def of(cls, policy: Policy, logs: Episodes) -> "Baseline":
         adapted = Adapted(policy.agent, logs.spec, "evaluate.baseline")
         if policy.provenance is None:
             return cls(adapted)
-        return cls(
-            adapted, adapted.has_seen(logs, policy.provenance)[logs.part == Part.TEST].mean()
-        )
+        known = adapted.has_seen(logs, policy.provenance)
+        return cls(adapted, known[logs.part == Part.TEST].mean(), known)
+
+
+class Rival(NamedTuple):
+    """Another actor, judged on the same episodes as the policy."""
+
+    verdict: Verdict
+    """Against the logs."""
+    lead: Verdict
+    """The policy's, against it."""
+
+    @classmethod
+    def of(cls, actor: Actor, policy: Verdict, evidence: Evidence) -> "Rival":
+        theirs = examine(actor, evidence)
+        verdict = replace(decide(theirs, evidence), ceilings=policy.ceilings)
+        return cls(verdict, decide(policy.findings - theirs, evidence))
 
 
 @dataclass(frozen=True)
 class Assessment:
     evidence: Evidence
     verdict: Verdict
-    baseline: tuple[Verdict, Verdict] | None
-    """The baseline's verdict against the logs, and the policy's against the baseline."""
+    baseline: Rival | None
     simulated: Simulated | None
     one_action: bool
     action_shares: Sequence[Mapping[str, Any]] = ()
     baseline_seen: float = 0.0
+    rules: Mapping[str, Rival] = field(default_factory=dict)
+    forms: Mapping[str, Rival] = field(default_factory=dict)
+    """The form of the policy that was not shipped: the tree, or the network."""
+    renewal: Renewal | None = None
+
+    @property
+    def should_replace(self) -> bool:
+        """The policy must be proved better than the baseline, on the newest episodes or else on
+        all of them with no sign of the opposite there. It must keep to its limits too."""
+        assert self.baseline is not None
+        newest = self.renewal.verdict if self.renewal else None
+        better = self.baseline.lead.answer == "yes" and (newest is None or newest.gain > 0)
+        better |= newest is not None and newest.answer == "yes"
+        return better and all(each.met for each in self.verdict.limits.values())
 
     @property
     def better_than_logs(self) -> Answer:
@@ -116,26 +135,60 @@ class Assessment:
             "unsupported": verdict.findings.unsupported,
         }
         if self.simulated is not None:
-            logged = {"logged": evidence.logs.returns().mean()}
-            metrics["return"] = self.simulated.metrics(evidence.gamma) | logged
+            mean = {"logged": evidence.logs.returns().mean()}
+            metrics["return"] = self.simulated.metrics(evidence.gamma) | mean
+        ours, logged = verdict.spreads
         metrics["estimate"] = _estimate(verdict) | {
             "logged": verdict.logged.value,
             "logged_ci_low": verdict.logged.low,
             "logged_ci_high": verdict.logged.high,
+            **({} if ours is None else ours._asdict()),
+            **{f"logged_{name}": figure for name, figure in logged._asdict().items()},
             "true": self.true_value,
             "method": verdict.method,
             "propensities": evidence.propensities,
             "horizon": evidence.horizon.steps,
         }
         metrics["outcomes"] = {
-            name: _bounded(ours) | {"logged": logged}
-            for name, (ours, logged) in verdict.outcomes.items()
+            name: _bounded(each) | {"logged": theirs}
+            for name, (each, theirs) in verdict.outcomes.items()
         }
+        metrics["limits"] = {name: limit._asdict() for name, limit in verdict.limits.items()}
+        metrics["rules"] = {name: _answer(rival.verdict) for name, rival in self.rules.items()}
+        metrics |= {name: _answer(rival.verdict) for name, rival in self.forms.items()}
         if self.baseline is not None:
             theirs, over_theirs = self.baseline
             metrics["baseline"] = _estimate(theirs) | {"gain": _gain(over_theirs)}
             metrics["better_than_baseline"] = over_theirs.answer
+            metrics["replace_baseline"] = "yes" if self.should_replace else "no"
+        if (renewal := self.renewal) is not None:
+            newest = _answer(renewal.verdict) if renewal.verdict else {}
+            metrics["newest"] = {"episodes": renewal.episodes, **newest, "drift": renewal.drift}
         return metrics
+
+    def ranking(self) -> list[dict[str, Any]]:
+        """All that was judged, and the logs themselves, best first."""
+        ours = self.verdict
+        outcomes = {name: (Bounded(x, x, x), x) for name, (_, x) in ours.outcomes.items()}
+        logs = replace(
+            ours,
+            gain=0,
+            low=0,
+            high=0,
+            spreads=(ours.spreads[1], ours.spreads[1]),
+            outcomes=outcomes,
+        )
+        rivals = [
+            ("logs", "", Rival(logs, ours)),
+            *(("rule", *each) for each in self.rules.items()),
+        ]
+        rivals += [(name, "", rival) for name, rival in self.forms.items()]
+        rivals += [("baseline", "", self.baseline)] if self.baseline else []
+        rows = [{"kind": "policy", **_standing(ours)}] + [
+            {"kind": kind, "name": name, **_standing(verdict), "lead": _answer(lead)}
+            for kind, name, (verdict, lead) in rivals
+        ]
+        return sorted(rows, key=lambda row: -row["gain"])
 
     def estimator_rows(self) -> list[dict[str, Any]]:
         """Each estimator's figure for the policy's value, with a note on how far to believe it."""
@@ -161,12 +214,14 @@ class Assessment:
 
 
 def assess(
-    shipped: Agent, evidence: Evidence, simulated: Simulated | None, baseline: Baseline | None
+    shipped: Agent,
+    evidence: Evidence,
+    simulated: Simulated | None,
+    baseline: Baseline | None,
+    limits: Mapping[str, float] | None = None,
 ) -> Assessment:
-    verdict, compared = judge(shipped, evidence), None
-    if baseline is not None:
-        theirs = examine(baseline.actor, evidence)
-        compared = decide(theirs, evidence), decide(verdict.findings - theirs, evidence)
+    verdict = replace(judge(shipped, evidence), ceilings=limits or {})
+    compared = baseline and Rival.of(baseline.actor, verdict, evidence)
     decisions = shipped.decisions(evidence.held_out)
     shares = action_shares(evidence.held_out, decisions)
     if simulated is None:
@@ -181,6 +236,19 @@ def assess(
 
 def _gain(verdict: Verdict) -> dict[str, Any]:
     return _bounded(Bounded(verdict.gain, verdict.low, verdict.high))
+
+
+def _answer(verdict: Verdict) -> dict[str, Any]:
+    interval = {"gain": verdict.gain, "ci_low": verdict.low, "ci_high": verdict.high}
+    return interval | {"answer": verdict.answer, "reason": "; ".join(verdict.doubts) or None}
+
+
+def _standing(verdict: Verdict) -> dict[str, Any]:
+    spread, outcomes = (
+        verdict.spreads[0],
+        {name: x.value for name, (x, _) in verdict.outcomes.items()},
+    )
+    return _answer(verdict) | {"worst_tenth": spread and spread.worst_tenth, "outcomes": outcomes}
 
 
 def _estimate(verdict: Verdict) -> dict[str, Any]:

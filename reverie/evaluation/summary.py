@@ -46,6 +46,19 @@ def summary(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
         f"Outcome {name}: {_span(outcome)}, against {outcome['logged']:.4g} logged."
         for name, outcome in metrics["outcomes"].items()
     ]
+    lines += [
+        f"Is {name} within its limit of {each.limit:.4g}? "
+        + ("Yes." if each.met else "Not with confidence.")
+        for name, each in verdict.limits.items()
+    ]
+    rivals = {f"The rule {name}": each for name, each in assessment.rules.items()}
+    for name, (theirs, _) in (
+        rivals | {f"The {k}": x for k, x in assessment.forms.items()}
+    ).items():
+        lines.append(
+            f"{name} gains {theirs.gain:.4g} (95%: {theirs.low:.4g} to {theirs.high:.4g}). "
+            f"Better than the logs? {theirs.answer.capitalize()}."
+        )
     lines.append(f"Trained {training['winner']}: {training['reason']}.")
     lines.append(f"Shipped the seed with the best {training['method']}.")
     if altered := training["alterations"]:
@@ -80,6 +93,19 @@ def warnings(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
             f"the baseline learnt from {assessment.baseline_seen:.0%} of the test episodes, which "
             "flatters it. Keep collect.split as it was for the baseline, or bring newer logs."
         )
+    tries = training.get("frontier", ())
+    for name, each in assessment.verdict.limits.items():
+        if (
+            least := min((tried["spent"][name] for tried in tries), default=each.limit)
+        ) > each.limit:
+            found.append(
+                f"the limit of {each.limit:.4g} on {name} cannot be met: the least that any policy "
+                f"reached is {least:.4g}. Raise it, or log more of the actions that spend less."
+            )
+        elif not each.met:
+            found.append(
+                f"{name} may pass its limit of {each.limit:.4g}: it could be {each.ci_high:.4g}."
+            )
     if assessment.one_action:
         found.append("the policy always picks the same action.")
     if (value := training["mean_value"]) is not None:

@@ -74,7 +74,10 @@ def import_logs(
         except ReverieError as error:  # The cause is often a column taken for the wrong thing.
             account = "\n  ".join(Report(report.columns, notes=report.notes).lines())
             raise ReverieError(f"{error}\nThe columns were taken as:\n  {account}") from None
-        episodes = check(episodes, params, report)
+        given = params.model_dump(mode="json", exclude_defaults=True, exclude={"path"})
+        given |= {"late_rewards": True} if table.params.late_rewards else {}
+        given["columns"] = given.get("columns", {}) | report.columns
+        episodes = replace(check(episodes, params, report), reading=given)
     terminated = int(episodes.terminated.sum())
     report.found["ends"] = f"{terminated:,} true ends, {len(episodes) - terminated:,} cut short"
     report.warnings += [f"{each[0].upper()}{each[1:]}." for each in report.doubts]

@@ -18,7 +18,7 @@ _USUAL = {
     "time": "timestamp datetime event_time logged_at created_at ts date time",
     "action": "action actions act action_id action_taken action_name chosen_action decision arm "
     "treatment",
-    "reward": "reward rewards rew",
+    "reward": "reward rewards rew late_reward",
     "terminated": "terminated terminateds terminations termination is_terminated is_terminal "
     "terminal terminals not_terminal",
     "truncated": "truncated truncateds truncations truncation is_truncated timeout timeouts "
@@ -47,6 +47,7 @@ _DOUBTFUL = {
 USUAL = {role: names.replace("_", "").split() for role, names in _USUAL.items()}
 DOUBTFUL = {role: names.replace("_", "").split() for role, names in _DOUBTFUL.items()}
 
+LATE = "latereward"
 NEGATED = ("notterminal", "notdone")
 LOGARITHMIC = ("actionlogp", "logprob", "logp")
 MAY_INCLUDE_TIME_OUTS = ("terminal", "terminals", "notterminal")

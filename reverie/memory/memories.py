@@ -6,6 +6,7 @@ A live step counts rows by `shape[0]`, since `len` would fix their number in an 
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -43,6 +44,11 @@ class Memory(nn.Module, ABC):
         """The entries of a state that tell of earlier steps, and not of the observation."""
         return ()
 
+    @property
+    def may_be_missing(self) -> slice:
+        """The entries of a carry that can be NaN."""
+        return slice(0)
+
     @abstractmethod
     def embed(self, episodes: Episodes) -> Tensor:
         """[positions, width]."""
@@ -52,6 +58,19 @@ class Memory(nn.Module, ABC):
         self, carry: Tensor, observation: Tensor, action: Tensor, reward: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The state and the new carry, given the encoded action and the reward that led here."""
+
+    def replay(self, episodes: Episodes) -> Iterator[tuple[np.ndarray, Tensor]]:
+        """As `embed`, by live steps: for each age, the positions that have it and their states."""
+        tensor, at = self.encoder.tensor, episodes.starts
+        carry, ends = torch.zeros(len(at), self.carry_width), episodes.ends
+        actions, rewards = self.encoder.logged_actions(episodes), tensor(episodes.reward).float()
+        while len(at):
+            state, carry = self.step(
+                carry, tensor(episodes.observation[at]), actions[at - 1], rewards[at - 1]
+            )
+            yield at, state
+            going = np.flatnonzero(at < ends)
+            at, ends, carry = at[going] + 1, ends[going], carry[torch.from_numpy(going)]
 
     # A memory of images overrides the rest, as its states are too large to keep whole.
 
@@ -114,6 +133,10 @@ class TokenMemory(Memory):
     def past(self) -> tuple[int, ...]:
         numbers, shown = self.encoder.numbers, self.numbers + self.encoder.indicators
         return (*range(numbers, self.numbers), *range(shown, self.width))
+
+    @property
+    def may_be_missing(self) -> slice:
+        return slice(1, 1 + self.encoder.numbers)
 
     @abstractmethod
     def _absorb(self, token: Tensor, recalled: Tensor, age: Tensor) -> tuple[Tensor, Tensor]: ...

@@ -11,6 +11,7 @@ from reverie.dataset.spec import Spec
 from reverie.memory.encoder import Encoder
 from reverie.memory.frames import FrameMemory
 from reverie.memory.memories import Memory, NoMemory, RecurrentMemory, StackMemory
+from reverie.memory.summaries import SummaryMemory
 from reverie.memory.world_model import WorldModel
 from reverie.runtime.artifacts import load_artifact, save_artifact
 
@@ -43,6 +44,8 @@ def _describe(memory: Memory) -> dict[str, Any]:
     shape: dict[str, Any] = {"kind": "none"}
     if isinstance(memory, StackMemory):
         shape = {"kind": "stack", "window": memory.window}
+    if isinstance(memory, SummaryMemory):
+        shape = {"kind": "summaries"}
     if isinstance(memory, FrameMemory):
         shape = {"kind": "frames", "window": memory.window}
     if isinstance(memory, RecurrentMemory):
@@ -60,6 +63,8 @@ def _blank(description: dict[str, Any], arrays: dict[str, np.ndarray], prefix: s
     encoder = Encoder(spec, description["previous_reward"], statistics)
     if description["kind"] == "none":
         return NoMemory(encoder)
+    if description["kind"] == "summaries":
+        return SummaryMemory(encoder)
     if description["kind"] == "frames":
         return FrameMemory(encoder, description["window"])
     if description["kind"] == "stack":

@@ -40,12 +40,12 @@ def doubts(findings: Findings, gain: Estimate, evidence: Evidence) -> Iterator[s
             f"only about {findings.effective_episodes:.0f} logged decisions are like its own. Log "
             "more, with some of them made at random"
         )
-    if method == ROLLOUTS and abs(evidence.misfit) > max(
+    if method == ROLLOUTS and abs(evidence.misfits[0]) > max(
         MOST_MISFIT * evidence.spread, abs(gain.value) / 2
     ):
         yield (
             f"the learned simulator does not reproduce the logs: it has them earn "
-            f"{evidence.imagined.value:.4g}, and they earned {evidence.logged[0].value:.4g}. "
+            f"{evidence.imagined[0].value:.4g}, and they earned {evidence.logged[0].value:.4g}. "
             "They may be too few, or lack a feature that the decisions or the rewards depend on"
         )
     if method == FITTED_Q and not _is_short(evidence):

@@ -98,16 +98,17 @@ class Evidence:
         return Rehearsal(self.worlds, self.horizon.steps, self.gamma, self.seed)
 
     @cached_property
-    def imagined(self) -> Estimate:
-        """What the logging policy earns in the worlds."""
+    def imagined(self) -> list[Estimate]:
+        """What the logging policy earns in the worlds, as `logged` has it."""
         assert self.rehearsal is not None
-        return of_replicates(self.rehearsal.logging.signals[:, 0])
+        return [*map(of_replicates, self.rehearsal.logging.signals.T)]
 
     @cached_property
-    def misfit(self) -> float:
+    def misfits(self) -> list[float]:
         """How much more that is than it really earned, beyond the worlds' own noise."""
-        excess, noise = self.imagined.value - self.logged[0].value, self.imagined.margin(0.68)
-        return excess - float(np.clip(excess, -noise, noise))
+        pairs = zip(self.imagined, self.logged, strict=True)
+        excess, noise = np.array([(a.value - b.value, a.margin(0.68)) for a, b in pairs]).T
+        return (excess - excess.clip(-noise, noise)).tolist()
 
     @property
     def explored(self) -> bool:

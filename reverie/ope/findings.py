@@ -16,6 +16,7 @@ from reverie.ope.fqe import FittedQ, fitted_q
 from reverie.ope.intervals import Estimate
 from reverie.ope.linear_q import Pairs
 from reverie.ope.one_step import untried
+from reverie.ope.returns import Returns
 from reverie.policy.acting import draw
 from reverie.policy.actor import Actor
 from reverie.runtime.errors import ReverieError
@@ -38,6 +39,7 @@ class Findings:
     """Behind importance sampling; 0 where that does not apply."""
     over_logs: bool = True
     """False if the gains are over another actor."""
+    returns: Returns | None = None
 
     @property
     def method(self) -> str:
@@ -65,15 +67,21 @@ def examine(actor: Actor, evidence: Evidence) -> Findings:
         decisions = actor.decisions(evidence.held_out)
         findings = _model_free(actor, decisions, evidence)
         if evidence.one_step:
-            (gain, *outcomes), effective, unsupported = evidence.cross_fit(decisions)
-            return Findings({CROSS_FITTED: gain} | findings.gains, outcomes, unsupported, effective)
+            (gain, *outcomes), effective, unsupported, returns = evidence.cross_fit(decisions)
+            gains = {CROSS_FITTED: gain} | findings.gains
+            return Findings(gains, outcomes, unsupported, effective, returns=returns)
         if evidence.rehearsal is None:
             return findings
-        (gain, *outcomes), unsupported = evidence.rehearsal(actor)
+        imagined, unsupported, returns = evidence.rehearsal(actor)
     # A misfit may flatter the actor as much as the logging policy, or not at all. This spans both.
-    half = evidence.misfit / 2
-    gains = {ROLLOUTS: Estimate(gain.figures + half, gain.doubt + abs(half))} | findings.gains
-    return replace(findings, gains=gains, outcomes=outcomes, unsupported=unsupported)
+    gain, *outcomes = (
+        Estimate(each.figures + misfit / 2, each.doubt + abs(misfit) / 2)
+        for each, misfit in zip(imagined, evidence.misfits, strict=True)
+    )
+    gains = {ROLLOUTS: gain} | findings.gains
+    return replace(
+        findings, gains=gains, outcomes=outcomes, unsupported=unsupported, returns=returns
+    )
 
 
 def _model_free(actor: Actor, decisions: np.ndarray, evidence: Evidence) -> Findings:

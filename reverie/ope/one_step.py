@@ -21,6 +21,7 @@ from reverie.imitator.fitting import ImitatorParams, fit_imitator
 from reverie.imitator.groups import at_positions
 from reverie.memory.encoder import Encoder
 from reverie.ope.intervals import Estimate, leave_outs
+from reverie.ope.returns import Returns, Spread
 from reverie.policy.acting import draw
 from reverie.runtime.seeding import derive, generator
 
@@ -37,6 +38,7 @@ class Weighed(NamedTuple):
     """Of the reward, then of each outcome. Their doubt is the charge for untried actions."""
     effective_episodes: float
     unsupported: float
+    returns: Returns
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,15 +55,19 @@ class CrossFit:
         else:
             chosen = draw(decisions, generator(self.seed, "decisions")).action
             weight, unsupported = self._matching(decisions[at])
-        kept, gains = leave_outs(len(at)), []
+        kept, gains, predicted = leave_outs(len(at)), [], []
         for earned, models in zip(signals(episodes)[at].T, self._rewards, strict=True):
             ours, theirs = (
                 self._predict(models, self._pairs(a)) for a in (chosen, episodes.action)
             )
+            predicted.append(ours - theirs)
             correction = kept @ (weight * (earned - theirs)) / (kept @ weight).clip(1e-12)
             figures = kept @ (ours - earned) / kept.sum(1) + correction
             gains.append(Estimate(figures, unsupported * np.ptp(earned)))
-        return Weighed(gains, weight.sum() ** 2 / max(np.square(weight).sum(), 1e-100), unsupported)
+        spreads = (Spread.of(episodes.reward[at], each) for each in (weight, None))
+        returns = Returns(episodes.observation[at], predicted[0], *spreads)
+        effective = weight.sum() ** 2 / max(np.square(weight).sum(), 1e-100)
+        return Weighed(gains, effective, unsupported, returns)
 
     def _matching(self, chances: np.ndarray) -> tuple[np.ndarray, float]:
         episodes, at, imitated = self.episodes, self.episodes.starts, self._imitated

@@ -12,10 +12,11 @@ import torch
 from torch import Tensor
 
 from reverie.dataset.spec import ContinuousActions
-from reverie.dynamics.rollouts import Imagined, draw_starts, imagine
+from reverie.dynamics.rollouts import Act, Imagined, draw_starts, imagine
 from reverie.dynamics.worlds import Belief, Worlds
 from reverie.envs.rollout import Situation
 from reverie.ope.intervals import Estimate, of_replicates
+from reverie.ope.returns import Returns, Spread
 from reverie.policy.actor import Actor
 from reverie.runtime.seeding import generator
 
@@ -28,6 +29,7 @@ class Rehearsed(NamedTuple):
     """Of the reward, then of each outcome. Their doubt is the charge for leaving the logs."""
     unsupported: float
     """The discounted share of the steps that lie outside the logs."""
+    returns: Returns
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,22 +40,17 @@ class Rehearsal:
     seed: int
 
     def __call__(self, actor: Actor) -> Rehearsed:
-        worlds, actions, lanes = self.worlds, self.worlds.spec.actions, self._starts.shape[:2]
-        follower = actor.follow(lanes.numel(), generator(self.seed, "rehearsal"))
-
-        def act(belief: Belief) -> Tensor:
-            reward = worlds.earned(belief.row)[..., 0, 0].nan_to_num(0)
-            seen = worlds.observation(belief.row), reward, belief.age == 0, belief.legal
-            now = Situation(*(each.flatten(0, 1).contiguous().numpy() for each in seen))
-            action = follower(now if worlds.code.masked else now._replace(legal=None)).action
-            if isinstance(actions, ContinuousActions):
-                action = actions.to_unit(action, limit=5)  # past the logs' bounds, it must show
-            return torch.from_numpy(action).unflatten(0, lanes)
-
+        worlds, theirs = self.worlds, self.logging
+        act = acting_in(worlds, actor, self._starts.shape[:2], self.seed)
         ours = imagine(worlds, self._starts, act, self.horizon, self.gamma, self.seed)
         charges = ours.novelty.mean() * worlds.facts.stake.numpy()
-        gains = map(of_replicates, (ours.signals - self.logging.signals).T, charges)
-        return Rehearsed([*gains], float(ours.unsupported.sum() / ours.steps.sum()))
+        gains = map(of_replicates, (ours.signals - theirs.signals).T, charges)
+        starts, spreads = (
+            self._starts.flatten(0, 1).numpy(),
+            map(Spread.of, (ours.drawn, theirs.drawn)),
+        )
+        returns = Returns(starts, ours.expected - theirs.expected, *spreads)
+        return Rehearsed([*gains], float(ours.unsupported.sum() / ours.steps.sum()), returns)
 
     @cached_property
     def logging(self) -> Imagined:
@@ -64,3 +61,21 @@ class Rehearsal:
     def _starts(self) -> Tensor:
         lanes = np.clip(STEPS // self.horizon // len(self.worlds), FEWEST_LANES, MOST_LANES)
         return draw_starts(self.worlds, int(lanes), self.seed)
+
+
+def acting_in(worlds: Worlds, actor: Actor, lanes: torch.Size, seed: int) -> Act:
+    follower, actions = (
+        actor.follow(lanes.numel(), generator(seed, "rehearsal")),
+        worlds.spec.actions,
+    )
+
+    def act(belief: Belief) -> Tensor:
+        reward = worlds.earned(belief.row)[..., 0, 0].nan_to_num(0)
+        seen = worlds.observation(belief.row), reward, belief.age == 0, belief.legal
+        now = Situation(*(each.flatten(0, 1).contiguous().numpy() for each in seen))
+        action = follower(now if worlds.code.masked else now._replace(legal=None)).action
+        if isinstance(actions, ContinuousActions):
+            action = actions.to_unit(action, limit=5)  # past the logs' bounds, it must show
+        return torch.from_numpy(action).unflatten(0, lanes)
+
+    return act

@@ -1,14 +1,19 @@
 """The one verdict: how much an actor gains over the logs, and whether that is proved."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from reverie.dataset.episodes import Episodes
 from reverie.ope import checks
 from reverie.ope.evidence import Evidence
 from reverie.ope.findings import FITTED_Q, ROLLOUTS, Findings, examine
 from reverie.ope.intervals import Estimate
+from reverie.ope.returns import Spread
 from reverie.policy.actor import Actor
+from reverie.runtime.errors import ReverieError, suggestion
+from reverie.runtime.settings import Finite, parse
 
 MODEL_ERROR = 0.25
 """The share of a gain by which models may all be wrong together, which resampling cannot see."""
@@ -23,6 +28,14 @@ class Bounded(NamedTuple):
     value: float
     low: float
     high: float
+
+
+class Limit(NamedTuple):
+    value: float
+    ci_high: float
+    limit: float
+    met: bool
+    """With confidence: the whole interval lies within the limit, and no check fails."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +57,17 @@ class Verdict:
     outcomes: dict[str, tuple[Bounded, float]] = field(repr=False)
     """Each of the other outcomes under this actor, and in the logs."""
     findings: Findings = field(repr=False)
+    spreads: tuple[Spread | None, Spread] = field(repr=False)
+    """Of this actor's returns, where a model tells, and of the logged ones."""
+    ceilings: Mapping[str, float] = field(repr=False, default_factory=dict)
+
+    @property
+    def limits(self) -> dict[str, Limit]:
+        figures = ((name, self.outcomes[name][0], most) for name, most in self.ceilings.items())
+        return {
+            name: Limit(x.value, x.high, most, x.high <= most and not self.doubts)
+            for name, x, most in figures
+        }
 
     @property
     def answer(self) -> Answer:
@@ -78,7 +102,20 @@ class Verdict:
             f"(95%: {self.low:.4g} to {self.high:.4g}), on a logged return of "
             f"{self.logged.value:.4g}."
         ]
+        lines += [
+            f"Is {name} within {limit:.4g}? {'Yes' if met else 'Not with confidence'}: it is "
+            f"{value:.4g}, and at most {high:.4g}."
+            for name, (value, high, limit, met) in self.limits.items()
+        ]
         return "\n".join(lines + [f"Not reliable: {doubt}." for doubt in self.doubts])
+
+
+def check_limits(limits: Any, logs: Episodes) -> dict[str, float]:
+    ceilings: dict[str, float] = parse(dict[str, Finite], limits or {}, "limits")
+    for name in ceilings.keys() - logs.outcomes.keys():
+        known = suggestion(name, logs.outcomes) if logs.outcomes else "List it there."
+        raise ReverieError(f"limits names {name}, which is not among logs.outcomes. {known}")
+    return ceilings
 
 
 def judge(actor: Actor, evidence: Evidence) -> Verdict:
@@ -102,9 +139,12 @@ def decide(findings: Findings, evidence: Evidence) -> Verdict:
     widest = highest - lowest + abs(gain.value)
     margin = margin if math.isfinite(margin) and evidence.explored else widest
     logged, *outcomes = (_bounded(each, widest) for each in evidence.logged)
+    # An outcome that an actor all but removes, as it may a cost, cannot be far off either way.
     gains = (
-        _bounded(_with_model_error(each, findings.method), widest) for each in findings.outcomes
+        _bounded(_with_model_error(each, findings.method, abs(theirs.value + each.value)), widest)
+        for each, theirs in zip(findings.outcomes, outcomes, strict=True)
     )
+    spread = Spread.of(evidence.population.returns(evidence.gamma))
     return Verdict(
         gain=gain.value,
         low=gain.value - margin,
@@ -118,15 +158,18 @@ def decide(findings: Findings, evidence: Evidence) -> Verdict:
             for name, theirs, ours in zip(evidence.logs.outcomes, outcomes, gains, strict=True)
         },
         findings=findings,
+        spreads=(findings.returns.spread(spread) if findings.returns else None, spread),
     )
 
 
-def _with_model_error(gain: Estimate, method: str) -> Estimate:
+def _with_model_error(gain: Estimate, method: str, most: float = math.inf) -> Estimate:
     """It is independent of the sampling noise, so their squares add."""
     noise = gain.margin() - gain.doubt
     if method not in (ROLLOUTS, FITTED_Q) or math.isinf(noise):
         return gain
-    return replace(gain, doubt=gain.doubt + math.hypot(noise, MODEL_ERROR * gain.value) - noise)
+    return replace(
+        gain, doubt=gain.doubt + math.hypot(noise, MODEL_ERROR * min(abs(gain.value), most)) - noise
+    )
 
 
 def _bounded(estimate: Estimate, widest: float) -> Bounded:

@@ -1,7 +1,7 @@
 """The thing that users deploy."""
 
 import hashlib
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,11 +11,15 @@ import numpy as np
 import torch
 
 from reverie.algos.storage import load_learner, save_learner
-from reverie.dataset.rows import RowReader
-from reverie.dataset.spec import ContinuousActions, DiscreteActions, ParametricActions, Spec
+from reverie.dataset.rows import RowReader, cell
+from reverie.dataset.spec import ContinuousActions, DiscreteActions, Spec
+from reverie.dataset.values import unpack
 from reverie.imitator.forest import Forest
 from reverie.memory.storage import load_memory, save_memory
 from reverie.policy.agent import Agent
+from reverie.policy.arguments import checking, options
+from reverie.policy.history import steps
+from reverie.policy.manifest import verify, write_manifest
 from reverie.policy.provenance import Provenance
 from reverie.policy.reflex import Reflex
 from reverie.runtime.artifacts import remove_artifact
@@ -58,9 +62,10 @@ class Policy:
         self, agent: Agent, seed: int | None = None, provenance: Provenance | None = None
     ) -> None:
         self.agent, self.provenance = agent, provenance
-        self._read, self._rng = RowReader(agent.spec), np.random.default_rng(seed)
+        self._read = RowReader(agent.spec)
+        self._seeded = None if seed is None else np.random.default_rng(seed)
         self._widths = [agent.memory.carry_width, agent.memory.encoder.action_width]
-        self._needs_reward = agent.memory.encoder.uses_reward and agent.memory.carry_width > 0
+        self.needs_reward = agent.memory.encoder.uses_reward and agent.memory.carry_width > 0
         self._reflexes: list[Reflex] | None = [] if Reflex.suits(agent) else None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -69,7 +74,7 @@ class Policy:
     @classmethod
     def load(cls, path: str | Path, seed: int | None = None) -> Self:
         """`seed` makes exploration, and epsilon or softmax acting, repeatable."""
-        folder = Path(path)
+        verify(folder := Path(path))
         agent = Agent(load_memory(folder), Forest.load(folder), load_learner(folder))
         return cls(agent, seed, Provenance.load(folder))
 
@@ -82,10 +87,16 @@ class Policy:
                 part.save(folder)
         # Last, so that a folder that was only partly written does not load.
         save_learner(folder, self.agent.learner, resumable=False)
+        write_manifest(folder)
 
     @cached_property
     def spec(self) -> Spec:
         return self.agent.spec
+
+    @property
+    def rng(self) -> np.random.Generator:
+        """Without a seed no generator is kept, so copies and forks of a policy share none."""
+        return self._seeded or np.random.default_rng()
 
     def act(
         self,
@@ -133,39 +144,70 @@ class Policy:
         `explore` is the chance of a random legal action; for continuous ones, the deviation of
         Gaussian noise as a share of half their range.
         """
-        if hasattr(observations, "columns"):
-            self._read.require(observations.columns)
-            observations = observations.to_dict("records")
-        count = len(observations)
+        with checking("observation"):
+            if hasattr(observations, "columns"):
+                self._read.require(observations.columns)
+                observations = observations.to_dict("records")
+            if isinstance(observations, Mapping | str):
+                raise ReverieError("decide takes a list of observations. For one, use act.")
+            rows = [self._read(each) for each in observations]
+        count = len(rows)
         given = {"memories": memories, "rewards": rewards, "legal": legal, "taken": taken}
         for name, values in (*given.items(), ("candidates", candidates)):
-            if values is not None and len(values) != count:
-                raise ReverieError(f"There are {count} observations, but {len(values)} {name}.")
+            with checking(name):
+                if values is not None and len(values) != count:
+                    raise ReverieError(f"There are {count} observations, but {len(values)} {name}.")
         if not 0 <= explore <= 1:
             raise ReverieError(f"explore must lie between 0 and 1, not {explore}.")
         if not count:
             return Decisions([], np.zeros(0), [])
         memories = [None] * count if memories is None else list(memories)
-        features, options = self._options(count, legal, candidates)
+        features, masks = options(self.spec.actions, count, legal, candidates)
         with torch.inference_mode():
             recalled = torch.from_numpy(np.stack([self._unpack(memory) for memory in memories]))
             carry, previous = recalled.split_with_sizes(self._widths, 1)
             for row, action in enumerate(() if taken is None else taken):
                 if action is not None:
                     previous[row] = self._encode(action)
-            rows = torch.from_numpy(np.stack([self._read(each) for each in observations]))
             reward = torch.from_numpy(self._rewards(memories, rewards))
-            state, carry = self.agent.memory.step(carry, rows, previous, reward)
-            action, propensity = self.agent.choose(state, options, features, self._rng, explore)
+            state, carry = self.agent.memory.step(
+                carry, torch.from_numpy(np.stack(rows)), previous, reward
+            )
+            action, propensity = self.agent.choose(state, masks, features, self.rng, explore)
             remembered = torch.cat([carry, self.agent.encode(action, features)], 1).numpy()
         return Decisions([*map(self._label, action)], propensity, [*map(self._pack, remembered)])
+
+    @torch.inference_mode()
+    def recall(self, history: Any) -> EpisodeMemory | None:
+        """The memory of an episode that is under way, from its past rows.
+
+        `history` is a DataFrame in the logs' own columns, with the actions that were really taken.
+        Pass the result to `act` with the next observation and the last row's reward. With no
+        steps in it, the result is None, which starts an episode.
+        """
+        if not hasattr(history, "columns"):
+            raise ReverieError(f"The history must be a DataFrame, not a {type(history).__name__}.")
+        reading, memory = self.provenance.reading if self.provenance else {}, None
+        with checking("history"):
+            self._read.require(history.columns)
+            for row, reward, action in steps(history, self.spec, reading):
+                if self.spec.actions.kind == "parametric":
+                    offered = cell(row, reading.get("columns", {}).get("candidates", "candidates"))
+                    action = (unpack(offered) if isinstance(offered, str) else offered)[action]
+                carry, previous = torch.tensor(self._unpack(memory))[None].split(self._widths, 1)
+                news = self._read(row)[None], self._rewards([memory], [reward])
+                observation, earned = map(torch.from_numpy, news)
+                _, carry = self.agent.memory.step(carry, observation, previous, earned)
+                memory = self._pack(torch.cat([carry[0], self._encode(action)]).numpy())
+        return memory
 
     def _react(
         self, idle: list[Reflex], observation: Any, memory: Any, reward: Any, legal: Any
     ) -> tuple[Any, EpisodeMemory]:
-        _, masks = self._options(1, None if legal is None else [legal], None)
-        recalled, row = self._unpack(memory), self._read(observation)
-        reward = self._rewards([memory], [reward])[0]
+        _, masks = options(self.spec.actions, 1, None if legal is None else [legal], None)
+        with checking("observation"):
+            row = self._read(observation)
+        recalled, reward = self._unpack(memory), self._rewards([memory], [reward])[0]
         try:
             reflex = idle.pop()
         except IndexError:  # none yet, or other threads hold them all
@@ -178,10 +220,10 @@ class Policy:
         return self.spec.actions.label(action)
 
     def _pack(self, remembered: np.ndarray) -> EpisodeMemory:
-        return EpisodeMemory(self._fingerprint + remembered.astype("<f4", copy=False).tobytes())
+        return EpisodeMemory(self.fingerprint + remembered.astype("<f4", copy=False).tobytes())
 
     @cached_property
-    def _fingerprint(self) -> bytes:
+    def fingerprint(self) -> bytes:
         digest = hashlib.blake2b(
             self.spec.model_dump_json().encode(), digest_size=FINGERPRINT_BYTES
         )
@@ -190,20 +232,28 @@ class Policy:
             digest.update(tensor.numpy(force=True).tobytes())
         return digest.digest()
 
+    @checking("memory")
     def _unpack(self, memory: EpisodeMemory | bytes | None) -> np.ndarray:
         if memory is None:
             return np.zeros(sum(self._widths), np.float32)
         if not isinstance(memory, EpisodeMemory | bytes | bytearray | memoryview):
             raise ReverieError("memory must be what the last call returned, or None to start anew.")
         packed = bytes(memory)
-        if not packed.startswith(self._fingerprint):
-            raise ReverieError("This memory came from another policy. Pass None to start anew.")
+        if not packed.startswith(self.fingerprint):
+            raise ReverieError("This memory came from another policy. Use recall, or pass None.")
         if len(packed) != FINGERPRINT_BYTES + 4 * sum(self._widths):
             raise ReverieError("This memory is damaged. Pass None to start anew.")
-        return np.frombuffer(packed, "<f4", offset=FINGERPRINT_BYTES)
+        recalled = np.frombuffer(packed, "<f4", offset=FINGERPRINT_BYTES)
+        if not np.isfinite(recalled).all():
+            faulty, missing = ~np.isfinite(recalled), self.agent.memory.may_be_missing
+            faulty[missing] = np.isinf(recalled[missing])
+            if faulty.any():
+                raise ReverieError("This memory holds NaN or infinity. Rebuild it with recall.")
+        return recalled
 
+    @checking("reward")
     def _rewards(self, memories: Sequence[Any], rewards: Sequence[Any] | None) -> np.ndarray:
-        if not self._needs_reward:
+        if not self.needs_reward:
             return np.zeros(len(memories), np.float32)
         values = np.array([None] * len(memories) if rewards is None else rewards, np.float32)
         values[[memory is None for memory in memories]] = 0
@@ -211,70 +261,13 @@ class Policy:
             raise ReverieError("This policy remembers rewards: pass the last action's as reward=.")
         return values
 
+    @checking("taken")
     def _encode(self, action: Any) -> torch.Tensor:
         actions, encoder = self.spec.actions, self.agent.memory.encoder
         if isinstance(actions, DiscreteActions):
             return encoder.action(torch.tensor([actions.index(action)]))[0]
         if isinstance(actions, ContinuousActions):
             action = actions.vector(action)
-        if np.size(action) != encoder.action_width:
+        if np.size(action) != encoder.action_width or not np.isfinite(action).all():
             raise ReverieError(f"taken must hold vectors of {encoder.action_width} numbers.")
         return encoder.action_features(torch.tensor(np.ravel(action), dtype=torch.float32))
-
-    def _options(
-        self, count: int, legal: Sequence[Any] | None, candidates: Sequence[Any] | None
-    ) -> tuple[np.ndarray | None, np.ndarray | None]:
-        """The padded candidates, if actions are parametric, and the mask, if there is one."""
-        actions, features = self.spec.actions, None
-        if isinstance(actions, ParametricActions):
-            features, mask = _pad(candidates, actions)
-            labels: list[Sequence[Any]] = [range(size) for size in mask.sum(1)]
-        elif candidates is not None:
-            raise ReverieError(
-                f"candidates do not apply: this policy's actions are {actions.kind}."
-            )
-        elif legal is None:
-            return None, None
-        elif isinstance(actions, ContinuousActions):
-            raise ReverieError("legal does not apply: this policy's actions are continuous.")
-        else:
-            mask = np.ones((count, actions.size), bool)
-            labels = [actions.combinations or actions.labels] * count
-        for row, given in enumerate(() if legal is None else legal):
-            if given is not None:
-                mask[row, : len(labels[row])] = _mask(given, labels[row])
-        if not mask.any(1).all():
-            raise ReverieError("None of the policy's actions is legal, so it cannot act.")
-        return features, mask
-
-
-def _pad(
-    candidates: Sequence[Any] | None, actions: ParametricActions
-) -> tuple[np.ndarray, np.ndarray]:
-    width = len(actions.features)
-    lists = [np.asarray(each, np.float32) for each in (() if candidates is None else candidates)]
-    if not lists or any(each.ndim != 2 or each.shape[1] != width for each in lists):
-        raise ReverieError(f"Pass candidates=, a list of vectors of {', '.join(actions.features)}.")
-    sizes = np.array([len(each) for each in lists])
-    present = np.arange(sizes.max()) < sizes[:, None]
-    features = np.zeros((*present.shape, width), np.float32)
-    features[present] = np.concatenate(lists)
-    return features, present
-
-
-def _mask(legal: Any, labels: Sequence[Any]) -> list[bool]:
-    """Zeros and ones are a mask if there is one for each action, or for each id up to the last."""
-    if isinstance(legal, Mapping):
-        legal = {label for label, is_legal in legal.items() if is_legal}
-    values = [legal] if isinstance(legal, str) else list(legal)
-    if not isinstance(legal, Set) and all(value in (0, 1) for value in values):
-        if len(values) == len(labels):
-            return [bool(value) for value in values]
-        if all(isinstance(label, int) and 0 <= label < len(values) for label in labels):
-            return [bool(values[label]) for label in labels]
-        if len(set(values)) < len(values) or any(isinstance(v, bool | np.bool_) for v in values):
-            raise ReverieError(
-                f"The legal mask has {len(values)} entries for {len(labels)} actions."
-            )
-    names = set(map(str, values))
-    return [label in values or str(label) in names for label in labels]

@@ -1,8 +1,8 @@
 """Which episodes a policy learnt from or was chosen on, so that it is never judged on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,22 +23,28 @@ class Provenance:
 
     keys: np.ndarray
     by_id: bool
+    reading: dict[str, Any] = field(default_factory=dict)
+    """How those logs were read, as `Episodes.reading`."""
+    one_step: bool = False
+    limits: dict[str, float] = field(default_factory=dict)
+    """Those that it was trained to keep to."""
 
     @classmethod
-    def of(cls, logs: Episodes) -> Self:
+    def of(cls, logs: Episodes, limits: dict[str, float] | None = None) -> Self:
         used = logs.part != Part.TEST
         firsts = _lasting(logs.observation[logs.starts[used]], logs.spec)
         keys = np.unique(_keys(firsts, None))
-        if len(keys) >= DISTINCT * len(firsts):
-            return cls(keys, by_id=False)
-        return cls(np.unique(_keys(firsts, logs.ids[used])), by_id=True)
+        if by_id := len(keys) < DISTINCT * len(firsts):
+            keys = np.unique(_keys(firsts, logs.ids[used]))
+        return cls(keys, by_id, logs.reading, bool(logs.lengths.max() == 1), limits or {})
 
     def has_seen(self, firsts: np.ndarray, ids: np.ndarray, spec: Spec) -> np.ndarray:
         """For each episode, given its first observation in the policy's terms."""
         return np.isin(_keys(_lasting(firsts, spec), ids if self.by_id else None), self.keys)
 
     def save(self, folder: Path) -> None:
-        save_artifact(folder, "provenance", {"by_id": self.by_id}, {"keys": self.keys})
+        description = {name: value for name, value in vars(self).items() if name != "keys"}
+        save_artifact(folder, "provenance", description, {"keys": self.keys})
 
     @classmethod
     def load(cls, folder: Path) -> Self | None:
@@ -46,7 +52,7 @@ class Provenance:
         if not has_artifact(folder, "provenance"):
             return None
         description, arrays = load_artifact(folder, "provenance")
-        return cls(arrays["keys"], description["by_id"])
+        return cls(arrays["keys"], **description)
 
 
 def _lasting(firsts: np.ndarray, spec: Spec) -> np.ndarray:

@@ -1,9 +1,10 @@
 """A user's rule as an actor."""
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from reverie.runtime.errors import ReverieError
 
 if TYPE_CHECKING:
     import pandas as pd
+
+log = logging.getLogger("reverie")
 
 BOUND_TOLERANCE = 0.02
 """Bounds that are read off the logs fall a little short of the true ones."""
@@ -56,6 +59,15 @@ class Rule:
         if isinstance(self.spec.actions, ContinuousActions):
             return decided
         return self._chances(decided, episodes.legal)
+
+    def tried_on(self, logs: Episodes) -> Self:
+        if share := self.illegal_share(next(logs.chunks())):
+            log.warning(
+                "Warning: the rule's action is not legal at %.0f%% of the logged steps. There it "
+                "is taken to draw evenly among the legal ones.",
+                100 * share,
+            )
+        return self
 
     def illegal_share(self, episodes: Episodes) -> float:
         """Of the logged steps. It runs the rule, so any mistake in that shows here."""

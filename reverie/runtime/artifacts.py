@@ -25,7 +25,7 @@ def save_artifact(
     text = json.dumps({"version": VERSION, **description}, indent=2, allow_nan=False)
     with needing_room(folder):
         (folder / f"{name}.safetensors").write_bytes(save(contiguous))
-        (folder / f"{name}.json").write_text(text + "\n", encoding="utf-8")
+        (folder / f"{name}.json").write_text(text + "\n", encoding="utf-8", newline="\n")
 
 
 def load_artifact(folder: Path, name: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

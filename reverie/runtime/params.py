@@ -10,7 +10,7 @@ from reverie.runtime.errors import ReverieError, suggestion
 
 SECTIONS = (
     *("seed", "device", "env", "observe", "memory", "history"),
-    *("collect", "logs", "world_model", "imitator", "algo", "train", "evaluate"),
+    *("collect", "logs", "world_model", "imitator", "algo", "limits", "train", "evaluate"),
     *("tensorboard", "cluster", "behaviour", "finetune"),
 )
 

@@ -21,6 +21,7 @@ def _not_a_flag(value: Any) -> Any:
 
 # Not strict types: `dvc exp run -S` writes a million as 1000000.0.
 Real = Annotated[float, BeforeValidator(_not_a_flag)]
+Finite = Annotated[Real, Field(allow_inf_nan=False)]
 Positive = Annotated[Real, Field(gt=0)]
 NonNegative = Annotated[Real, Field(ge=0)]
 Share = Annotated[Real, Field(ge=0, le=1)]

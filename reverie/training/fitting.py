@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from reverie.dataset.split import Part
@@ -11,7 +12,8 @@ from reverie.envs.translation import Translation
 from reverie.nets.network import Placement
 from reverie.ope.evidence import Evidence
 from reverie.runtime.checkpoints import Checkpoints
-from reverie.training.candidates import list_candidates
+from reverie.training.budgets import train_within
+from reverie.training.candidates import Candidate, list_candidates
 from reverie.training.experience import Embedded
 from reverie.training.imagination import Imagination
 from reverie.training.judges import EstimateJudge, Judge, SimulatorJudge
@@ -29,6 +31,7 @@ def fit_learners(
     placement: Placement,
     view: Translation | None = None,
     checkpoints: Checkpoints | None = None,
+    limits: Mapping[str, float] | None = None,
 ) -> tuple[Trained, Judge]:
     """The winner is chosen in the simulator `view` if there is one, else by estimates."""
     logs, seed = ensembles.logs, ensembles.seed
@@ -36,15 +39,32 @@ def fit_learners(
     candidates = list_candidates(algo, logs.spec.actions, rows, can_simulate(logs))
     if not logs.reward.any():  # Only the plain imitation has anything to go by.
         candidates = [each for each in candidates if each.fallback][:1] or candidates
+
+    @cache
+    def evidence() -> Evidence:
+        senses = data.memory, data.imitator
+        return Evidence(logs, Part.VALIDATION, *senses, ensembles.choosers, gamma, seed)
+
     judge: Judge
     if view is None:
-        senses = data.memory, data.imitator
-        judge = EstimateJudge(
-            Evidence(logs, Part.VALIDATION, *senses, ensembles.choosers, gamma, seed)
-        )
+        judge = EstimateJudge(evidence())
     else:
         judge = SimulatorJudge(
             view, params.episodes(view.simulator.limit or int(logs.lengths.max())), seed
         )
-    data = replace(data, imagination=Imagination(ensembles, data.memory))
-    return train_offline(data, candidates, judge, params, seed, placement, checkpoints), judge
+
+    def train(candidates: list[Candidate], prices: Mapping[str, float]) -> Trained:
+        episodes = data.episodes
+        for name, price in prices.items():
+            episodes = replace(episodes, reward=episodes.reward - price * episodes.outcomes[name])
+        priced = replace(
+            data, episodes=episodes, imagination=Imagination(ensembles, data.memory, prices)
+        )
+        return train_offline(priced, candidates, judge, params, seed, placement, checkpoints)
+
+    trained = train(candidates, {})
+    if limits:
+        trained = train_within(
+            limits, trained, lambda one, prices: train([one], prices), evidence()
+        )
+    return trained, judge

@@ -1,7 +1,7 @@
 """Batches for `imagine`: short rollouts in the worlds, branching off logged positions."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -76,6 +76,13 @@ class Imagined(NamedTuple):
 class Imagination:
     ensembles: Ensembles
     memory: Memory
+    prices: Mapping[str, float] = field(default_factory=dict)
+    """What the reward is charged for each unit of an outcome."""
+
+    @cached_property
+    def _worth(self) -> Tensor:
+        """Of each signal."""
+        return torch.tensor([1.0, *(-self.prices.get(name, 0.0) for name in self.worlds.outcomes)])
 
     @cached_property
     def worlds(self) -> Worlds:
@@ -171,7 +178,13 @@ class Imagination:
         following = self._advance(lanes, action, forecast.row, luck)
         within = following.belief.age < worlds.facts.limit
         going = (1 - forecast.end) * (within | (not worlds.shows_time))
-        found = anchor, worlds.novelty(belief, action), forecast.signals[..., 0], going, within
+        found = (
+            anchor,
+            worlds.novelty(belief, action),
+            forecast.signals @ self._worth,
+            going,
+            within,
+        )
         by_member = (self._by_member(each, learner) for each in found)
         return following, Imagined(state, legal, drawn, log_probability, *by_member)
 

@@ -74,7 +74,7 @@ class EstimateJudge:
             charge = unsupported * evidence.spread
         else:
             with one_thread():
-                (gain, *_), unsupported = evidence.rehearsal(agent)
+                (gain, *_), unsupported, _ = evidence.rehearsal(agent)
             charge = 0.0
         caution = charge + (gain.margin(CAUTION) if len(gain.figures) > 2 else 0)
         cautious = Estimate(evidence.logged[0].value + gain.figures - caution)

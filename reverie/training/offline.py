@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,6 +24,15 @@ from reverie.training.population import Entry, Population
 log = logging.getLogger(__name__)
 
 
+class Priced(NamedTuple):
+    """One try at keeping to the limits, as estimated on validation episodes."""
+
+    gain: float
+    spent: dict[str, float]
+    within: bool
+    chosen: bool = False
+
+
 @dataclass(frozen=True)
 class Trained:
     kept: Learner
@@ -36,6 +46,7 @@ class Trained:
     """Every candidate's last standing."""
     dropped: list[Candidate]
     experience: Experience
+    frontier: tuple[Priced, ...] = ()
 
 
 def train_offline(

@@ -66,6 +66,7 @@ def outcome(trained: Trained, judge: Judge) -> dict[str, Any]:
         "method": judge.method,
         "unused_reward": trained.experience.unused_reward,
         "alterations": alterations(settings, trained.experience.data.memory.numbers > 0),
+        "frontier": [each._asdict() for each in trained.frontier],
         "mean_value": entry.curve[entry.kept_epoch - 1].get("mean_value"),
         "possible_values": trained.experience.possible(getattr(settings, "support_penalty", 0)),
     }

@@ -100,3 +100,14 @@ def test_a_setting_that_changes_nothing_is_pointed_out(settings, message, load):
 def test_reveries_own_table_says_which_settings_it_ignores(load, tmp_path):
     write_episodes(tmp_path / "own", [load(csv(decisions(100))).episodes])
     assert "logs.ignore changes nothing" in load(tmp_path / "own", ignore=["level"]).warnings[0]
+
+
+def test_a_feature_that_the_reward_or_the_logging_policy_follows_is_no_leak(load):
+    table, rng = decisions(), np.random.default_rng(0)
+    table["price"], table["ticket"] = rng.choice([5, 10, 25], 2000), rng.integers(2, size=2000)
+    table["action"] = table.ticket ^ (rng.random(2000) < 0.02)
+    table["reward"] = table.price * rng.choice([1, 0.9, 0.7], 2000)
+    assert load(csv(table)).warnings == []
+    table["bought"] = 1 * (rng.random(2000) < 0.2)
+    (warning,) = load(csv(table.assign(reward=table.bought * table.reward))).warnings
+    assert "bought gives the reward away" in warning

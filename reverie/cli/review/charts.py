@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from reverie.cli.review.results import Results
+from reverie.cli.review.story import Story
 from reverie.runtime.figures import figure
 
 WIDTH, DOTS = 9.6, 160
@@ -108,12 +109,34 @@ def estimates(runs: Sequence[Results]) -> bytes | None:
     return image.getvalue()
 
 
+def frontier(story: Story) -> bytes | None:
+    """Each try of training's, as the validation episodes had it, beside the logs and the limit."""
+    tries, limits = story.reasons.get("frontier"), story.metrics.get("limits", {})
+    if not (tries and limits):
+        return None
+    with _panels(len(limits), width=min(WIDTH, 5.2 * len(limits))) as (image, panels):
+        for (name, limit), panel in zip(limits.items(), panels, strict=True):
+            points = sorted((each["spent"][name], each["gain"], each["chosen"]) for each in tries)
+            spent, gain, chosen = np.transpose(points)
+            panel.plot(spent, gain, "o-", color="C0", mfc="white", label="policies tried")
+            panel.plot(spent[chosen > 0], gain[chosen > 0], "o", color="C0", ms=9, label="chosen")
+            panel.plot(
+                story.metrics["outcomes"][name]["logged"], 0, "s", color="0.45", label="before"
+            )
+            panel.axvline(limit["limit"], color="C3", ls="--", lw=1, label="limit")
+            panel.set(xlabel=f"{_short(name)} an episode", ylabel="gain an episode")
+        panels[0].legend()
+    return image.getvalue()
+
+
 @contextmanager
-def _panels(count: int, height: float = 2.7) -> Iterator[tuple[BytesIO, list[Any]]]:
+def _panels(
+    count: int, height: float = 2.7, width: float = WIDTH
+) -> Iterator[tuple[BytesIO, list[Any]]]:
     """The image is filled on leaving."""
     columns = min(count, 3)
     image, rows = BytesIO(), -(-count // columns)
-    with figure(image, WIDTH, rows * height, DOTS) as drawing:
+    with figure(image, width, rows * height, DOTS) as drawing:
         yield image, [drawing.add_subplot(rows, columns, n + 1) for n in range(count)]
 
 

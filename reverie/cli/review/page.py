@@ -8,6 +8,7 @@ from jinja2 import Environment, StrictUndefined
 from reverie.cli.review import charts
 from reverie.cli.review.comparison import Comparison
 from reverie.cli.review.results import OPTIONAL_STAGES, dotted
+from reverie.cli.review.story import Story
 
 LEARNING = (
     *("validation_return", "td_loss", "td_error"),
@@ -17,6 +18,7 @@ LEARNING = (
 
 def page(comparison: Comparison) -> str:
     runs, latest = comparison.runs, comparison.runs[-1]
+    story = Story(latest)
     heads = ("observation", "reward", "termination")
     pictures = {
         "returns": charts.logged_returns(runs),
@@ -27,6 +29,7 @@ def page(comparison: Comparison) -> str:
         "learning": charts.curves(runs, "train/curves", "epoch", LEARNING),
         "actions": charts.actions(runs),
         "estimates": charts.estimates(runs),
+        "frontier": charts.frontier(story),
     }
     for stage in OPTIONAL_STAGES:
         online = [run for run in runs if run.metrics[stage]]
@@ -37,5 +40,6 @@ def page(comparison: Comparison) -> str:
     return template.render(
         comparison=comparison,
         latest=latest,
+        story=story,
         pictures={name: png and b64encode(png).decode() for name, png in pictures.items()},
     )

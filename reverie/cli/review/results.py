@@ -16,7 +16,7 @@ from reverie.runtime.errors import ReverieError
 
 STAGES = ("collect", "world_model", "imitator", "train", "evaluate")
 OPTIONAL_STAGES = ("behaviour", "finetune")
-CODE = ("reverie", "stages", "algorithms", "environments")
+CODE = ("reverie", "stages", "algorithms", "environments", "rules.py")
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,13 @@ class Results:
     @cached_property
     def params(self) -> dict[str, Any]:
         """By dotted key."""
-        return dotted(self._parsed("params.yaml"))
+        return dotted(self.parsed("params.yaml"))
 
     @cached_property
     def metrics(self) -> dict[str, dict[str, Any]]:
         """By stage. One that has not run, or is switched off, has none."""
         stages = [*STAGES, *(name for name in OPTIONAL_STAGES if self.params.get(f"{name}.run"))]
-        found = {name: self._parsed(f"metrics/{name}.json") for name in stages}
+        found = {name: self.parsed(f"metrics/{name}.json") for name in stages}
         return {name: found.get(name, {}) for name in STAGES + OPTIONAL_STAGES}
 
     def table(self, path: str) -> list[dict[str, str]]:
@@ -97,12 +97,12 @@ class Results:
 
     @cached_property
     def _locked(self) -> dict[str, Any]:
-        return self._parsed("dvc.lock").get("stages", {})
+        return self.parsed("dvc.lock").get("stages", {})
 
     def _ran_with(self, stage: str) -> dict[str, Any]:
         return dotted(self._locked.get(stage, {}).get("params", {}).get("params.yaml", {}))
 
-    def _parsed(self, path: str) -> dict[str, Any]:
+    def parsed(self, path: str) -> dict[str, Any]:
         text = self.read(path) or b"{}"
         try:
             content = json.loads(text) if path.endswith(".json") else YAML(typ="safe").load(text)

@@ -40,13 +40,13 @@ def compare(old: Results, new: Results, tolerance: float = TOLERANCE) -> Verdict
     changed = [key for key in _differing(old, new, DATA) if key != "logs.path"]
     if not changed and old.logs_hash == new.logs_hash:
         verdict = _by_change("estimated value", before["estimate"], after["estimate"], tolerance)
-        return _qualified(verdict, before["estimate"], after["estimate"])
+        return _qualified(verdict, after, before["estimate"])
     # Results from before baselines had a hash are taken at their word.
     if "baseline" in after and after["baseline"].get("md5") in (old.policy_hash, None):
         gain, size = after["baseline"]["gain"], _size(after["baseline"], after["estimate"])
         claim = f"On the new logs, the gain over evaluate.baseline is {gain['value']:+.4g}"
         verdict = _judge(claim, gain["value"], _margin(gain), tolerance, size)
-        return _qualified(verdict, after["baseline"], after["estimate"])
+        return _qualified(verdict, after, after["baseline"])
     return Verdict(
         "not comparable",
         f"The estimates rest on other {'settings: ' + ', '.join(changed) if changed else 'logs'}. "
@@ -86,11 +86,14 @@ def _judge(claim: str, gain: float, margin: float, tolerance: float, size: float
     )
 
 
-def _qualified(verdict: Verdict, *estimates: Mapping[str, Any]) -> Verdict:
-    if all(each["reliable"] for each in estimates):
-        return verdict
-    word = "not comparable" if verdict.word == "better" else verdict.word  # no claim without proof
-    return Verdict(word, f"{verdict.reason} Beware: an estimate is marked unreliable.")
+def _qualified(verdict: Verdict, after: Mapping[str, Any], other: Mapping[str, Any]) -> Verdict:
+    """Nothing is called better that `evaluate` did not prove."""
+    word = "not comparable" if verdict.word == "better" else verdict.word
+    if not (after["estimate"]["reliable"] and other["reliable"]):
+        return Verdict(word, f"{verdict.reason} Beware: an estimate is marked unreliable.")
+    if word != verdict.word and after.get("better_than_logs") != "yes":
+        return Verdict(word, f"{verdict.reason} But it is not proved better than the logs.")
+    return verdict
 
 
 def _margin(figures: Mapping[str, Any]) -> float:

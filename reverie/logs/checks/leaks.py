@@ -12,8 +12,7 @@ FEWEST = 30
 """On fewer steps than this, a feature can match by chance."""
 CORRELATION, FEW_VALUES = 0.999, 50
 STRAYS = 0.1
-"""Of the steps at which a feature is not its usual value, so many may break the pattern: a counter
-is sometimes reset."""
+"""Of a feature's unusual changes, so many may break the pattern: a counter is sometimes reset."""
 
 
 def find_leaks(episodes: Episodes, trusted: tuple[str, ...]) -> Iterator[str]:
@@ -26,10 +25,14 @@ def find_leaks(episodes: Episodes, trusted: tuple[str, ...]) -> Iterator[str]:
     for feature, *columns in zip(episodes.spec.features, now, change, strict=True):
         found = [
             what
-            for what, column in (("action", episodes.action), ("reward", episodes.reward))
-            for at, values in zip((steps, later), columns, strict=True)
-            if len(at) >= FEWEST and not fits(trusted, feature.name)
-            if _gives(values, column[at], by_label=what == "reward" or column.ndim == 1)
+            for what, gives, column in (
+                ("action", _gives_action, episodes.action),
+                ("reward", _gives_reward, episodes.reward),
+            )
+            for at, values, strays in zip((steps, later), columns, (0, STRAYS), strict=True)
+            if len(at) >= FEWEST
+            and not fits(trusted, feature.name)
+            and gives(values, column[at], strays)
         ]
         if found:
             yield (
@@ -38,25 +41,32 @@ def find_leaks(episodes: Episodes, trusted: tuple[str, ...]) -> Iterator[str]:
             )
 
 
-def _gives(values: np.ndarray, target: np.ndarray, by_label: bool) -> bool:
-    amounts = target.reshape(len(target), -1).T if target.dtype.kind == "f" else ()
-    return any(_proportional(each, values) for each in amounts) or (
-        by_label and _fixed_by(target, values)
+def _gives_action(values: np.ndarray, action: np.ndarray, strays: float) -> bool:
+    if action.ndim == 1:
+        return _fixed_by(action, values, strays)
+    return any(_proportional(part, values) for part in action.T)
+
+
+def _gives_reward(values: np.ndarray, reward: np.ndarray, strays: float) -> bool:
+    """Each must fix the other: a price can be told from the reward, yet was known before it."""
+    return _proportional(reward, values) or any(
+        _fixed_by(told, values, strays) and _fixed_by(values, told, strays)
+        for told in (reward, reward != 0)
     )
 
 
-def _fixed_by(target: np.ndarray, values: np.ndarray) -> bool:
-    """Whether the feature varies, yet hardly ever between steps that share a target."""
-    distinct, group, counts = np.unique(target, return_inverse=True, return_counts=True)
-    if len(distinct) > max(FEW_VALUES, len(target) / 10) or 3 * len(distinct) > len(target):
+def _fixed_by(cause: np.ndarray, values: np.ndarray, strays: float) -> bool:
+    """Whether the values vary, yet hardly ever between steps that share a cause."""
+    distinct, group, counts = np.unique(cause, return_inverse=True, return_counts=True)
+    if len(distinct) > max(FEW_VALUES, len(cause) / 10) or 3 * len(distinct) > len(cause):
         return False
     values = np.nan_to_num(values.astype(float), nan=-1e38)
     medians = values[np.lexsort((values, group))[counts.cumsum() - (counts + 1) // 2]]
-    unusual, strays = (
+    unusual, unexplained = (
         np.count_nonzero(~np.isclose(values, usual, rtol=1e-3, atol=0))
         for usual in (np.median(values), medians[group])
     )
-    return bool(strays <= STRAYS * (unusual - 5))
+    return bool(unusual >= 5 and unexplained <= strays * (unusual - 5))
 
 
 def _proportional(target: np.ndarray, values: np.ndarray) -> bool:

@@ -23,6 +23,8 @@ class Report:
     warnings: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     """Warnings that also stand in the way of a "yes"."""
+    pace: dict[str, float] = field(default_factory=dict)
+    """Where the logs have dates: the usual step in days, and how many episodes start a day."""
     unused: Counter[str] = field(default_factory=Counter)
 
     def lines(self) -> list[str]:

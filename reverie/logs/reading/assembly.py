@@ -13,7 +13,7 @@ from reverie.logs.reading.kinds import Encoding, encode_features
 from reverie.logs.reading.layout import Layout
 from reverie.logs.reading.spaces import BLANK
 from reverie.logs.reading.table import Table
-from reverie.logs.reading.times import in_units
+from reverie.logs.reading.times import EARLIEST_DATE, in_units
 from reverie.runtime.errors import ReverieError
 
 BLOCK_VALUES = 2**20
@@ -26,6 +26,7 @@ def assemble(table: Table, simulator: Spec | None) -> tuple[Episodes, np.ndarray
     layout, periods = _lay_out(table, horizon)
     if not horizon and (table.stated.get("limit") or 0) >= layout.lengths.max():
         horizon = table.stated["limit"]
+    table.report.pace = _pace(table, layout)
     choices = read_choices(table, layout, simulator.actions if simulator else None)
     encoding = encode_features(
         table.features, table.roles.observation, len(table), params, simulator, table.report
@@ -141,6 +142,18 @@ def _gaps(table: Table, layout: Layout) -> np.ndarray | None:
     if (back := gaps < 0).any():
         raise table.fault(layout.steps[back.argmax()], "time", "the next step has an earlier time.")
     return None if (gaps == 1).all() else layout.place(gaps)
+
+
+def _pace(table: Table, layout: Layout) -> dict[str, float]:
+    if "time" not in table.columns or not np.nanmax(table.columns["time"]) > EARLIEST_DATE:
+        return {}
+    days = in_units(table.columns["time"], "day")[layout.rows]
+    gaps, began = np.diff(days)[layout.is_step[:-1]], days[layout.ends - layout.lengths]
+    later = began[began > np.nanmin(began)]  # Those that start with the logs were there before.
+    pace = {"step_days": np.median(gaps[gaps > 0])} if (gaps > 0).any() else {}
+    return pace | (
+        {"episodes_per_day": len(later) / (later.max() - np.nanmin(began))} if len(later) else {}
+    )
 
 
 def _policy_ids(table: Table, layout: Layout) -> np.ndarray | None:

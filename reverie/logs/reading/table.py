@@ -18,7 +18,7 @@ from reverie.logs.checks.report import Report, listed
 from reverie.logs.formats import read_batches
 from reverie.logs.formats.batch import Batch, Origins, Row
 from reverie.logs.formats.files import Source, natural
-from reverie.logs.names import NEGATED, dotted_names, squeezed
+from reverie.logs.names import LATE, NEGATED, dotted_names, squeezed
 from reverie.logs.params import LogsParams
 from reverie.logs.reading.actions import ActionLog, LoggedActions
 from reverie.logs.reading.candidates import CandidateLog, Candidates
@@ -127,6 +127,8 @@ class _Reader:
         self._report = Report(notes=[*first.notes, *filter(None, [shape and shape.why])])
         self._suspect, self._stated = shape and shape.suspect, first.stated
         self.roles = recognise(sample, first.origin.file, params, self._report)
+        if squeezed(self.roles.get("reward") or "") == LATE:
+            self.params = self.params.model_copy(update={"late_rewards": True})
         simulated = simulator and isinstance(simulator.actions, ContinuousActions)
         continuous = self.params.actions == "continuous" or (simulated and not params.actions)
         self._origins = Origins()

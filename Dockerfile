@@ -1,0 +1,13 @@
+# Serves data/policy. It asks no password, so publish its port only where callers are trusted:
+#   docker build -t policy . && docker run -p 127.0.0.1:8000:8000 policy
+FROM python:3.11-slim
+RUN pip install --no-cache-dir \
+    fastapi fastapi-offline gymnasium numpy pydantic ruamel.yaml safetensors torch typer uvicorn
+WORKDIR /app
+COPY reverie reverie
+COPY algorithms algorithms
+COPY dvc.yaml dvc.yaml
+COPY data/policy data/policy
+USER nobody
+EXPOSE 8000
+CMD ["python", "-m", "reverie", "serve", "--host", "0.0.0.0", "--port", "8000"]

@@ -1,0 +1,37 @@
+"""`reverie serve`: the policy behind HTTP."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reverie.cli.policies import SHIPPED, Explore, Folder, load_policy
+from reverie.runtime.errors import ReverieError
+
+
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    host: Annotated[str, typer.Option(help="It asks no password: keep it private.")] = "127.0.0.1",
+    policy: Folder = SHIPPED,
+    explore: Explore = 0.0,
+    log: Annotated[
+        Path | None,
+        typer.Option(help="Add each decision to this .jsonl file, as logs to learn from."),
+    ] = None,
+    max_bytes: Annotated[int, typer.Option(min=1, help="Of one request.")] = 2**20,
+) -> None:
+    """Answer POST /decide with an action. /docs describes the rest."""
+    try:
+        import uvicorn
+
+        from reverie.serving.service import create_app
+    except ImportError as error:
+        raise ReverieError(f'{error}. Serving needs `pip install ".[serve]"`.') from None
+    import torch
+
+    torch.set_num_threads(1)  # A second thread costs a small network more than it gives.
+    loaded = load_policy(policy)
+    with log.open("a", encoding="utf-8") if log else nullcontext() as file:
+        app = create_app(loaded, explore, file, max_bytes)
+        uvicorn.run(app, host=host, port=port, access_log=False)

@@ -1,0 +1,213 @@
+"""A policy as a small decision tree over plain summaries (Bastani, Pu and Solar-Lezama 2018).
+
+Trees are fitted to what the policy would do: in the logs, in episodes that it plays in the worlds,
+and in those that an earlier tree plays. The worlds then choose among them. They were fitted on
+training episodes, so the tree can be judged like any rule.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from reverie.algos.learner import Member, Problem, Setup
+from reverie.algos.tree import Condition, DiscreteTree, Leaf, Tree, TreeSettings
+from reverie.dataset.episodes import Episodes
+from reverie.dataset.spec import MANY_ACTIONS, ContinuousActions, Spec
+from reverie.dynamics.rollouts import draw_starts, unfold
+from reverie.evaluation.actions import spelled
+from reverie.memory.summaries import Entry, SummaryMemory
+from reverie.ope.rollouts import Rehearsal, acting_in
+from reverie.policy.agent import Agent
+
+LEAVES, STEPS = (8, 4), 30_000
+SMALLEST_LEAF = 0.005
+LEAF_COST = 0.01
+"""The share of the policy's gain that one more leaf must earn."""
+
+
+class Distilled(NamedTuple):
+    agent: Agent
+    reliance: dict[str, float]
+    """Each column's share of what the splits explain, largest first."""
+
+
+class Lessons(NamedTuple):
+    states: np.ndarray
+    wanted: np.ndarray
+    """Each action's chance, or the continuous action within [-1, 1]."""
+    weight: np.ndarray
+    stakes: np.ndarray
+    """How much the policy prefers its choice, as far as its scores tell."""
+
+
+def can_distil(spec: Spec) -> bool:
+    actions = spec.actions
+    return spec.image is None and actions.kind != "parametric" and actions.size <= MANY_ACTIONS
+
+
+def distil(
+    policy: Agent, training: Episodes, rehearsal: Rehearsal | None, ceilings: np.ndarray
+) -> Distilled:
+    """`ceilings` is the most that each outcome may rise over the logs'."""
+    student = _Student(policy, SummaryMemory(policy.memory.encoder))
+    logged = student.lessons(training, np.ones(len(training.reward)))
+    if rehearsal is None:
+        return student.fit([logged], LEAVES[0], weighted=True)
+    leaf_cost = LEAF_COST * abs(rehearsal(policy).gains[0].value)
+
+    def merit(tree: Distilled) -> tuple[bool, float]:
+        gain, *outcomes = rehearsal(tree.agent).gains
+        within = all(each.value <= most for each, most in zip(outcomes, ceilings, strict=True))
+        return within, gain.value - gain.doubt - leaf_cost * len(_leaves(tree.agent))
+
+    lessons, player, tried = [logged], policy, {}
+    for _ in range(2):
+        lessons.append(student.lessons(*_play(player, rehearsal)))
+        for tree in (
+            student.fit(lessons, n, weighted) for n in LEAVES for weighted in (True, False)
+        ):
+            if (key := tuple(leaf.conditions for leaf in _leaves(tree.agent))) not in tried:
+                tried[key] = merit(tree), tree
+        _, best = max(tried.values(), key=lambda each: each[0])
+        player = best.agent
+    return best
+
+
+@dataclass(frozen=True)
+class _Student:
+    policy: Agent
+    memory: SummaryMemory
+
+    @torch.no_grad()
+    def lessons(self, episodes: Episodes, weight: np.ndarray) -> Lessons:
+        steps, actions = episodes.steps(), episodes.spec.actions
+        wanted, stakes = self.policy.decisions(episodes)[steps], np.ones(len(steps))
+        if isinstance(actions, ContinuousActions):
+            wanted = actions.to_unit(wanted)
+        elif actions.size > 1:
+            scores = np.sort(self.policy.prefer(self.policy.memory.embed(episodes)[steps]), 1)
+            stakes = scores[:, -1] - scores[:, -2] + 1e-9
+        states = self.memory.embed(episodes)[steps].numpy()
+        return Lessons(states, wanted, weight[steps] / weight[steps].sum(), stakes)
+
+    def fit(self, lessons: list[Lessons], leaves: int, weighted: bool) -> Distilled:
+        from sklearn.tree import DecisionTreeRegressor
+
+        states, wanted, weight, stakes = map(np.concatenate, zip(*lessons, strict=True))
+        # The mean so far of a feature that never changes is that feature, under a longer name.
+        names, entries = dict[str, int](), self.memory.entries
+        for index, entry in enumerate(entries):
+            first = names.setdefault(entry.source, index)
+            if first < index and np.allclose(states[:, first], states[:, index], atol=1e-4):
+                states[:, index] = 0
+        model = DecisionTreeRegressor(
+            max_leaf_nodes=leaves, min_weight_fraction_leaf=SMALLEST_LEAF, random_state=0
+        )
+        nodes = model.fit(states, wanted, weight * stakes**weighted).tree_
+        actions, explained = self.policy.spec.actions, Counter[str]()
+        continuous = isinstance(actions, ContinuousActions)
+        error = nodes.impurity * nodes.weighted_n_node_samples
+
+        def grow(node: int, path: tuple[Condition, ...]) -> list[Leaf]:
+            sides = nodes.children_left[node], nodes.children_right[node]
+            whole = [Leaf(conditions=path, outputs=nodes.value[node, :, 0].tolist())]
+            if sides[0] < 0:
+                return whole
+            split = partial(Condition, entry=nodes.feature[node], threshold=nodes.threshold[node])
+            below, above = (
+                grow(side, (*path, split(above=bool(i)))) for i, side in enumerate(sides)
+            )
+            if not continuous and len({np.argmax(leaf.outputs) for leaf in below + above}) == 1:
+                return whole
+            explained[entries[nodes.feature[node]].source] += error[node] - error[[*sides]].sum()
+            return below + above
+
+        member = Member(0, TreeSettings(leaves=tuple(grow(0, ()))))
+        learner = (Tree if continuous else DiscreteTree)(
+            Setup(Problem(self.memory.width, actions.size), [member])
+        )
+        reliance = {name: part / explained.total() for name, part in explained.most_common()}
+        return Distilled(Agent(self.memory, None, learner), reliance)
+
+
+@torch.no_grad()
+def _play(actor: Agent, rehearsal: Rehearsal) -> tuple[Episodes, np.ndarray]:
+    """Imagined episodes of one length, and the chance that each position is reached, discounted."""
+    worlds, steps = rehearsal.worlds, rehearsal.horizon
+    starts = draw_starts(worlds, max(4, STEPS // steps // len(worlds)), rehearsal.seed + 1)
+    act = acting_in(worlds, actor, starts.shape[:2], rehearsal.seed + 1)
+    played = [
+        (
+            worlds.observation(belief.row),
+            belief.legal,
+            action,
+            worlds.earned(then.row)[..., 0, 0],
+            then.end,
+        )
+        for belief, action, then in islice(
+            unfold(worlds, starts, act, rehearsal.seed + 1), steps + 1
+        )
+    ]
+    observation, legal, action, reward, end = (
+        torch.stack(each, 2).flatten(0, 2).numpy() for each in zip(*played, strict=True)
+    )
+    lanes, actions = starts.shape[:2].numel(), worlds.spec.actions
+    episodes = Episodes(
+        spec=worlds.spec,
+        ids=np.arange(lanes),
+        lengths=np.full(lanes, steps),
+        terminated=np.zeros(lanes, bool),
+        final_known=np.ones(lanes, bool),
+        observation=observation,
+        action=actions.from_unit(action) if isinstance(actions, ContinuousActions) else action,
+        reward=np.nan_to_num(reward).astype(float),
+        legal=legal if worlds.code.masked else None,
+    )
+    going = rehearsal.gamma * (1 - np.roll(end, 1))
+    going[episodes.starts] = 1
+    return episodes, going.reshape(lanes, -1).cumprod(1).ravel()
+
+
+def describe(tree: Agent, episodes: Episodes) -> Iterator[dict[str, Any]]:
+    """Each leaf in words, with its share of these episodes' steps."""
+    memory, learner, actions = tree.memory, tree.learner, tree.spec.actions
+    assert isinstance(memory, SummaryMemory) and isinstance(learner, DiscreteTree)
+    shares = learner.reached(memory.embed(episodes)[episodes.steps()]).mean(0).tolist()
+    for leaf, share in zip(_leaves(tree), shares, strict=True):
+        # Of two bounds on one side of an entry, the later is the tighter.
+        tightest = {(each.entry, each.above): each for each in leaf.conditions}.values()
+        phrases = [phrase(memory.entries[c.entry], c.threshold, c.above) for c in tightest]
+        outputs = np.array(leaf.outputs)
+        action = (
+            actions.from_unit(outputs)
+            if isinstance(actions, ContinuousActions)
+            else outputs.argmax()
+        )
+        yield {
+            "when": " and ".join(phrases) or "always",
+            "do": spelled(actions, action),
+            "share": share,
+        }
+
+
+def phrase(entry: Entry, threshold: float, above: bool) -> str:
+    if entry.kind == "flag":
+        subject, _, level = entry.name.rpartition(" is ")
+        opposite = {"yes": "no", "no": "yes"}.get(level, f"not {level}")
+        return f"{subject} is {level if above else opposite}"
+    if entry.kind == "count":
+        return f"{entry.name} is {int(threshold) + above} or {'more' if above else 'less'}"
+    bound = entry.offset + entry.scale * threshold
+    said = f"{entry.name} is {'over' if above else 'at most'} {bound:.4g}"
+    return said + " (or missing)" * (entry.optional and (threshold < 0) == above)
+
+
+def _leaves(tree: Agent) -> tuple[Leaf, ...]:
+    assert isinstance(tree.learner, DiscreteTree)
+    return tree.learner.settings.leaves

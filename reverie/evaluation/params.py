@@ -1,0 +1,35 @@
+"""What is reported, and which rules are judged beside the policy."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from reverie.runtime.settings import Count, Settings, Share
+
+
+class RuleParams(Settings):
+    always: Any = None
+    function: Annotated[str, Field(pattern=r"^rules:\w+$")] | None = None
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if (self.always is None) == (self.function is None):
+            raise ValueError("a rule is {always: ACTION} or {function: rules:NAME}")
+        return self
+
+
+class EvaluateParams(Settings):
+    episodes: Count = 100
+    """test episodes for each seed, when there is a simulator"""
+    gamma: Share = 0.99
+    """the discount of every reported discounted return and estimate"""
+    baseline: str = "data/baseline"
+    """a saved policy to compare with; an empty folder (never null) is none"""
+    rules: dict[str, RuleParams] | None = {}  # noqa: RUF012 (pydantic copies it)
+    """your own, by name: {always: ACTION}, or {function: "rules:NAME"} from rules.py"""
+    tree: bool | None = None
+    """distil the policy into a small tree, and judge it; null does if there is no simulator"""
+    ship: Literal["network", "tree"] = "network"
+    """what data/policy holds: network or tree"""
+    gif: bool = False
+    """record an episode as data/evaluate/episode.gif"""

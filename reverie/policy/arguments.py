@@ -1,0 +1,90 @@
+"""What callers pass to a policy beside the observation, checked and put in arrays."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from reverie.dataset.spec import Actions, ContinuousActions, ParametricActions
+from reverie.runtime.errors import ReverieError
+
+
+class WrongArgument(ReverieError):
+    """It says which argument is at fault, for a service to answer with."""
+
+    argument = ""
+
+
+@contextmanager
+def checking(argument: str) -> Iterator[None]:
+    """Callers may pass anything at all, so what Python or NumPy raises here is their mistake."""
+    try:
+        yield
+    except (ValueError, TypeError, OverflowError, LookupError, RecursionError) as error:
+        explained = isinstance(error, ReverieError)
+        wrong = WrongArgument(str(error) if explained else f"{argument} cannot be used: {error}.")
+        wrong.argument = argument
+        raise wrong from None
+
+
+def options(
+    actions: Actions, count: int, legal: Sequence[Any] | None, candidates: Sequence[Any] | None
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """The padded candidates, if actions are parametric, and the mask, if there is one."""
+    features = mask = None
+    if candidates is not None or isinstance(actions, ParametricActions):
+        with checking("candidates"):
+            features, mask = _pad(candidates, actions)
+    if legal is None:
+        return features, mask
+    with checking("legal"):
+        if isinstance(actions, ContinuousActions):
+            raise ReverieError("legal does not apply: this policy's actions are continuous.")
+        mask = np.ones((count, actions.size), bool) if mask is None else mask
+        for row, given in enumerate(legal):
+            labels: Sequence[Any] = range(mask[row].sum())
+            if actions.kind == "discrete":
+                labels = actions.combinations or actions.labels
+            if given is not None:
+                mask[row, : len(labels)] = _mask(given, labels)
+        if not mask.any(1).all():
+            raise ReverieError("None of the policy's actions is legal, so it cannot act.")
+    return features, mask
+
+
+def _pad(candidates: Sequence[Any] | None, actions: Actions) -> tuple[np.ndarray, np.ndarray]:
+    if not isinstance(actions, ParametricActions):
+        raise ReverieError(f"candidates do not apply: this policy's actions are {actions.kind}.")
+    width = len(actions.features)
+    lists = [np.asarray(each, np.float32) for each in (() if candidates is None else candidates)]
+    if not lists or any(
+        x.ndim != 2 or x.shape[1] != width or not np.isfinite(x).all() for x in lists
+    ):
+        raise ReverieError(f"Pass candidates=, a list of vectors of {', '.join(actions.features)}.")
+    sizes = np.array([len(each) for each in lists])
+    present = np.arange(sizes.max()) < sizes[:, None]
+    features = np.zeros((*present.shape, width), np.float32)
+    features[present] = np.concatenate(lists)
+    return features, present
+
+
+def _mask(legal: Any, labels: Sequence[Any]) -> list[bool]:
+    """Zeros and ones are a mask if there is one for each action, or for each id up to the last."""
+    if isinstance(legal, Mapping):
+        legal = {label for label, is_legal in legal.items() if is_legal}
+    if isinstance(legal, str) and legal not in map(str, labels) and re.search(r"[|,; ]", legal):
+        raise ReverieError(f"legal is the one text {legal!r}. Pass a list of labels, or a mask.")
+    values = [legal] if isinstance(legal, str) else list(legal)
+    if not isinstance(legal, Set) and all(value in (0, 1) for value in values):
+        if len(values) == len(labels):
+            return [bool(value) for value in values]
+        if all(isinstance(label, int) and 0 <= label < len(values) for label in labels):
+            return [bool(values[label]) for label in labels]
+        if len(set(values)) < len(values) or any(isinstance(v, bool | np.bool_) for v in values):
+            raise ReverieError(
+                f"The legal mask has {len(values)} entries for {len(labels)} actions."
+            )
+    names = set(map(str, values))
+    return [label in values or str(label) in names for label in labels]

@@ -1,0 +1,1 @@
+"""A policy at work: on a table of open episodes, behind HTTP, and in a trial."""

@@ -1,0 +1,200 @@
+"""New logs, read as the policy's own were, and held in its terms.
+
+Nothing is inferred from them: a week's export may lack levels and actions that the policy knows.
+"""
+
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reverie.dataset.arithmetic import operands
+from reverie.dataset.columns import in_chunks
+from reverie.dataset.episodes import Episodes
+from reverie.dataset.spec import ContinuousActions, DiscreteActions, Spec
+from reverie.dataset.values import to_label
+from reverie.dynamics.columns import distinct_rows
+from reverie.logs.formats import read_batches
+from reverie.logs.formats.files import Source
+from reverie.logs.names import matching
+from reverie.logs.params import LogsParams
+from reverie.logs.reading.actions import NOT_A_NAME
+from reverie.logs.reading.grouping import Groups, group_rows
+from reverie.logs.reading.kinds import Encoding
+from reverie.logs.reading.layout import Layout
+from reverie.logs.reading.table import Table, read_table
+from reverie.runtime.errors import ReverieError
+from reverie.runtime.settings import parse
+
+UNUSED = {"propensity": "", "next_legal": "", "next_observation": ()}
+
+
+class Fresh(NamedTuple):
+    episodes: Episodes
+    """An open one's closing position is the row to decide on. A reward that is blank is NaN."""
+    waiting: np.ndarray
+    """Whether each is open: its last row has a blank action, and no flag ends it."""
+    keys: dict[str, np.ndarray]
+    """The columns that name each episode."""
+
+
+def read_fresh(
+    sources: list[Source], settings: Mapping[str, Any], spec: Spec, one_step: bool
+) -> Fresh:
+    if spec.image:
+        raise ReverieError("This policy sees images, which cannot be read from logs.")
+    table = read_table(sources, _params(sources, settings, spec), None)
+    acted, columns, every = table.actions.taken(), table.columns, np.arange(len(table))
+    if one_step and "episode" not in columns:
+        groups = Groups(every, np.ones_like(every), every + 1)
+    else:
+        groups = group_rows(table, acted, table.params.max_steps)
+    stops = np.cumsum(groups.sizes)
+    last, before = groups.rows[stops - 1], groups.rows[stops - 1 - (groups.sizes > 1)]
+    closed = ~acted[last]
+    flags = [
+        columns[role] for role in columns.keys() & {"terminated", "truncated", "done", "closing"}
+    ]
+    ended = np.any(
+        [np.zeros(len(last), bool), *(each[last] | each[before] & closed for each in flags)], 0
+    )
+    rows = np.insert(groups.rows, stops[~closed], last[~closed])
+    layout = Layout(rows, groups.ids, groups.sizes - closed, closed, ended)
+    if (idle := ~acted[layout.steps]).any():
+        problem = "the action is blank, which only an episode's last row may be."
+        raise table.fault(layout.steps[idle.argmax()], "action", problem)
+    earning = rows[1:][layout.is_step[:-1]] if table.params.late_rewards else layout.steps
+    unrewarded = not table.roles.get("reward") and settings.get("columns", {}).get("reward") != ""
+    legal, candidates = _options(table, layout, spec)
+    episodes = Episodes(
+        spec=spec,
+        ids=layout.ids,
+        lengths=layout.lengths,
+        terminated=ended,
+        final_known=closed,
+        observation=_observations(table, rows, spec),
+        action=layout.place(_actions(table, layout.steps, spec)),
+        reward=layout.place(np.where(unrewarded, np.nan, columns["reward"][earning])),
+        legal=legal,
+        candidates=candidates,
+        policy_id=table.names["policy_id"][columns["policy_id"][last]]
+        if "policy_id" in columns
+        else None,
+    )
+    return Fresh(episodes, closed & ~ended, _keys(table, last, layout.ids))
+
+
+def _params(sources: list[Source], settings: Mapping[str, Any], spec: Spec) -> LogsParams:
+    """Only the id, the features and the action need be there."""
+    given: LogsParams = parse(LogsParams, settings, "logs")
+    with closing(read_batches(sources, given)) as batches:
+        present = first.columns if (first := next(batches, None)) else {}
+
+    def is_there(value: Any) -> bool:
+        names = [value] if isinstance(value, str) else value or ()
+        return all(matching([x, x.partition(".")[0]], present) for x in names if x)
+
+    columns = {role: x for role, x in given.columns if role in ("action", "episode") or is_there(x)}
+    if (reward := given.columns.reward) and "reward" not in columns:
+        columns["reward"] = reward if is_there(operands(reward)) else ""
+    roots = (
+        f.path[0] if isinstance(f.path[0], str) else f.name.partition("[")[0] for f in spec.features
+    )
+    kinds = {
+        kind: [feature.name for feature in spec.features if feature.kind == kind]
+        for kind in ("categorical", "numeric")
+    }
+    columns |= UNUSED | {"observation": [*dict.fromkeys(roots)]}
+    changes = {
+        "columns": columns,
+        "outcomes": [],
+        "ignore": [],
+        "decimal": given.decimal or spec.decimal,
+        **kinds,
+    }
+    return parse(LogsParams, {**settings, **changes}, "logs")
+
+
+def _observations(table: Table, rows: np.ndarray, spec: Spec) -> np.ndarray:
+    leaves = {leaf.name: leaf for leaf in table.features.leaves.values()}
+    named = [next(iter(matching([feature.name], leaves)), None) for feature in spec.features]
+    for name, feature in zip(named, spec.features, strict=True):
+        if name is None and not feature.optional:
+            raise ReverieError(f"{table.params.path} has no values of the feature {feature.name}.")
+    known = [index for index, name in enumerate(named) if name]
+    encode = Encoding([(leaves[str(named[index])], spec.features[index]) for index in known])
+
+    def block(part: slice) -> np.ndarray:
+        observation = np.full((len(rows[part]), len(named)), np.nan, np.float32)
+        observation[:, known] = encode(table.now[rows[part]])
+        return observation
+
+    return in_chunks(block, len(rows))
+
+
+def _actions(table: Table, steps: np.ndarray, spec: Spec) -> np.ndarray:
+    logged, actions = table.actions, spec.actions
+    numbers, codes = logged.numbers[steps], logged.codes[steps]
+    continuous = isinstance(actions, ContinuousActions)
+    if not len(steps):
+        return np.zeros((0, actions.size), np.float32) if continuous else np.zeros(0, np.int64)
+    if actions.kind == "parametric":
+        return numbers[:, 0].astype(np.int64)
+    if isinstance(actions, ContinuousActions) and not actions.has_choices:
+        if numbers.shape[1] != actions.size or np.isnan(numbers).any():
+            raise ReverieError(f"{table.params.path}: an action must be {actions.size} number(s).")
+        return numbers.astype(np.float32)
+    _, index = distinct_rows(np.where(codes == NOT_A_NAME, numbers, -1e15 - codes))
+    found = []
+    for first in np.unique(index, return_index=True)[1]:
+        pairs = zip(codes[first], numbers[first].tolist(), strict=True)
+        values = [logged.names[c] if c != NOT_A_NAME else to_label(x) for c, x in pairs]
+        try:
+            found.append(_action(actions, values, logged.parts))
+        except ReverieError as error:
+            raise table.fault(steps[first], "action", str(error)) from None
+    return np.array(found, np.float32 if continuous else np.int64)[index]
+
+
+def _action(
+    actions: DiscreteActions | ContinuousActions, values: list[Any], parts: list[str]
+) -> Any:
+    if isinstance(actions, ContinuousActions):
+        return actions.vector(dict(zip(parts, values, strict=True)))
+    if actions.combinations:
+        return actions.index(dict(zip(parts, values, strict=True)))
+    if len(values) == 1 or actions.grid:
+        return actions.index(values if len(values) > 1 else values[0])
+    return actions.index(int(np.argmax(values)))  # one-hot
+
+
+def _options(
+    table: Table, layout: Layout, spec: Spec
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    actions = spec.actions
+    if actions.kind == "parametric":
+        if table.candidates is None or table.candidates.features != actions.features:
+            raise ReverieError(f"The policy needs candidates with {', '.join(actions.features)}.")
+        counts = table.candidates.counts[layout.rows]
+        legal = np.arange(counts.max()) < counts[:, None]
+        return legal, table.candidates.padded(layout.rows, legal)
+    if "legal" not in table.columns or actions.kind != "discrete":
+        return None, None
+    width = table.legal.mask_width(numbered=any(label in (0, 1) for label in actions.labels))
+    if width not in (None, actions.size):
+        raise table.fault(0, "legal", f"the mask has {width} values for {actions.size} actions.")
+    return table.legal.masks([*actions.labels], width is not None)[
+        table.columns["legal"][layout.rows]
+    ], None
+
+
+def _keys(table: Table, last: np.ndarray, numbers: np.ndarray) -> dict[str, np.ndarray]:
+    """Without an id, episodes are numbered, and single decisions by their rows."""
+    if not (key := table.roles.episode):
+        return {"episode": numbers}
+    ids = table.names["episode"][table.columns["episode"][last]]
+    pieces = [str(each).split("|") for each in ids] if len(key) > 1 else []
+    if {*map(len, pieces)} == {len(key)}:
+        return dict(zip(key, np.array(pieces, object).T, strict=True))
+    return {"|".join(key): ids}
