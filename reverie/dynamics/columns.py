@@ -109,10 +109,14 @@ class Columns(nn.Module):
             level,
         )
 
-    def loss(self, outputs: Tensor, targets: Targets) -> Tensor:
-        """The negative log likelihood of each row."""
+    def loss(self, outputs: Tensor, targets: Targets, features: int) -> Tensor:
+        """The negative log likelihood of each row.
+
+        The columns past the `features` are rewards, often at a few sharp values. Left as they are,
+        their gradients drown all that the features have to teach.
+        """
         mixture, missing, *tables = outputs.split_with_sizes(self._outputs, -1)
-        loss = Mixture.of(mixture).loss(targets.residual)
+        loss = Mixture.of(mixture).tempered((self.mixed >= features).float()).loss(targets.residual)
         if len(self.optional):
             loss = loss + flag_loss(missing, targets.missing).sum(-1)
         levels = targets.level.split_with_sizes([count for count, _ in self._shapes], -1)

@@ -54,13 +54,24 @@ def descend(
     updates: int,
     seed: int,
     advance: Callable[[float], None],
+    plenty: float = 1.0,
 ) -> Recurrent:
-    """Truncated backpropagation. Each member keeps the best running mean of its weights."""
+    """Truncated backpropagation. Each member keeps the best running mean of its weights.
+
+    With `plenty` times the usual data it takes as many times the updates, and leans less on weight
+    decay, which shrinks the effects of the actions that the logs seldom try.
+    """
+    updates, rate = round(updates * plenty), LEARNING_RATE / plenty**0.5
     sizes, members, rng = task.sizes, len(bags), generator(seed, "lanes")
     weights = Recurrent.untrained(sizes, [derive(seed, m) for m in range(members)]).weights
-    optimiser, first = Adam([weights], WEIGHT_DECAY), torch.from_numpy(episodes.step_numbers() == 0)
+    optimiser, first = (
+        Adam([weights], WEIGHT_DECAY / plenty**1.5),
+        torch.from_numpy(episodes.step_numbers() == 0),
+    )
     mean, best, least = weights.clone(), weights.clone(), torch.full((members,), torch.inf)
-    checked = _lanes(episodes, [bag.spare for bag in bags], CHECKED_STEPS, LANES, rng)
+    checked = _lanes(
+        episodes, [bag.spare for bag in bags], round(CHECKED_STEPS * plenty**2), LANES, rng
+    )
 
     def losses(weights: Tensor, at: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         network, (tokens, inputs) = Recurrent(sizes, weights), task.inputs(at)
@@ -87,7 +98,7 @@ def descend(
         stream = _lanes(episodes, [bag.drawn for bag in bags], len(share) * SEQUENCE, LANES, rng)
         for done, at in zip(share.tolist(), stream.split(SEQUENCE, 1), strict=True):
             gradient, memory = slope(at, memory)
-            optimiser.step([gradient], LEARNING_RATE * cosine_decay(done / updates), done + 1)
+            optimiser.step([gradient], rate * cosine_decay(done / updates), done + 1)
             mean.lerp_(weights, min(1, 3 / len(share)))
         loss, memory = torch.zeros(members), torch.zeros_like(memory)
         for at in checked.split(SEQUENCE, 1):

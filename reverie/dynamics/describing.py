@@ -15,6 +15,8 @@ from reverie.memory.encoder import moments
 FEW_VALUES = 12
 MOST_STATES, VISITS_PER_STATE = 1024, 10
 """Observations that recur this often are drawn whole, as the states of a table."""
+FREE = 0.25
+"""Features are free of one another if this share of their combinations occurs."""
 HEAVY_SKEW, HEAVY_KURTOSIS = 1.5, 10.0
 CROWDED = 0.01
 """An extreme is a true bound if this share of the values lies within this share of their range."""
@@ -139,13 +141,19 @@ def _circles(seen: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def _states(rows: Rows, changing: np.ndarray) -> list[int]:
-    """The changing features, if together they take few enough values to be drawn as one."""
+    """The changing features, if together they take few enough values to be drawn as one.
+
+    A count that goes with any value of the others is no state: as a number, it has an order.
+    """
     if len(changing) < 2:
         return []
     seen = np.nan_to_num(rows.values[rows.known[:, 0]][:, changing], nan=LARGEST)
     most = min(MOST_STATES, len(seen) // VISITS_PER_STATE)
-    recur = len(np.unique(seen[:, 0])) <= most and len(distinct_rows(seen)[0]) <= most
-    return changing.tolist() if recur else []
+    if len(np.unique(seen[:, 0])) > most or (states := len(distinct_rows(seen)[0])) > most:
+        return []
+    counts = np.array([len(np.unique(column)) for column in seen.T], float)
+    free = counts.max() > FEW_VALUES and np.log(states / FREE) > np.log(counts).sum()
+    return [] if free else changing.tolist()
 
 
 def _tables(rows: Rows, tables: list[list[int]]) -> dict[str, np.ndarray]:

@@ -55,6 +55,7 @@ def fit_worlds(
     label: str = "worlds",
     emphasis: np.ndarray | None = None,
     kinds: int = 2,
+    plenty: float = 1.0,
 ) -> Worlds:
     """`emphasis` is each episode's chance in a bootstrap, if they are not to count alike."""
     updates = min(updates, math.ceil(MOST_PASSES * episodes.transitions / (LANES * SEQUENCE)))
@@ -73,7 +74,9 @@ def fit_worlds(
             weights = sum(into * out for into, out in task.sizes.layers)
             wanted = math.ceil(updates * min(1, USUAL_WEIGHTS / weights) ** 0.5)
             key = derive(seed, type(task).__name__)
-            return descend(task, episodes, bags, wanted, key, lambda done: advance(share * done))
+            return descend(
+                task, episodes, bags, wanted, key, lambda done: advance(share * done), plenty
+            )
 
         cloning = Cloning.of(code, encoded, episodes, rng)
         most = rng.permutation(total)[: total - int(np.ceil(SPARE * (total - 1)))]
@@ -85,7 +88,9 @@ def fit_worlds(
         following = dithered(columns, rows.values, rng), torch.from_numpy(rows.known)
         targets = columns.targets(encoded, *(each.roll(-1, 0) for each in following))
         bags = [Bag.of(rng.choice(total, total, p=emphasis), total) for _ in range(count)]
-        of_rows = fit(_Rows(inputs, columns, targets), bags, updates, 55)
+        of_rows = fit(
+            _Rows(inputs, columns, targets, len(episodes.spec.features)), bags, updates, 55
+        )
         hinted = replace(inputs, hints=of_rows.replay(lambda at: inputs(at)[0], episodes))
         payoffs = fit(_Payoffs.of(hinted, episodes, facts), bags, updates, 35)
     steps = episodes.steps()
@@ -125,13 +130,16 @@ class _Rows:
     inputs: _Inputs
     columns: Columns
     targets: Targets
+    features: int
 
     @property
     def sizes(self) -> Sizes:
         return self.inputs.sizes(self.columns.outputs)
 
     def loss(self, outputs: Tensor, at: Tensor) -> Tensor:
-        return self.columns.loss(outputs, Targets._make(each[at] for each in self.targets))
+        return self.columns.loss(
+            outputs, Targets._make(each[at] for each in self.targets), self.features
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,9 +166,8 @@ class _Payoffs:
 
     def loss(self, outputs: Tensor, at: Tensor) -> Tensor:
         error = (outputs[..., 1:] - self.signals[at]) * self.counted[at]
-        return error.square().sum(-1) / 2 + flag_loss(
-            outputs[..., 0] + self.end_odds, self.ended[at]
-        )
+        surprise = flag_loss(outputs[..., 0] + self.end_odds, self.ended[at])
+        return error.square().sum(-1) / 2 + surprise
 
 
 def _variation(action: Tensor, expected: Tensor) -> Tensor:

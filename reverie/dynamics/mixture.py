@@ -37,6 +37,12 @@ class Mixture(NamedTuple):
         surprise = self.log_sigmas.addcmul(deviations, deviations, value=0.5)
         return -(self.log_weights - (surprise * (~target.isnan()).float()).sum(2)).logsumexp(1)
 
+    def tempered(self, which: Tensor) -> Self:
+        """The same mixture, in which these [numbers] pull on the network no harder for being sharp
+        (Seitzer et al. 2022)."""
+        share = self.log_sigmas.detach().clamp(max=0).mul(which[:, None]).exp()
+        return self._replace(means=self.means.detach().lerp(self.means, share))
+
     def moments(self) -> tuple[Tensor, Tensor]:
         """The mean and the deviation, each [members, rows, numbers]."""
         weights = self.log_weights.exp()[:, :, None]

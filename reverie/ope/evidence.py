@@ -10,7 +10,7 @@ from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import ContinuousActions
 from reverie.dataset.split import Part
 from reverie.dynamics.describing import signals
-from reverie.dynamics.ensembles import is_one_step
+from reverie.dynamics.ensembles import is_one_step, plenty
 from reverie.dynamics.worlds import Worlds
 from reverie.imitator.forest import Forest
 from reverie.memory.memories import Memory
@@ -95,7 +95,8 @@ class Evidence:
     def rehearsal(self) -> Rehearsal | None:
         if self.worlds is None:
             return None
-        return Rehearsal(self.worlds, self.horizon.steps, self.gamma, self.seed)
+        size = plenty(self.population.transitions) if self.part == Part.TEST else 1
+        return Rehearsal(self.worlds, self.horizon.steps, self.gamma, self.seed, size)
 
     @cached_property
     def imagined(self) -> list[Estimate]:

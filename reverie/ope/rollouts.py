@@ -38,6 +38,8 @@ class Rehearsal:
     horizon: int
     gamma: float
     seed: int
+    plenty: float = 1.0
+    """Worlds that differ less must be played for longer, or luck would be taken for their error."""
 
     def __call__(self, actor: Actor) -> Rehearsed:
         worlds, theirs = self.worlds, self.logging
@@ -59,7 +61,9 @@ class Rehearsal:
 
     @cached_property
     def _starts(self) -> Tensor:
-        lanes = np.clip(STEPS // self.horizon // len(self.worlds), FEWEST_LANES, MOST_LANES)
+        lanes = np.clip(
+            STEPS * self.plenty**2 // self.horizon // len(self.worlds), FEWEST_LANES, MOST_LANES
+        )
         return draw_starts(self.worlds, int(lanes), self.seed)
 
 

@@ -255,7 +255,8 @@ class Policy:
     def _rewards(self, memories: Sequence[Any], rewards: Sequence[Any] | None) -> np.ndarray:
         if not self.needs_reward:
             return np.zeros(len(memories), np.float32)
-        values = np.array([None] * len(memories) if rewards is None else rewards, np.float32)
+        with np.errstate(over="ignore"):
+            values = np.array([None] * len(memories) if rewards is None else rewards, np.float32)
         values[[memory is None for memory in memories]] = 0
         if not np.isfinite(values).all():
             raise ReverieError("This policy remembers rewards: pass the last action's as reward=.")

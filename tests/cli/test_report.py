@@ -210,3 +210,12 @@ def test_the_report_needs_no_more_than_the_workflow_installs(review):
     command = [sys.executable, "-c", script, "report"]
     printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(ROOT)})
     assert printed.startswith(b"## Reverie: within noise")
+
+
+def test_nothing_is_called_better_that_is_not_proved_better_than_the_logs(review):
+    review.change({"env.id": None}, **{"return": None}, estimate=estimated(10, 1))
+    review.commit()
+    review.change(estimate=estimated(20, 1), better_than_logs="cannot tell")
+    assert review.verdict() == "not comparable"
+    review.change(better_than_logs="yes")
+    assert review.verdict() == "better"

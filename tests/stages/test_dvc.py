@@ -99,3 +99,10 @@ def test_from_a_csv_to_a_policy_and_a_queued_experiment_with_the_logs_kept_out_o
     workspace.commit()
     assert len(queued_results(workspace, "-S algo.gamma=0.5")) == 1
     assert "shop.csv" not in workspace.shell("git ls-files")
+
+
+def test_rules_rerun_evaluate_alone_and_limits_rerun_training(workspace):
+    (workspace.folder / "rules.py").write_text("# edited\n")
+    assert set(json.loads(workspace.shell("dvc status --json"))) == {"evaluate"}
+    workspace.set({"limits": {"cost ($)": 5}})
+    assert set(json.loads(workspace.shell("dvc status --json"))) == {"train", "evaluate"}

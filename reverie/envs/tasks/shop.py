@@ -4,6 +4,7 @@ Demand runs in quiet and busy spells that no single day's row reveals: only the 
 """
 
 import csv
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ ORDERS = {"none": 0, "small": 6, "large": 16}
 STORES = {"city": 1.3, "suburb": 1.0, "village": 0.7}  # how much each kind sells
 QUIET, BUSY, SPELL_ENDS = 3.0, 12.0, 0.07
 PRICE, UNIT_COST, DELIVERY, SPOILS, SHELF = 3.0, 1.5, 2.0, 0.3, 30
-THERMOMETER_FAILS = 0.15
+THERMOMETER_FAILS, DAYS = 0.15, 28
 
 
 class Shop(gym.Env):
@@ -65,21 +66,46 @@ def habit(stock: float) -> list[float]:
     return [0.7, 0.25, 0.05] if stock > 8 else [0.1, 0.75, 0.15]
 
 
-def write_logs(path: Path, episodes: int, seed: int) -> None:
-    """The CSV that shopkeepers who follow their habit would leave behind."""
+Order = Callable[[dict[str, Any], float | None], str]
+"""Gives a morning's order, from its row and the last day's profit."""
+
+
+def _surely(chosen: str) -> list[float]:
+    return [float(name == chosen) for name in ORDERS]
+
+
+def write_logs(
+    path: Path,
+    episodes: int,
+    seed: int,
+    first: int = 0,
+    unfinished: bool = False,
+    manager: Callable[[int], Order | None] = lambda _: None,
+) -> None:
+    """The CSV that shopkeepers who follow their habit would leave behind.
+
+    Ids count from `first`. `unfinished` runs stop at a morning whose order is still to be made.
+    A `manager` may take over any run, given its id.
+    """
     env, rng = gym.make("reverie/Shop-v0"), np.random.default_rng(seed)
     columns = "episode step store stock temperature action propensity reward waste"
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(columns.split())
-        for episode in range(episodes):
+        writer = csv.DictWriter(file, columns.split(), lineterminator="\n")
+        writer.writeheader()
+        for episode in range(first, first + episodes):
             morning, _ = env.reset(seed=int(rng.integers(2**63)))
-            day, over = 0, False
+            day, over, profit, order = 0, False, None, manager(episode)
             while not over:
                 stock, reading = int(morning["stock"]), float(morning["temperature"])
-                seen = [list(STORES)[morning["store"]], stock, f"{reading:.1f}".replace("nan", "")]
-                action = rng.choice(len(ORDERS), p=habit(stock))
-                morning, profit, _, over, info = env.step(action)
-                done = [list(ORDERS)[action], habit(stock)[action], profit, info["waste"]]
-                writer.writerow([episode, day, *seen, *done])
+                row = {"episode": episode, "step": day, "store": list(STORES)[morning["store"]]}
+                row |= {"stock": stock, "temperature": f"{reading:.1f}".replace("nan", "")}
+                if unfinished and day == episode % DAYS:
+                    writer.writerow(row)
+                    break
+                chances = habit(stock) if order is None else _surely(order(row, profit))
+                action = rng.choice(len(ORDERS), p=chances)
+                morning, earned, _, over, info = env.step(action)
+                profit = float(earned)
+                row |= {"action": list(ORDERS)[action], "propensity": chances[action]}
+                writer.writerow(row | {"reward": profit, "waste": info["waste"]})
                 day += 1

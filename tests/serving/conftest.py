@@ -1,0 +1,41 @@
+"""One small policy with a memory, and the logs that it learnt from."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import reverie
+from reverie import api
+
+SETTINGS = {"episode": "customer", "action": "offer", "reward": "revenue - cost", "ends": "timeout"}
+
+
+def customers(count, seed=0):
+    """A call pays where a ticket is open. The rows are in the order of the weeks."""
+    rng, rows = np.random.default_rng(seed), 6 * count
+    ticket, offer = rng.random(rows) < 0.5, rng.choice(["none", "mail", "call"], rows)
+    usage = np.where(rng.random(rows) < 0.1, np.nan, rng.normal(size=rows).round(2))
+    week = pd.Timestamp("2025-01-06") + pd.to_timedelta(7 * (np.arange(rows) // count), "D")
+    return pd.DataFrame(
+        {"customer": [f"c{seed}-{n % count}" for n in range(rows)], "week": week.astype(str)}
+        | {"ticket": 1 * ticket, "plan": rng.choice(["basic", "plus", "pro"], rows), "usage": usage}
+        | {"offer": offer, "cost": 1.0 * (offer == "call")}
+        | {"revenue": (3 * ticket * (offer == "call") + rng.normal(5, 1, rows)).round(2)}
+    )
+
+
+@pytest.fixture(scope="session")
+def saved(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        simulator = api.SimulatorParams(worlds=2, judges=4, updates=60)
+        patch.setattr(api, "MODELS", api.ModelParams(updates=20, simulator=simulator))
+        patch.setattr(api, "TRAIN", api.TRAIN.model_copy(update={"updates_per_epoch": 40}))
+        patch.setattr(api, "ALGO", {"name": "dqn", "bcq_threshold": 0.1, "gamma": 0.5})
+        policy = reverie.fit(reverie.read_logs(customers(300), **SETTINGS))
+    policy.save(folder := tmp_path_factory.mktemp("policy"))
+    return folder
+
+
+@pytest.fixture
+def policy(saved):
+    return reverie.Policy.load(saved)
