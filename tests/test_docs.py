@@ -4,14 +4,12 @@ import shutil
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from reverie import Policy
 from reverie.cli.review.results import dotted
-from reverie.envs.translation import Translation
-from reverie.evaluation.returns import play_episodes
 from tests.pages import follow
-from tests.pipeline import simulate
 from tests.stages.test_dvc import ran
 from tests.stages.workspace import ROOT, STAGES, Workspace
 
@@ -92,18 +90,20 @@ def test_the_python_in_the_readme_and_its_pages(workspace):
 
 
 @pytest.mark.slow
-def test_the_walkthrough_reaches_a_yes_that_the_shops_simulator_bears_out(workspace):
+def test_the_walkthrough_reaches_a_yes_that_its_trial_bears_out(workspace):
     workspace.shell("reverie preset default")
-    _, trained, served = follow("docs/walkthrough.md", workspace)
+    _, trained, explained, decided, served, tried = follow("docs/walkthrough.md", workspace)
     assert "Is this policy better than the one that made the logs? Yes." in trained
-    agent, metrics = (
-        Policy.load(workspace.folder / "data/policy").agent,
-        workspace.metrics("evaluate"),
-    )
-    shop = Translation(simulate("reverie/Shop-v0").simulator, agent.spec)
-    true = play_episodes(agent, shop, 500, 0, "test").returns(0.99).mean()
-    assert true > 1.5 * metrics["estimate"]["logged"] > 0
+    assert "The rule restock gains" in trained
+    assert "The policy as a tree" in explained
+    assert "<h1>Yes: the new policy" in (workspace.folder / "report.html").read_text()
+    assert "Wrote 200 open episodes" in decided
     assert served.strip() in ("none", "small", "large")
+    assert "episodes per arm" in tried
+    assert "Did the policy beat the control? Yes." in tried
+    assert "The two disagree" not in tried
+    logs = pd.read_csv(workspace.folder / "trial.csv").query("propensity == 1")
+    assert (logs.waste * 0.99**logs.step).sum() / logs.episode.nunique() < 25 * 1.05
 
 
 @pytest.mark.slow

@@ -83,5 +83,16 @@ def dissenters(findings: Findings, gain: Estimate, evidence: Evidence) -> list[s
     return found + [name] * (apart and opposed)
 
 
+def second_opinion(findings: Findings, evidence: Evidence) -> tuple[float, ...]:
+    """Fitted Q's interval, where it could stand alone and it leaves out the worlds' estimate.
+
+    Worlds can share a bias on histories that the logs seldom have, which support does not measure.
+    """
+    if findings.method != ROLLOUTS or not _is_short(evidence):
+        return ()
+    low, high = findings.gains[FITTED_Q].interval()
+    return () if low <= findings.gains[ROLLOUTS].value <= high else (low, high)
+
+
 def _is_short(evidence: Evidence) -> bool:
     return evidence.span(int(evidence.held_out.lengths.max())) <= LONGEST_UNCHECKED

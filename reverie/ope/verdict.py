@@ -138,6 +138,7 @@ def decide(findings: Findings, evidence: Evidence) -> Verdict:
     # One episode, or one action in each state, gives no bound but the range of the rewards.
     widest = highest - lowest + abs(gain.value)
     margin = margin if math.isfinite(margin) and evidence.explored else widest
+    ends = gain.value - margin, gain.value + margin, *checks.second_opinion(findings, evidence)
     logged, *outcomes = (_bounded(each, widest) for each in evidence.logged)
     # An outcome that an actor all but removes, as it may a cost, cannot be far off either way.
     gains = (
@@ -147,8 +148,8 @@ def decide(findings: Findings, evidence: Evidence) -> Verdict:
     spread = Spread.of(evidence.population.returns(evidence.gamma))
     return Verdict(
         gain=gain.value,
-        low=gain.value - margin,
-        high=gain.value + margin,
+        low=min(ends),
+        high=max(ends),
         doubts=tuple(checks.doubts(findings, gain, evidence)),
         method=findings.method,
         logged=logged,
