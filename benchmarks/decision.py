@@ -63,7 +63,12 @@ def judge(seed: int, truth: Truth) -> dict[str, str]:
 
     small = run(seed, **{"evaluate.ship": "tree"}).folder
     kept = truth.of_policy(Policy.load(small / "data/policy"))[0] / gain
-    top = [*json.loads((small / "metrics/evaluate/reasons.json").read_bytes())["tree_importance"]]
+    top = [
+        x["feature"]
+        for x in json.loads((small / "metrics/evaluate/reasons.json").read_bytes())[
+            "tree_importance"
+        ]
+    ]
     cells["the tree keeps, and goes by"] = (
         f"{kept:.0%}: {', '.join(NAMES.get(x, x) for x in top[:3])}"
     )

@@ -74,7 +74,7 @@ def _refuse_to_overwrite(folder: Path, files: Iterable[Path]) -> None:
         "stages",
         "metrics",
         "dvc.lock",
-        *(x for x in outputs if isinstance(x, str)),
+        *outputs,
     ]
     found = [name for name in owned if (folder / name).exists()]
     found += [

@@ -115,9 +115,9 @@ class Appraisal:
             "ranking": self.assessment.ranking(),
             "switches": explanation.switches(sample, decisions),
             "segments": explanation.segments(logs.spec, returns, verdict.gain) if returns else [],
-            "importance": importance,
+            "importance": _rows(importance),
             "tree": [*describe(self.tree.agent, sample)] if self.tree else [],
-            "tree_importance": self.tree.reliance if self.tree else {},
+            "tree_importance": _rows(self.tree.reliance if self.tree else {}),
         }
         return reasons, explanation.examples(sample, decisions, [*importance])
 
@@ -131,3 +131,8 @@ class Appraisal:
             if x
         ]
         return Simulated(played[0], played[-1], self.best if self.shipped is self.network else 0)
+
+
+def _rows(shares: Mapping[str, float]) -> explanation.Rows:
+    """As a list, which `dvc metrics diff` passes over."""
+    return [{"feature": name, "share": share} for name, share in shares.items()]

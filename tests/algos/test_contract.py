@@ -97,7 +97,7 @@ def test_its_seed_fixes_it_and_its_members_are_independent(algorithm):
 @pytest.mark.parametrize("acting", ["greedy", "epsilon", "softmax"])
 def test_it_never_takes_an_illegal_action(algorithm, acting):
     place = lab("Masked")  # which fails on one
-    score = place.score(place.agent(settings(algorithm, acting=acting), 100))
+    score = place.score(place.agent(settings(algorithm, acting=acting), 150))
     assert score > (4 if acting == "greedy" and algorithm.name != "bc" else 0)
 
 

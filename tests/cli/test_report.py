@@ -189,7 +189,7 @@ def test_users_text_stays_text_and_the_page_needs_nothing_else(review):
 
     page = Parsed((review.folder / "page.html").read_text())
     assert not page.tags & {"script", "link", "a"}
-    assert "".join(page.texts).count(HOSTILE) == 5
+    assert "".join(page.texts).count(HOSTILE) == 9
     assert [source[:15] for source in page.sources] == ["data:image/png;"] * 8
 
 

@@ -78,6 +78,7 @@ def queued_results(workspace, options):
     return [json.loads(workspace.shell(f"git show {sha}:metrics/train.json")) for sha in commits]
 
 
+@pytest.mark.slow
 def test_a_queued_sweep_runs_each_value(workspace):
     results = queued_results(workspace, "-S algo.gamma=0.5,0.9")
     assert len({each["mean_value"] for each in results}) == 2

@@ -1,7 +1,10 @@
+import pytest
+
 from reverie.envs.tasks.shop import write_logs
 from tests.stages.workspace import Workspace
 
 
+@pytest.mark.slow
 def test_the_pipeline_writes_the_same_bytes_from_disk_as_from_memory(tmp_path, monkeypatch):
     changes = {"env.id": None, "collect.source": "logs", "logs.ends": "terminal", "train.seeds": 1}
     workspace = Workspace.create(tmp_path, changes=changes)

@@ -59,7 +59,7 @@ def test_the_seed_fixes_it():
 
 
 def test_candidate_lists_cannot_be_imagined():
-    with pytest.raises(ReverieError, match="there is none for images or lists of candidates"):
+    with pytest.raises(ReverieError, match="there is none for images, lists of candidates"):
         Lab.of("test/Menu-v0", 600).train({"name": "imagine"})
 
 

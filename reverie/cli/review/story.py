@@ -115,7 +115,7 @@ class Story:
         segments = [
             [x["who"], _share(x["share"]), figure(x["gain"])] for x in reasons.get("segments", ())
         ]
-        importance = [[name, _share(x)] for name, x in reasons.get("importance", {}).items()]
+        importance = [[x["feature"], _share(x["share"])] for x in reasons.get("importance", ())]
         leaves = [[x["when"], x["do"], _share(x["share"])] for x in reasons.get("tree", ())]
         panels = [
             Panel(
@@ -270,7 +270,7 @@ class Story:
 
     def _about_the_tree(self) -> str:
         leaning = ", ".join(
-            f"{name} ({x:.0%})" for name, x in self.reasons.get("tree_importance", {}).items()
+            "{feature} ({share:.0%})".format(**x) for x in self.reasons.get("tree_importance", ())
         )
         said = f"It goes by {leaning}. " if leaning else ""
         if tree := self.metrics.get("tree"):
