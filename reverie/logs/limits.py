@@ -6,6 +6,8 @@ LEVELS = 100_000
 """Distinct values of one category, before the rare ones are pooled."""
 DEPTH = 64
 """Lists and maps inside one another."""
+LONE_KEYS = 3000
+"""Of JSON, in one block. Each would be a column of its own."""
 LINE_BYTES = 64 * 2**20
 BLANK_BYTES = 4 * 2**20
 """A stretch of text that is all but blank."""

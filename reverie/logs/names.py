@@ -58,7 +58,9 @@ LIKE_AN_ID = re.compile(
 LIKE_AN_AMOUNT = re.compile(
     r".*(price|amount|bid|dose|dosage|quantity|qty|budget|cents|setpoint).*"
 )
-CALENDAR = re.compile(r"(.*_)?(year|quarter|month|week|day|date|hour|minute|weekday|dow)(_.*)?")
+CALENDAR = re.compile(
+    r"(.*_)?(year|quarter|month|week|day|date|hour|minute|weekday|dow|time|epoch)(_.*)?"
+)
 ACTION_PART = re.compile(r"(actions?|act)[_.\[]?\d+\]?")
 OBSERVATION = re.compile(
     r"(obs|observations?)([_.\[/].+|\d+)?|(state_features?|states?)[_.\[]?\d+]?"

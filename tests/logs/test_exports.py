@@ -206,7 +206,7 @@ DEEP = "[" * 500 + "1" + "]" * 500
         (f'{{"obs": {DEEP}, "action": 0, "reward": 1}}\n', "nested deeper than the limit"),
         (f"obs,action,reward\n{DEEP},0,1\n", "nested deeper than the limit"),
         (
-            json_lines({f"k{i}": 1, "action": 0, "reward": 1} for i in range(30_000)),
+            json_lines({f"k{i}": 1, "action": 0, "reward": 1} for i in range(4000)),
             "distinct keys",
         ),
         ("action,reward\n0,1\n" + "\n" * 9_000_000, "blank bytes"),

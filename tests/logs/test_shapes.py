@@ -36,6 +36,10 @@ ORDERS = {
 CLOCKS = {
     "numbers": lambda n: n + 1,
     "dates": lambda n: (pd.Timestamp("2024-03-04") + pd.to_timedelta(7 * n, "D")).dt.date,
+    "weeks": lambda n: [f"2024-W{week + 9:02}" for week in n],
+    "month names": lambda n: pd.to_datetime((n + 1).astype(str), format="%m").dt.strftime(
+        "%b 2024"
+    ),
     "months, day first": lambda n: [f"28/{month + 1:02}/24" for month in n],
 }
 
@@ -45,9 +49,9 @@ CLOCKS = {
 def test_an_id_and_a_clock_are_known_by_their_shape(order, clock, load, small_batches):
     table = ORDERS[order](panel(units=40))
     shown = table.assign(unit=5000 + 3 * table.unit, n=CLOCKS[clock](table.n))
-    imported = load(csv(shown.rename(columns={"unit": "acct", "n": "visit"})), ends="terminal")
+    imported = load(csv(shown.rename(columns={"unit": "acct", "n": "due_date"})), ends="terminal")
     assert_same_episodes(imported, table)
-    assert "The id is acct: it repeats, and visit never does in it" in "".join(imported.lines())
+    assert "The id is acct: it repeats, and due_date never does in it" in "".join(imported.lines())
 
 
 def test_a_panel_is_never_read_as_single_decisions_unless_asked(load):
@@ -171,3 +175,17 @@ def test_the_time_limit_cuts_episodes_that_run_into_the_next(load):
     imported = load(csv(table.drop(columns=["unit", "n"])), max_steps=6)
     assert_same_episodes(imported, table)
     assert (imported.episodes.terminated == (imported.episodes.lengths < 6)).all()
+
+
+def test_single_decisions_that_are_sorted_by_action_and_a_feature_stay_so(load):
+    imported = load(csv(decisions(5000).sort_values(["action", "count"])))
+    assert (imported.episodes.lengths.max(), imported.warnings) == (1, [])
+
+
+def test_rows_of_one_id_that_stand_together_with_no_clock_are_in_doubt(load):
+    assert "unit repeats as an id does" in load(csv(panel().drop(columns="n"))).episodes.doubts[0]
+
+
+def test_a_series_may_count_its_hours(load):
+    imported = load(csv(tank(600).drop(columns="when").assign(hour=range(600))))
+    assert (len(imported.episodes), names(imported)) == (24, ["level"])

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 FEWEST_ROWS, PERSISTENT = 60, 0.5
+SORTED = 0.005
+"""A feature that falls, or rises, in so few rows is only what the table is sorted by."""
 SURE, LEAST_EFFECT = 6, 0.05
 """An effect's correlation must pass both: so many standard errors, and so much."""
 
@@ -23,7 +25,7 @@ def find_carryover(names: list[str], features: np.ndarray, action: np.ndarray) -
     features, action = np.nan_to_num(features.astype(float)), np.nan_to_num(action)
     features = _standard(features.clip(*np.quantile(features, [0.01, 0.99], axis=0)))
     change = np.diff(features, axis=0)
-    unsorted = (change > 0).any(0) & (change < 0).any(0)
+    unsorted = np.minimum((change > 0).mean(0), (change < 0).mean(0)) > SORTED
     lasting = (features[1:] * features[:-1]).mean(0) > PERSISTENT
     # With the next action held fixed too, a policy that drifts with the context shows nothing.
     known = np.c_[np.ones(len(change) - 1), features[:-2], features[1:-1], action[2:]]

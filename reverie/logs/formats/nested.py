@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from itertools import chain
 from typing import Any
@@ -61,11 +62,13 @@ def _undated(kind: pa.DataType) -> pa.DataType:
 
 def refuse_sprawl(text: bytes, keys: set[bytes], place: str) -> None:
     """Before any parser sees it. `keys` are those so far, and gain this text's."""
-    keys.update(re.findall(rb'"([^"]*)"\s*:', text))
-    if len(keys) > 2 * limits.FEATURES:
+    counts = Counter(re.findall(rb'"([^"]*)"\s*:', text))
+    keys.update(counts)
+    once = min(text.count(b"\n"), sum(count == 1 for count in counts.values()))
+    if len(keys) > 2 * limits.FEATURES or once > limits.LONE_KEYS:
         raise ReverieError(
-            f"{place} is over the limit of {2 * limits.FEATURES:,} distinct keys. Log what varies "
-            "as a value, not as a key."
+            f"{place} is over the limit of {2 * limits.FEATURES:,} distinct keys, or "
+            f"{limits.LONE_KEYS:,} that one line alone has. Log what varies as a value, not a key."
         )
     if _depth(text) > limits.DEPTH and _depth(re.sub(STRING, b"", text)) > limits.DEPTH:
         raise ReverieError(f"{place} is nested deeper than the limit of {limits.DEPTH} levels.")

@@ -141,12 +141,15 @@ class _Survey:
             if (self._flag or claimed) and ends.any() and last[ends].mean() > 0.95:
                 why = f"The id is {name}: it repeats as one does, and episodes are said to end."
                 return Shape({"episode": (name,), **self._role(time)}, why)
-            if _id_like(name) and len(unit) < LONGEST_SUSPECT * count and not self._ticking:
+            if len(unit) < LONGEST_SUSPECT * count and not self._ticking:
                 return Shape({}, suspect=name)
         return None
 
     def series(self) -> Shape:
-        return Shape(self._role(next(iter(self._ticking), None)))
+        counters = [
+            n for n in self._clocks if _time_like(n, self._params) and _ticks(self._values[n])
+        ]
+        return Shape(self._role(next(iter(self._ticking + counters), None)))
 
     def _fit(self, key: Sequence[str], clock: str) -> Fit | None:
         unit = combined([self._codes[name] for name in key])
@@ -168,6 +171,8 @@ def _kind(cells: Cells, params: LogsParams) -> str | None:
     ):
         return None
     kind = contents(cells)
+    if kind == "labels" and _time_like(cells.name, params) and cells.any_match(r"\d"):
+        return "dates"
     if kind == "numbers" and role_of(cells.name, params) not in ("step", "time"):
         numbers = cells.plain_numbers()
         return None if numbers is None or (numbers % 1 > 0).any() else kind
@@ -204,6 +209,10 @@ def _rises(unit: np.ndarray, clock: np.ndarray) -> bool:
 
 def _ticks(clock: np.ndarray) -> bool:
     return evenness(np.diff(np.sort(clock))) > EVEN
+
+
+def _time_like(name: str, params: LogsParams) -> bool:
+    return role_of(name, params) in ("step", "time") or bool(CALENDAR.fullmatch(name_key(name)))
 
 
 def _id_like(name: str) -> bool:

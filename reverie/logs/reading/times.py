@@ -86,6 +86,8 @@ def _parse(texts: list[str], form: str | None, day_first: bool) -> np.ndarray:
     import pandas as pd
 
     stripped = pd.Series(texts, dtype=str).str.strip()
+    if not form and stripped.str.fullmatch(r"\d{4}-W\d\d(-\d)?").all():  # ISO weeks
+        stripped, form = (stripped + "-1").str[:10], "%G-W%V-%u"
     leading = stripped.str.extract(r"^(\d\d?)[-/.]\d\d?[-/.]")[0].astype(float)
     day_first &= bool(leading.notna().any())
     stamps = pd.to_datetime(stripped, "coerce", day_first, utc=True, format=form or "mixed")

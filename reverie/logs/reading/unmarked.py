@@ -31,7 +31,7 @@ def is_series(table: Table, rows: np.ndarray, limit: int | None) -> bool:
     sign = f"the action changes the next row's {listed(moved, 3)}"
     if not moved:
         sign = f"each row is like the one before in {listed(lasting, 3)}"
-    if not ends and ((moved and (gaps > 0).mean() > 0.99) or (persists and ticks)):
+    if not ends and ((moved and clock is not None) or (persists and ticks)):
         report.notes.append(f"The rows are one series, since {sign}. {ONE_STEP}")
         return True
     if moved:
