@@ -118,3 +118,17 @@ def test_a_click_in_two_hundred_rows_is_judged():
     table["reward"] = 1 * (np.random.default_rng(1).random(len(table)) < chance)
     verdict = reverie.evaluate(lambda rows: 2 * (rows.level > 0), reverie.read_logs(table))
     assert 0 < verdict.low < 0.0045 < verdict.high
+
+
+def test_hundreds_of_actions_train_and_are_served(tmp_path, monkeypatch):
+    monkeypatch.setattr(api, "ALGO", {"name": "dqn", "bcq_threshold": 0.3, "learning_rate": 0.02})
+    table, rng = decisions(3000), np.random.default_rng(1)
+    table["item_id"] = np.where(
+        rng.random(3000) < 0.5, table.pop("action"), rng.integers(400, size=3000)
+    )
+    table["reward"] *= table.item_id < 3
+    _, policy = learn(table, tmp_path, action="item_id")
+    assert policy.agent.memory.width < 100 < policy.spec.actions.size
+    assert (
+        policy.decide(ROWS).actions == [policy.act(row)[0] for _, row in ROWS.iterrows()] == [0, 2]
+    )

@@ -9,10 +9,12 @@ from typing import Annotated
 
 import typer
 
-from reverie.cli.policies import load_policy
+from reverie.cli.policies import SHIPPED, load_policy
 from reverie.cli.review.results import Results
 from reverie.cli.review.story import Story
 from reverie.runtime.errors import ReverieError
+
+COPY = Path("data/baseline")
 
 
 def retrain(
@@ -23,9 +25,23 @@ def retrain(
     """Train on the logs as they now are, and compare with the live policy on the newest ones."""
     from reverie.policy.manifest import FILES, MANIFEST
 
-    baseline = Path(Results.of_workspace().params["evaluate.baseline"])
+    before = Results.of_workspace()
+    baseline = Path(before.params["evaluate.baseline"])
     load_policy(live)
     if live.resolve() != baseline.resolve():
+        if baseline != COPY:
+            raise ReverieError(
+                f"evaluate.baseline names {baseline}, a folder of yours. Give that folder, or set "
+                f"it to {COPY}."
+            )
+        if (
+            live.resolve() == SHIPPED.resolve()
+            and before.metrics["evaluate"].get("replace_baseline") == "no"
+        ):
+            raise ReverieError(
+                f"The last run said to keep the policy in {COPY}. Give that folder, or the one "
+                "that you serve from."
+            )
         baseline.mkdir(parents=True, exist_ok=True)
         for name in (*FILES, MANIFEST):
             (baseline / name).unlink(missing_ok=True)

@@ -140,7 +140,8 @@ class ContinuousActions(Frozen):
     def label(self, action: np.ndarray) -> Any:
         """The vector itself; or a dict by column, if some of them are choices."""
         if not self.has_choices:
-            return action
+            whole = self.parts and all(part.whole for part in self.parts)
+            return action.astype(np.int64) if whole else action
         named: dict[str, Label] = {}
         for part, at in self.places():
             amount = int(action[at][0]) if part.whole else float(str(action[at][0]))

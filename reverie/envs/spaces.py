@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from reverie.dataset.images import channels_first
 from reverie.dataset.spec import (
+    ActionPart,
     Actions,
     ContinuousActions,
     DiscreteActions,
@@ -59,7 +60,9 @@ def describe_actions(
             return DiscreteActions(labels=_levels(0, cells), grid=tuple(space.nvec.tolist()))
     if isinstance(space, spaces.Box) and space.is_bounded():
         low, high = (tuple(bound.ravel().tolist()) for bound in (space.low, space.high))
-        return ContinuousActions(low=low, high=high)
+        whole = range(len(low) * np.issubdtype(space.dtype, np.integer))
+        parts = tuple(ActionPart(name=f"action[{index}]", whole=True) for index in whole)
+        return ContinuousActions(low=low, high=high, parts=parts)
     raise ReverieError(
         f"env.id has the action space {space}. Wrap it as a Discrete, a bounded Box, or a flat "
         f"MultiDiscrete of at most {MAX_GRID_CELLS:,} combinations that starts at zero."

@@ -7,11 +7,10 @@ the limit.
 """
 
 import logging
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
-
-import numpy as np
 
 from reverie.ope.evidence import Evidence
 from reverie.ope.verdict import judge
@@ -32,8 +31,32 @@ CLOSE = 0.1
 class _Try(NamedTuple):
     trained: Trained
     priced: Priced
-    excess: np.ndarray
-    """Of each cautious outcome over its limit."""
+    cautious: dict[str, float]
+    """What each outcome may come to."""
+
+
+@dataclass
+class _Price:
+    """Strides until it has been both too low and too high, and then bisects."""
+
+    first: float
+    value: float = 0.0
+    too_low: float = 0.0
+    too_high: float = math.inf
+
+    def adjust(self, spent: float, limit: float) -> bool:
+        """Whether it had to move."""
+        if spent > limit:
+            self.too_low = self.value
+        elif self.value and spent < limit - CLOSE * abs(limit):
+            self.too_high = self.value
+        else:
+            return False
+        if math.isinf(self.too_high):
+            self.value = self.value * STRIDE or self.first
+        else:
+            self.value = math.sqrt(self.too_low * self.too_high) or self.too_high / STRIDE
+        return True
 
 
 def train_within(
@@ -43,56 +66,45 @@ def train_within(
     evidence: Evidence,
 ) -> Trained:
     """The best try that keeps to the limits, or else the one that comes nearest."""
-    ceilings = np.array([*limits.values()])
-
-    def measured(trained: Trained) -> _Try:
-        agent = Agent(evidence.memory, evidence.imitator, trained.kept).only(trained.shipped)
-        verdict = judge(agent, evidence)
-        value, _, high = np.array([verdict.outcomes[name][0] for name in limits]).T
-        spent, excess = (
-            dict(zip(limits, value.tolist(), strict=True)),
-            value + CAUTION * (high - value) - ceilings,
-        )
-        log.info("%s: gain %.4g, %s", trained.choice.winner.label, verdict.gain, _listed(spent))
-        return _Try(trained, Priced(verdict.gain, spent, bool((excess <= 0).all())), excess)
-
-    tries = [last := measured(free)]
-    size = np.maximum(abs(ceilings), abs(ceilings + last.excess)) + 1e-12
+    tries = [last := _measured(free, limits, evidence)]
+    sizes = {
+        name: max(abs(limits[name]), abs(spent), 1e-12) for name, spent in last.cautious.items()
+    }
+    at_stake = max(abs(last.priced.gain), evidence.spread / 10, 1e-6)
+    prices = {name: _Price(at_stake / size) for name, size in sizes.items()}
     learner = next((each for each in free.table if each.algorithm.name != "bc"), None)
-    first = max(abs(last.priced.gain), evidence.spread / 10, 1e-6) / size
-    prices, too_low, too_high = (
-        np.zeros(len(limits)),
-        np.zeros(len(limits)),
-        np.full(len(limits), np.inf),
-    )
-    for _ in range(TRIES if learner else 0):
-        over, slack = last.excess > 0, (last.excess < -CLOSE * abs(ceilings)) & (prices > 0)
-        if not (over | slack).any():
+    while learner and len(tries) <= TRIES:
+        moved = [price.adjust(last.cautious[name], limits[name]) for name, price in prices.items()]
+        if not any(moved):
             break
-        too_low, too_high = np.where(over, prices, too_low), np.where(slack, prices, too_high)
-        raised = np.where(prices > 0, prices * STRIDE, first)
-        between = np.where(
-            too_low > 0, np.sqrt(too_low * too_high.clip(max=1e300)), too_high / STRIDE
-        )
-        prices = np.where(over | slack, np.where(np.isinf(too_high), raised, between), prices)
-        named = dict(zip(limits, prices.tolist(), strict=True))
-        assert learner is not None
-        label = f"{learner.label}, charging for {_listed(named)}"
-        tries.append(last := measured(retrain(replace(learner, label=label), named)))
+        charged = {name: price.value for name, price in prices.items()}
+        candidate = replace(learner, label=f"{learner.label}, charging for {_listed(charged)}")
+        tries.append(last := _measured(retrain(candidate, charged), limits, evidence))
 
-    best = max(tries, key=lambda each: (-(each.excess / size).clip(0).sum(), each.priced.gain))
-    reason = (
-        "it scored best within the limits"
-        if best.priced.within
-        else "it came nearest to the limits"
-    )
+    def merit(each: _Try) -> tuple[float, float]:
+        over = (max(0, each.cautious[name] - limit) / sizes[name] for name, limit in limits.items())
+        return -sum(over), each.priced.gain
+
+    best = max(tries, key=merit)
+    reason = "it scored best within" if best.priced.within else "it came nearest to"
     return replace(
         best.trained,
-        choice=Choice(best.trained.choice.winner, reason),
+        choice=Choice(best.trained.choice.winner, f"{reason} the limits"),
         table={key: score for each in tries for key, score in each.trained.table.items()},
         dropped=free.dropped,
         frontier=tuple(each.priced._replace(chosen=each is best) for each in tries),
     )
+
+
+def _measured(trained: Trained, limits: Mapping[str, float], evidence: Evidence) -> _Try:
+    agent = Agent(evidence.memory, evidence.imitator, trained.kept).only(trained.shipped)
+    verdict = judge(agent, evidence)
+    figures = {name: verdict.outcomes[name][0] for name in limits}
+    spent = {name: each.value for name, each in figures.items()}
+    cautious = {name: x.value + CAUTION * (x.high - x.value) for name, x in figures.items()}
+    log.info("%s: gain %.4g, %s", trained.choice.winner.label, verdict.gain, _listed(spent))
+    within = all(cautious[name] <= limit for name, limit in limits.items())
+    return _Try(trained, Priced(verdict.gain, spent, within), cautious)
 
 
 def _listed(figures: Mapping[str, float]) -> str:

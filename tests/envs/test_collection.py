@@ -163,5 +163,7 @@ gym.register("test/OldStyle-v0", OldStyle)
 
 def test_seeds_fit_a_random_state_and_whole_amounts_are_rounded():
     view = simulate("test/OldStyle-v0")
-    assert collect(view, 30, seed=0).transitions == 30
+    logs = collect(view, 30, seed=0)
+    assert_array_equal(logs.action[:, 0], logs.reward)
+    assert view.simulator.action_space.contains(logs.spec.actions.label(logs.action[0]))
     assert view.action(np.array([[1.9], [-2.6], [0.2]])).tolist() == [[2], [-3], [0]]

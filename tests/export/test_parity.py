@@ -11,11 +11,15 @@ import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from reverie import Policy
+from reverie import Policy, read_logs
 from reverie.algos.learner import Member, Setup
 from reverie.algos.registry import ALGORITHMS, MODEL_BASED, ONLINE_ONLY, settle
+from reverie.envs.rollout import Situation
+from reverie.evaluation.distilling import distil
 from reverie.export.file import export_policy
 from reverie.runtime.errors import ReverieError
+from reverie.training.judges import EstimateJudge
+from tests.logs.tables import decisions
 from tests.pipeline import Lab, make_memory, prepare, random_logs, simulate
 
 pytestmark = pytest.mark.slow
@@ -117,6 +121,46 @@ def test_the_export_takes_the_policys_actions(task, memory, window, algo, tmp_pa
                 assert_allclose(chances[0][range(len(at)), exported], propensities, atol=1e-4)
             taken += exported.tolist()
     assert len(np.unique(taken)) > 1
+
+
+@pytest.mark.parametrize("task", [SHOP, ARM])
+def test_a_tree_is_exported_too(task, tmp_path):
+    place = lab(task, "stack", 2)
+    tree = distil(place.agent({"name": "bc"}, 15), place.logs, None, np.zeros(0)).agent
+    export_policy(Policy(tree), tmp_path / "policy.onnx")
+    session, logs = onnxruntime.InferenceSession(tmp_path / "policy.onnx"), place.logs
+    wanted = [each.name for each in session.get_inputs()]
+    carried = np.zeros((5, session.get_inputs()[1].shape[1]), np.float32)
+    follower = tree.follow(5, np.random.default_rng(0))
+    for step in range(10):
+        at = logs.starts[:5] + step
+        given = {"observation": logs.observation[at], "reward": np.float32(logs.reward[at - 1])}
+        expected = follower(Situation(*given.values(), np.full(5, step == 0))).action
+        given |= {"memory": carried, "legal": np.ones((5, 3), bool)}
+        exported, carried, *_ = session.run(None, {name: given[name] for name in wanted})
+        assert_allclose(exported, expected, atol=1e-4)
+
+
+def test_a_mode_with_an_amount_and_a_sentinel_are_exported(tmp_path):
+    table = decisions(600).rename(columns={"action": "mode"}).assign(flow=np.linspace(0, 5, 600))
+    table.loc[:5, "level"] = -9999
+    logs = read_logs(table, action=["mode", "flow"], max_steps=1).episodes
+    place = Lab(None, logs, prepare(logs))
+    policy = Policy(place.agent({"name": "td3_bc"}, 15, judge=EstimateJudge(place.evidence())))
+    export_policy(policy, tmp_path / "policy.onnx")
+    session, rows = (
+        onnxruntime.InferenceSession(tmp_path / "policy.onnx"),
+        np.float32([[-9999, 3], [-2, 1], [2, 5]]),
+    )
+    given = {
+        "observation": rows,
+        "memory": np.zeros((3, 4), np.float32),
+        "reward": np.zeros(3, np.float32),
+    }
+    exported, _ = session.run(None, {each.name: given[each.name] for each in session.get_inputs()})
+    assert_allclose(
+        exported, [*map(logs.spec.actions.vector, policy.decide(rows).actions)], atol=1e-4
+    )
 
 
 def test_the_file_says_what_its_numbers_mean_and_needs_no_torch(tmp_path):

@@ -11,7 +11,8 @@ from reverie.dynamics.fitting import fit_worlds
 from reverie.memory.params import HistoryParams
 from reverie.memory.simple import simple_memory
 from reverie.ope.evidence import Evidence
-from reverie.ope.verdict import judge
+from reverie.ope.intervals import mean_of
+from reverie.ope.verdict import decide, judge
 from reverie.policy.rule import Rule
 from reverie.policy.stand_in import StandIn
 from tests.ope.tabular import ACTIONS, GAMMA, STATES, Tabular
@@ -187,3 +188,18 @@ def test_amounts_that_never_vary_in_a_state_give_no_bound():
     )
     assert "always take nearly the same action" in " ".join(verdict.doubts)
     assert verdict.detectable > 10
+
+
+def test_on_short_episodes_the_interval_spans_a_fitted_q_that_disagrees():
+    known = evidence(Tabular(0).episodes(200, np.random.default_rng(0)), updates=20)
+    findings = judge(StandIn(known.worlds), known).findings
+
+    def low(second):
+        figures = {"model_rollouts": 1.0, "fitted_q": second}
+        gains = {
+            name: mean_of(value + np.linspace(-0.1, 0.1, 20)) for name, value in figures.items()
+        }
+        return decide(replace(findings, gains=gains, effective_episodes=0), known).low
+
+    assert low(1.0) > 0.7
+    assert low(0.4) == pytest.approx(0.37, abs=0.01)

@@ -187,6 +187,8 @@ def test_next_months_logs_replace_the_live_policy_only_if_the_world_has_changed(
     printed = workspace.shell("reverie retrain data/policy")
     assert f"Replace the live policy? {answer}." in printed
     assert (workspace.folder / "data/baseline/manifest.json").read_bytes() == live
+    if answer == "No":
+        assert "said to keep the policy" in reverie(workspace, "retrain", "data/policy", status=1)
     newest = workspace.metrics("evaluate")["newest"]
     assert newest["episodes"] == pytest.approx(2500, abs=10)
     assert [*newest.get("drift", ())] == ["(reward)"] * (worth < 0)

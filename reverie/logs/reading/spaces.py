@@ -118,7 +118,8 @@ def continuous_space(
             "The actions take only a few values, and are read as continuous. If they are choices, "
             "set logs.actions: discrete."
         )
-    return ContinuousActions(low=tuple(least.tolist()), high=tuple(most.tolist()))
+    parts = simulated.parts if isinstance(simulated, ContinuousActions) else ()
+    return ContinuousActions(low=tuple(least.tolist()), high=tuple(most.tolist()), parts=parts)
 
 
 def logged_labels(
