@@ -80,6 +80,12 @@ class Evidence:
         return float(self.population.returns(self.gamma).std())
 
     @cached_property
+    def size(self) -> float:
+        """Of a return whose rewards are all of the usual size. One wild reward hardly moves it."""
+        rewards = self.population.reward[self.population.steps()]
+        return float(abs(rewards).mean()) * self.span(self.horizon.steps)
+
+    @cached_property
     def possible(self) -> tuple[float, float]:
         """The range of discounted returns that the logged rewards allow."""
         rewards = np.concatenate([e.reward[e.steps()] for e in (self.training, self.population)])

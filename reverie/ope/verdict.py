@@ -127,7 +127,7 @@ def decide(findings: Findings, evidence: Evidence) -> Verdict:
     """The interval adds up sampling noise, the models' error, and the steps outside the logs."""
     lowest, highest = evidence.possible
     gain = _with_model_error(findings.gains[findings.method], findings.method)
-    unseen = ROUNDING * max(-lowest, highest)
+    unseen = ROUNDING * evidence.size
     if findings.method == FITTED_Q:
         unseen += findings.unsupported * evidence.spread
     if findings.unsupported > checks.MOST_UNSUPPORTED:
