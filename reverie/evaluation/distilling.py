@@ -100,12 +100,8 @@ class _Student:
         from sklearn.tree import DecisionTreeRegressor
 
         states, wanted, weight, stakes = map(np.concatenate, zip(*lessons, strict=True))
-        # The mean so far of a feature that never changes is that feature, under a longer name.
-        names, entries = dict[str, int](), self.memory.entries
-        for index, entry in enumerate(entries):
-            first = names.setdefault(entry.source, index)
-            if first < index and np.allclose(states[:, first], states[:, index], atol=1e-4):
-                states[:, index] = 0
+        entries = self.memory.entries
+        states[:, list(echoes(states, entries))] = 0
         model = DecisionTreeRegressor(
             max_leaf_nodes=leaves, min_weight_fraction_leaf=SMALLEST_LEAF, random_state=0
         )
@@ -134,6 +130,16 @@ class _Student:
         )
         reliance = {name: part / explained.total() for name, part in explained.most_common()}
         return Distilled(Agent(self.memory, None, learner), reliance)
+
+
+def echoes(states: np.ndarray, entries: list[Entry]) -> Iterator[int]:
+    """Entries that are their feature under a longer name, as the mean of a constant or a clock."""
+    plain: dict[str, int] = {}
+    for index, entry in enumerate(entries):
+        first = plain.setdefault(entry.source, index)
+        pair = states[:, [first, index]].T
+        if first < index and np.ptp(pair, 1).all() and np.corrcoef(pair)[0, 1] > 1 - 1e-6:
+            yield index
 
 
 @torch.no_grad()

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from reverie.evaluation.distilling import phrase
+from reverie.evaluation.distilling import echoes, phrase
 from reverie.memory.encoder import Encoder
 from reverie.memory.summaries import NEVER, SummaryMemory
 from tests.pipeline import make_episodes
@@ -36,3 +36,12 @@ def test_each_entry_is_what_its_name_says():
     assert (
         phrase(feature._replace(optional=True), 0.0, above=False) == "x0 is at most 7 (or missing)"
     )
+
+
+def test_the_mean_of_a_constant_or_a_clock_is_kept_from_the_tree():
+    constant, clock = np.repeat([3.0, 8.0], 4), np.tile(np.arange(4.0), 2)
+    seen = np.c_[constant, clock, [5, 1, 7, 2, 9, 3, 3, 6]]
+    logs = make_episodes([[1, 2, 3], [3, 2, 1]], observation=seen)
+    memory = SummaryMemory(Encoder.fit(logs, uses_reward=False))
+    dropped = echoes(memory.embed(logs).numpy(), memory.entries)
+    assert [memory.entries[i].name for i in dropped] == ["the mean x0 so far", "the mean x1 so far"]

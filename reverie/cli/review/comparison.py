@@ -26,11 +26,13 @@ class Comparison:
 
     @property
     def changed_params(self) -> Table:
+        """A revision with no params.yaml has nothing to differ from."""
         table = _side_by_side([run.params for run in self.runs])
+        known = [index for index, run in enumerate(self.runs) if run.params]
         return {
             key: [each if isinstance(each, str) else json.dumps(each, default=str) for each in row]
             for key, row in table.items()
-            if any(each != row[0] for each in row)
+            if any(row[index] != row[known[0]] for index in known)
         }
 
     @property

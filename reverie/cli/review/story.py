@@ -188,7 +188,7 @@ class Story:
             + f" Each step counts {gamma:.4g} times as much as the one before." * (gamma != 1)
         )
         return Panel(
-            "What it costs",
+            "Before and after",
             note,
             [row[:columns] for row in (["", "Before", "New policy", "Limit"], *rows)],
         )
@@ -201,13 +201,13 @@ class Story:
         )
         if reason := self.metrics["estimate"].get("reason"):
             yield f"The estimate is not reliable: {reason}."
+        unseen = "The logs cannot show what was known at the time and not written down."
         if strength := gain.get("confounding"):
-            yield (
-                "The logs cannot show what was known at the time and not written down. To undo "
-                "the gain, such a "
-                "thing would have to make both the policy's actions and a good result "
-                f"{strength:.1f} times likelier."
+            unseen += (
+                " To undo the gain, such a thing would have to make both the policy's actions and "
+                f"a good result {strength:.1f} times likelier."
             )
+        yield unseen
         if (share := gain.get("unsupported", 0)) >= 0.01:
             yield (
                 f"{share:.0%} of its decisions are unlike any in the logs. The interval allows "
