@@ -211,7 +211,7 @@ def phrase(entry: Entry, threshold: float, above: bool) -> str:
         return f"{entry.name} is {int(threshold) + above} or {'more' if above else 'less'}"
     bound = entry.offset + entry.scale * threshold
     said = f"{entry.name} is {'over' if above else 'at most'} {bound:.4g}"
-    return said + " (or missing)" * (entry.optional and (threshold < 0) == above)
+    return f"{said} (or missing)" if entry.optional and (threshold < 0) == above else said
 
 
 def _leaves(tree: Agent) -> tuple[Leaf, ...]:

@@ -64,6 +64,20 @@ def test_a_true_propensity_passes(policy, load):
     assert imported.episodes.propensity is not None
 
 
+@pytest.mark.parametrize("way", CHANCES)
+@pytest.mark.parametrize("trace", ["shifted", "missing"])
+def test_propensities_show_a_late_feature_through_its_noise(way, trace, load):
+    table, chance = logged(CHANCES[way])
+    table["pscore"], rng = np.where(table.action, chance, 1 - chance), np.random.default_rng(2)
+    late = rng.normal(size=len(table)) + 2 * table.action * (trace == "shifted")
+    if trace == "missing":
+        late = late.mask(rng.random(len(table)) < 0.8 * table.action)
+    (warning,) = load(csv(table.assign(waste=late))).warnings
+    assert "waste follows the action more than the logged chances allow" in warning
+    assert load(csv(table.assign(waste=late)), ignore=["waste"]).warnings == []
+    assert load(csv(table.assign(waste=late)), ignore=["pscore"]).episodes.propensity is None
+
+
 @pytest.mark.parametrize("wild", [[-9999] * 20 + [3e7], [999] * 300, [1e4, 5e5, -7e6, 2e9, 3e3]])
 def test_sentinels_and_wild_values_are_missing(wild, load):
     table = decisions()

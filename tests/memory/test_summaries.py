@@ -34,7 +34,8 @@ def test_each_entry_is_what_its_name_says():
     feature, *_, since, _, _ = memory.entries
     assert phrase(since, 3.5, above=True).endswith("call was chosen is 4 or more")
     assert (
-        phrase(feature._replace(optional=True), 0.0, above=False) == "x0 is at most 7 (or missing)"
+        phrase(feature._replace(optional=True), np.float64(0), above=False)
+        == "x0 is at most 7 (or missing)"
     )
 
 

@@ -14,13 +14,13 @@ from reverie.logs.params import LogsParams
 
 def check(episodes: Episodes, params: LogsParams, report: Report) -> Episodes:
     episodes = screen(episodes, params.numeric, report)
-    report.doubts += find_leaks(episodes, params.known_before)
     if evidence := contradiction(episodes):
         name, episodes = str(report.columns["propensity"]), replace(episodes, propensity=None)
         report.warnings.append(
             f"{name} is not the chance of the action taken: {evidence}. It is left out, and the "
             "chances are estimated. Log the chance of each row's own action, or a list of them all."
         )
+    report.doubts += find_leaks(episodes, params.known_before)
     if not episodes.reward.any():
         report.doubts.append("the logs have no reward, so they can only be imitated")
     names = [*report.left_out, *(feature.name for feature in episodes.spec.features)]

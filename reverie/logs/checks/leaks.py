@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from reverie.dataset.episodes import Episodes
+from reverie.logs.checks.propensities import follows_action
 from reverie.logs.names import fits
 
 SAMPLE = 5000
@@ -22,7 +23,10 @@ def find_leaks(episodes: Episodes, trusted: tuple[str, ...]) -> Iterator[str]:
     later = steps[episodes.previous[steps] != steps]
     now = episodes.observation[steps].T
     change = (episodes.observation[later] - episodes.observation[later - 1]).T
+    chance = episodes.propensity if episodes.action.ndim == 1 else None
     for feature, *columns in zip(episodes.spec.features, now, change, strict=True):
+        if fits(trusted, feature.name):
+            continue
         found = [
             what
             for what, gives, column in (
@@ -30,14 +34,21 @@ def find_leaks(episodes: Episodes, trusted: tuple[str, ...]) -> Iterator[str]:
                 ("reward", _gives_reward, episodes.reward),
             )
             for at, values, strays in zip((steps, later), columns, (0, STRAYS), strict=True)
-            if len(at) >= FEWEST
-            and not fits(trusted, feature.name)
-            and gives(values, column[at], strays)
+            if len(at) >= FEWEST and gives(values, column[at], strays)
         ]
         if found:
             yield (
                 f"the feature {feature.name} gives the {found[0]} away, as if written after "
                 "the decision. If so, list it in logs.ignore; if not, in logs.known_before"
+            )
+        elif chance is not None and follows_action(
+            columns[0], episodes.action[steps], chance[steps]
+        ):
+            yield (
+                f"the feature {feature.name} follows the action more than the logged chances "
+                "allow, as if written after the decision. If so, list it in logs.outcomes or "
+                "logs.ignore; if not, the chances are wrong, and their column belongs in "
+                "logs.ignore"
             )
 
 

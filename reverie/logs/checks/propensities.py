@@ -1,4 +1,4 @@
-"""Whether a column can be the chance of the action that was taken."""
+"""What the logged chances of the actions rule out, in themselves or in a feature."""
 
 import numpy as np
 
@@ -21,10 +21,25 @@ def contradiction(episodes: Episodes) -> str | None:
     unlikely = chance <= 0.5
     shortfall = np.where(unlikely, -ROUNDING, weight - 1)
     if (
-        (total > ROUNDING * could + SURE * np.sqrt(squares)).any()
-        or total.sum() > ROUNDING * could.sum() + SURE * np.sqrt(squares.sum())
+        _too_many(total, squares, could)
+        or _too_many(total.sum(), squares.sum(), could.sum())
         or shortfall.sum() > SURE * np.linalg.norm(shortfall) + 0.01 * len(steps)
     ):
         options = could.sum() / len(steps)
         return f"the mean of 1/p is {np.mean(1 / chance):.3g}, with {options:.3g} actions on offer"
     return None
+
+
+def follows_action(values: np.ndarray, action: np.ndarray, chance: np.ndarray) -> bool:
+    """The same holds among the steps where a feature is low, high or missing, unless it knows
+    more of the action than the chances did: that is, unless it came later."""
+    if np.isnan(values).all():
+        return False
+    side = np.nan_to_num(np.sign(values - np.nanmedian(values)) + 1, nan=3).astype(int)
+    weight, cell = 1 / chance.clip(min=1 / HEAVIEST), 4 * action.astype(int) + side
+    total, squares = (np.bincount(cell, weight**power) for power in (1, 2))
+    return _too_many(total, squares, np.resize(np.bincount(side, minlength=4), len(total)))
+
+
+def _too_many(total: np.ndarray, squares: np.ndarray, could: np.ndarray) -> bool:
+    return bool(np.any(total > ROUNDING * could + SURE * np.sqrt(squares)))
