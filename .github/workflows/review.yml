@@ -39,4 +39,12 @@ jobs:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}
           NUMBER: ${{ github.event.pull_request.number }}
-        run: gh pr comment "$NUMBER" --body-file report.md --edit-last --create-if-none
+        # Every workflow comments under one name, so ours is known by its heading.
+        run: |
+          ours=$(gh api --paginate "repos/$GH_REPO/issues/$NUMBER/comments" --jq '
+            .[] | select(.user.login == "github-actions[bot]" and (.body | startswith("## Reverie"))) | .id')
+          if [ -n "$ours" ]; then
+            gh api --silent --method PATCH "repos/$GH_REPO/issues/comments/${ours##*$'\n'}" -F body=@report.md
+          else
+            gh pr comment "$NUMBER" --body-file report.md
+          fi

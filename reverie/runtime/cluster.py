@@ -170,10 +170,13 @@ def _fetch(reference: Any) -> Any:
 
 
 def _knock(address: str) -> None:
-    """Ray retries a wrong address for minutes. Its head speaks gRPC, and so answers in HTTP/2."""
+    """Ray retries a wrong address for minutes. Its head speaks gRPC, and so answers in HTTP/2,
+    though under TLS only to those who show a certificate."""
     host, _, port = address.rpartition(":")
     try:
         with socket.create_connection((host.strip("[]"), int(port)), KNOCK_SECONDS) as door:
+            if os.environ.get("RAY_USE_TLS", "").lower() in ("1", "true"):
+                return
             door.sendall(HTTP2_GREETING)
             if door.recv(4, socket.MSG_WAITALL)[3:] != HTTP2_SETTINGS:
                 raise OSError("something else answers there")

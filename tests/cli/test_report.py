@@ -212,6 +212,19 @@ def test_the_report_needs_no_more_than_the_workflow_installs(review):
     assert printed.startswith(b"## Reverie: within noise")
 
 
+@pytest.mark.parametrize(
+    ("listed", "call"),
+    [("", "pr comment 7 --body-file"), ("3\n12", "PATCH repos/o/r/issues/comments/12 -F")],
+)
+def test_the_workflow_rewrites_its_own_last_comment_or_adds_one(listed, call):
+    steps = YAML(typ="safe").load(ROOT / ".github/workflows/review.yml")["jobs"]["report"]["steps"]
+    gh = 'gh() { if [ "$2" = --paginate ]; then echo "$LISTED"; else echo "$@"; fi; }\n'
+    given = {"LISTED": listed, "GH_REPO": "o/r", "NUMBER": "7"}
+    script = ["bash", "-ec", gh + steps[-1]["run"]]
+    (called,) = subprocess.check_output(script, env=os.environ | given, text=True).splitlines()
+    assert call in called
+
+
 def test_nothing_is_called_better_that_is_not_proved_better_than_the_logs(review):
     review.change({"env.id": None}, **{"return": None}, estimate=estimated(10, 1))
     review.commit()

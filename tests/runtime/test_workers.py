@@ -63,6 +63,15 @@ def test_another_kind_of_server_is_not_taken_for_a_cluster():
             Cluster(ClusterParams(address=f"127.0.0.1:{server.getsockname()[1]}"))
 
 
+def test_a_head_behind_tls_need_only_be_listening(monkeypatch):
+    monkeypatch.setenv("RAY_USE_TLS", "1")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        params = ClusterParams(address=f"127.0.0.1:{silent.getsockname()[1]}")
+        Cluster(params)
+    with pytest.raises(ReverieError, match="no Ray cluster"):
+        Cluster(params)
+
+
 def test_params_with_no_cluster_section_serve_and_ray_is_not_imported(tmp_path):
     workspace = Workspace.create(tmp_path)
     before, _, rest = (tmp_path / "params.yaml").read_text().partition("cluster:")

@@ -60,6 +60,13 @@ def test_an_algorithm_or_the_bcq_threshold_disturbs_nothing_before_training(work
     assert set(json.loads(workspace.shell("dvc status --json"))) == {"train", "evaluate"}
 
 
+def test_what_a_file_browser_leaves_behind_reruns_nothing(workspace):
+    for folder in ("reverie/dataset", "data/logs", "data/collect"):
+        (workspace.folder / folder / ".DS_Store").write_bytes(b"\0\0\0\1Bud1")
+    assert json.loads(workspace.shell("dvc status --json")) == {}
+    assert workspace.shell("git status --porcelain") == ""
+
+
 def test_the_learning_curves_are_dvc_plots(workspace):
     plots = json.loads(workspace.shell("dvc plots show --json"))
     assert not plots.get("errors")
