@@ -20,6 +20,8 @@ FREE = 0.25
 HEAVY_SKEW, HEAVY_KURTOSIS = 1.5, 10.0
 CROWDED = 0.01
 """An extreme is a true bound if this share of the values lies within this share of their range."""
+FARTHEST = 10
+"""A heavy tail ends this many times as far out as the logs go. Untamed, it would overflow."""
 EXACT = 1e-3
 RIDGE = 1e-6
 
@@ -189,7 +191,8 @@ def _shape(values: np.ndarray) -> tuple[bool, float, float, float, float]:
     crowd = CROWDED * (near_most - near_least)
     low = least if near_least - least <= crowd else 0 if least >= 0 else -LARGEST
     high = most if most - near_most <= crowd else 0 if most <= 0 else LARGEST
-    return heavy, centre, unit, low, high
+    reach = min(FARTHEST * float(abs(values - centre).max()), LARGEST) if heavy else np.inf
+    return heavy, centre, unit, max(low, centre - reach), min(high, centre + reach)
 
 
 def _forecast(columns: Columns, rows: Rows, steps: np.ndarray) -> dict[str, np.ndarray]:
