@@ -14,8 +14,9 @@ from reverie.ope.findings import examine
 from reverie.ope.intervals import Estimate, mean_of
 from reverie.policy.agent import Agent
 
-CAUTION = 0.25
-"""The level of the interval whose lower end is a candidate's score."""
+CAUTION = 0.1
+"""The level of the interval whose lower end is a candidate's score. Where the two kinds of world
+disagree that interval is wide, and more caution would trade a likely large gain for a small one."""
 CLOSE_ENOUGH = 0.15
 """An error of imitation, in deviations of the logged actions, under which the first clone wins."""
 
