@@ -20,7 +20,7 @@ from reverie.dataset.split import Part
 VERSIONS = {"d3rlpy": "2.8.1", "stable-baselines3": "2.9.2"}
 
 
-def call(package: str, script: str, *arguments: Any) -> dict[str, float]:
+def call(package: str, script: str, *arguments: Any) -> dict[str, Any]:
     """Run a script of this folder under the package's Python, and read its last line as JSON."""
     command = _command(package, script, *arguments)
     output = subprocess.run(
@@ -52,9 +52,9 @@ def repeatable(data: Path, job: dict[str, Any]) -> Iterator[Callable[[], float]]
         process.communicate()
 
 
-def export(logs: Episodes, path: Path) -> Path:
-    """The training episodes, as d3rlpy takes them."""
-    logs = logs.take(logs.members(Part.TRAINING))
+def export(logs: Episodes, path: Path, part: Part | None = Part.TRAINING) -> Path:
+    """A part's episodes, or all of them, as d3rlpy takes them."""
+    logs = logs if part is None else logs.take(logs.members(part))
     steps, last = logs.steps(), np.isin(logs.steps(), logs.ends - 1)
     terminals = logs.terminals()[steps]
     columns = {"observations": logs.observation, "actions": logs.action, "rewards": logs.reward}

@@ -16,14 +16,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 
 import reverie
-from benchmarks import runs
+from benchmarks import peer, runs
 from benchmarks.runs import SCRATCH, arguments, number, publish
 from benchmarks.suite_tasks import RULES, TASKS, Truth, problems, write_logs
 
 SEEDS, RULE_SEEDS, PLACEBO_SEEDS = range(3), (2,), range(20)
 PLACEBOS, PRESETS = ("Placebo", "placebo_costs"), ("auto", "default")
+PEER_SEED, PEER_TASKS = 2, [task for task in problems.TASKS if task not in PLACEBOS]
 RESULTS = SCRATCH / "suite"
 
 
@@ -32,7 +34,7 @@ class Trial(NamedTuple):
     seed: int
     """Of the logs, and of Reverie."""
     kind: str = "auto"
-    """A preset to train with, or "rules"."""
+    """A preset to train with, "rules", or "d3rlpy"."""
 
     def result(self) -> dict[str, Any]:
         stored = RESULTS / f"{self.task}-{self.seed}-{self.kind}.json"
@@ -40,7 +42,7 @@ class Trial(NamedTuple):
             runs.SCRATCH = folder = stored.with_suffix("")
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
-            measure = self._rules if self.kind == "rules" else self._policy
+            measure = {"rules": self._rules, "d3rlpy": self._peer}.get(self.kind, self._policy)
             stored.write_text(json.dumps(measure(*write_logs(self.task, self.seed, folder))))
             shutil.rmtree(folder)
         return json.loads(stored.read_bytes())
@@ -81,6 +83,26 @@ class Trial(NamedTuple):
                 "error": error,
             }
         return {"spread": logs.episodes.returns(problems.GAMMA).std(), "actors": actors}
+
+    def _peer(self, file: Path, limit: int) -> dict[str, Any]:
+        episodes, truth = reverie.read_logs(file, max_steps=limit).episodes, Truth(self.task)
+        data = peer.export(episodes, file.with_name("peer.npz"), part=None)
+        result = peer.call("d3rlpy", "peer_suite_job.py", data)
+        policies = {name: torch.jit.load(file.with_name(f"{name}.pt")) for name in result["estimates"]}
+        actions = episodes.spec.actions
+        return result | {"true": {k: truth.of_stacking(x, actions)[0] for k, x in policies.items()}}
+
+
+def beside_peer(results: dict[Trial, dict[str, Any]]) -> None:
+    rows = []
+    for task in PEER_TASKS:
+        ours, theirs = (results[Trial(task, PEER_SEED, kind)] for kind in ("auto", "d3rlpy"))
+        chosen, best = (max(theirs[key], key=theirs[key].get) for key in ("estimates", "true"))
+        gains = (f"{theirs['true'][name]:.3g} ({name})" for name in (chosen, best))
+        times = (f"{each['seconds']:.0f}" for each in (ours, theirs))
+        rows.append([task, f"{ours['actors']['shipped']['true']:.3g}", *gains, *times])
+    header = ["task", "Reverie", "d3rlpy's choice", "its best", "Reverie, s", "d3rlpy, s"]
+    publish("results.md", "peer", header, rows)
 
 
 def gains(results: dict[str, list[dict[str, Any]]]) -> None:
@@ -140,13 +162,15 @@ def placebos(results: dict[Trial, dict[str, Any]]) -> None:
 
 
 def main() -> None:
-    tables, trials = arguments(__doc__).only or ["gains", "coverage", "placebos"], []
+    tables, trials = arguments(__doc__).only or ["gains", "coverage", "placebos", "peer"], []
     if "gains" in tables or "coverage" in tables:
         trials += [Trial(task, seed) for seed in SEEDS for task in TASKS]
     if "coverage" in tables:
         trials += [Trial(task, seed, "rules") for seed in RULE_SEEDS for task in TASKS]
     if "placebos" in tables:
         trials += [Trial(t, seed, p) for seed in PLACEBO_SEEDS for t in PLACEBOS for p in PRESETS]
+    if "peer" in tables:
+        trials += [Trial(t, PEER_SEED, kind) for t in PEER_TASKS for kind in ("auto", "d3rlpy")]
     trials, os.environ["OMP_NUM_THREADS"] = list(dict.fromkeys(trials)), "1"
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["stages.train", "sklearn.ensemble", "matplotlib.figure"])
@@ -160,6 +184,8 @@ def main() -> None:
         coverage({task: [results[t] for t in policies[task] + rules[task]] for task in TASKS})
     if "placebos" in tables:
         placebos(results)
+    if "peer" in tables:
+        beside_peer(results)
 
 
 if __name__ == "__main__":

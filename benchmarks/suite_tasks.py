@@ -120,6 +120,20 @@ class Truth:
 
         return self._gain(act)
 
+    def of_stacking(self, policy, actions, frames: int = 4) -> tuple[float, float]:
+        """Of a torch function of the last few observations, oldest first."""
+        import torch
+
+        seen = []
+
+        def act(observation, _):
+            seen[:] = [*(seen or [np.zeros_like(observation)] * frames)[1:], observation]
+            with torch.no_grad():
+                action = policy(torch.from_numpy(np.hstack(seen))).numpy()
+            return action if actions.kind == "continuous" else np.array(actions.labels)[action]
+
+        return self._gain(act)
+
     def _gain(self, act) -> tuple[float, float]:
         earned = self.returns(act)
         sides = [earned - self._logged] if self._paired else [earned, self._logged]
