@@ -4,10 +4,9 @@ FROM python:3.11-slim
 RUN pip install --no-cache-dir \
     fastapi fastapi-offline gymnasium numpy pydantic ruamel.yaml safetensors torch typer uvicorn
 WORKDIR /app
-COPY reverie reverie
-COPY algorithms algorithms
-COPY dvc.yaml dvc.yaml
-COPY data/policy data/policy
+COPY . .
+RUN test -d reverie || { apt-get update && apt-get install -y --no-install-recommends git \
+    && pip install --no-cache-dir --no-deps --requirement requirements-reverie.txt; }
 USER nobody
 EXPOSE 8000
 CMD ["python", "-m", "reverie", "serve", "--host", "0.0.0.0", "--port", "8000"]

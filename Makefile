@@ -6,6 +6,8 @@ export DVC_NO_ANALYTICS := 1
 BIN := .venv/bin
 # Two test processes of one thread each.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+EXTRAS := dev,atari,mujoco,onnx,popgym,ray,render,serve,tensorboard
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint requirements.lock
 
 .PHONY: run test test-slow test-all lint fresh lock
 
@@ -15,12 +17,13 @@ run: .venv/installed
 test: lint fresh
 	$(PYTEST) -m "not slow"
 
-test-slow: .venv/installed
+test-slow: .venv/extras
 	$(PYTEST) -m slow
 
-test-all: test test-slow
+test-all: lint fresh
+	$(PYTEST)
 
-lint: .venv/installed
+lint: .venv/extras
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -28,16 +31,20 @@ lint: .venv/installed
 
 # The exit status alone does not say whether anything would run.
 fresh: .venv/installed
+	@$(BIN)/python -m stages.link
 	@$(BIN)/dvc repro --dry --allow-missing | grep -q "up to date" || \
 		{ echo "dvc.lock does not match the code or params.yaml. Run 'make run' and commit."; exit 1; }
 
 .venv/installed: requirements.lock pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements.lock
-	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/extras: .venv/installed
+	$(INSTALL) --editable ".[$(EXTRAS)]"
 	touch $@
 
 # Pins what is installed, less torch's GPU libraries, which differ from one platform to the next.
 lock:
-	$(BIN)/pip install --quiet --editable ".[dev,atari,mujoco,onnx,popgym,ray,render,serve,tensorboard]"
+	$(BIN)/pip install --quiet --editable ".[$(EXTRAS)]"
 	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' | grep -Ev '^(nvidia|cuda|triton)' > requirements.lock

@@ -4,23 +4,33 @@ vars:
   - limits: {}
 
 stages:
+  # Links code outside the workspace into .reverie/, so that DVC sees it change.
+  link:
+    cmd: python -m stages.link
+    params: [env.id, logs.path, evaluate.baseline, behaviour.policy]
+    outs:
+      - .reverie/linked: {cache: false, persist: true}
+
   collect:
     cmd: python -m stages.collect
     params: [seed, env, observe, collect, logs]
     deps:
       - ${logs.path}
       - environments
+      - .reverie/simulator
       - stages/collect.py
       - stages/stage.py
       - stages/scratch.py
       - stages/__init__.py
+      - .reverie/linked
       - reverie/__init__.py
+      - reverie/cli/links.py
       - reverie/dataset
       - reverie/envs
       - reverie/logs
       - reverie/runtime
-    outs: [data/collect]
-    metrics:
+    outs:
+      - data/collect
       - metrics/collect.json: {cache: false}
     plots:
       - metrics/collect/returns.csv: {cache: false, x: from, y: episodes, title: Logged returns}
@@ -36,14 +46,16 @@ stages:
       - stages/stage.py
       - stages/scratch.py
       - stages/__init__.py
+      - .reverie/linked
       - reverie/__init__.py
+      - reverie/cli/links.py
       - reverie/dataset
       - reverie/dynamics
       - reverie/memory
       - reverie/nets
       - reverie/runtime
-    outs: [data/world_model]
-    metrics:
+    outs:
+      - data/world_model
       - metrics/world_model.json: {cache: false}
     plots:
       - metrics/world_model: {cache: false, x: update, y: observation}
@@ -58,13 +70,15 @@ stages:
       - stages/stage.py
       - stages/scratch.py
       - stages/__init__.py
+      - .reverie/linked
       - reverie/__init__.py
+      - reverie/cli/links.py
       - reverie/dataset
       - reverie/memory
       - reverie/nets
       - reverie/runtime
-    outs: [data/embed]
-    metrics:
+    outs:
+      - data/embed
       - metrics/embed.json: {cache: false}
 
   imitator:
@@ -76,12 +90,14 @@ stages:
       - stages/stage.py
       - stages/scratch.py
       - stages/__init__.py
+      - .reverie/linked
       - reverie/__init__.py
+      - reverie/cli/links.py
       - reverie/dataset
       - reverie/imitator
       - reverie/runtime
-    outs: [data/imitator]
-    metrics:
+    outs:
+      - data/imitator
       - metrics/imitator.json: {cache: false}
 
   train:
@@ -94,26 +110,33 @@ stages:
       - data/imitator
       - algorithms
       - environments
+      - .reverie/simulator
       - stages/train.py
       - stages/inputs.py
       - stages/stage.py
       - stages/scratch.py
       - stages/__init__.py
+      - .reverie/linked
       - reverie/__init__.py
+      - reverie/cli/links.py
       - reverie/algos
       - reverie/dataset
       - reverie/dynamics
       - reverie/envs
-      - reverie/evaluation
       - reverie/imitator
       - reverie/memory
       - reverie/nets
       - reverie/ope
       - reverie/policy
       - reverie/runtime
-      - reverie/training
-    outs: [data/train]
-    metrics:
+      - reverie/training/batches.py
+      - reverie/training/experience.py
+      - reverie/training/imagination.py
+      - reverie/training/rewards.py
+      - reverie/training/straying.py
+      - reverie/training/offline
+    outs:
+      - data/train
       - metrics/train.json: {cache: false}
     plots:
       - metrics/train/curves.csv: {cache: false, x: epoch, y: td_loss, title: TD loss}
@@ -132,13 +155,16 @@ stages:
       - data/train
       - algorithms
       - environments
+      - .reverie/simulator
       - rules.py
       - stages/evaluate.py
       - stages/inputs.py
       - stages/stage.py
       - stages/scratch.py
       - stages/__init__.py
+      - .reverie/linked
       - reverie/__init__.py
+      - reverie/cli/links.py
       - reverie/algos
       - reverie/dataset
       - reverie/dynamics
@@ -149,11 +175,14 @@ stages:
       - reverie/nets
       - reverie/ope
       - reverie/policy
+      - reverie/report/summary.py
       - reverie/runtime
-    outs: [data/evaluate, data/policy]
+    outs:
+      - data/evaluate
+      - data/policy
+      - metrics/evaluate/reasons.json: {cache: false}
     metrics:
       - metrics/evaluate.json: {cache: false}
-      - metrics/evaluate/reasons.json: {cache: false}
     plots:
       - metrics/evaluate/estimators.csv:
           {cache: false, template: bar_horizontal, x: value, y: estimator, title: Estimates}
@@ -170,26 +199,32 @@ stages:
         - ${behaviour.policy}
         - algorithms
         - environments
+        - .reverie/simulator
         - stages/behaviour.py
         - stages/online.py
         - stages/inputs.py
         - stages/stage.py
         - stages/scratch.py
         - stages/__init__.py
+        - .reverie/linked
         - reverie/__init__.py
+        - reverie/cli/links.py
         - reverie/algos
         - reverie/dataset
         - reverie/dynamics
         - reverie/envs
-        - reverie/evaluation
         - reverie/imitator
         - reverie/memory
         - reverie/nets
-        - reverie/online
         - reverie/ope
         - reverie/policy
         - reverie/runtime
-        - reverie/training
+        - reverie/training/batches.py
+        - reverie/training/experience.py
+        - reverie/training/imagination.py
+        - reverie/training/rewards.py
+        - reverie/training/straying.py
+        - reverie/training/online
       outs: [data/behaviour]
       metrics:
         - metrics/behaviour.json: {cache: false}
@@ -207,31 +242,46 @@ stages:
         - data/train
         - algorithms
         - environments
+        - .reverie/simulator
         - stages/finetune.py
         - stages/online.py
         - stages/inputs.py
         - stages/stage.py
         - stages/scratch.py
         - stages/__init__.py
+        - .reverie/linked
         - reverie/__init__.py
+        - reverie/cli/links.py
         - reverie/algos
         - reverie/dataset
         - reverie/dynamics
         - reverie/envs
-        - reverie/evaluation
         - reverie/imitator
         - reverie/memory
         - reverie/nets
-        - reverie/online
         - reverie/ope
         - reverie/policy
         - reverie/runtime
-        - reverie/training
+        - reverie/training/batches.py
+        - reverie/training/experience.py
+        - reverie/training/imagination.py
+        - reverie/training/rewards.py
+        - reverie/training/straying.py
+        - reverie/training/online
       outs: [data/finetune]
       metrics:
         - metrics/finetune.json: {cache: false}
       plots:
         - metrics/finetune/curves.csv: {cache: false, x: step, y: score, title: Online score}
+
+# The other stages' figures. Most move with the seed and the processor, and `dvc metrics diff` takes
+# its files in no fixed order, so where these are listed it may not open with the answer.
+metrics:
+  - metrics/collect.json
+  - metrics/world_model.json
+  - metrics/embed.json
+  - metrics/imitator.json
+  - metrics/train.json
 
 plots:
   - Validation return:

@@ -13,43 +13,43 @@ from benchmarks.loopback import loopback
 from benchmarks.online import CARTPOLE, over_seeds
 from benchmarks.quality import Rows
 from benchmarks.runs import arguments, publish, run
+from reverie.envs.adapter import EnvAdapter
 from reverie.envs.collection import collect
 from reverie.envs.simulator import EnvParams, Simulator
-from reverie.envs.translation import Translation
-from reverie.evaluation.returns import play_episodes
 from reverie.nets.network import Placement
-from reverie.online.apex import ApeXLoop
-from reverie.online.loop import OnlineLoop
-from reverie.online.params import BehaviourParams
-from reverie.online.starts import from_scratch
-from reverie.online.teacher import Teacher
+from reverie.policy.playing import play_episodes
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.cluster import Cluster, ClusterParams
+from reverie.training.online.apex import ApeXLoop
+from reverie.training.online.loop import OnlineLoop
+from reverie.training.online.params import BehaviourParams
+from reverie.training.online.starts import from_scratch
+from reverie.training.online.trainer import OnlineTrainer
 
 WORKERS = 4
 SEEDS = range(3)
 
 
-def view_of(env: str, cluster: Cluster | None = None) -> Translation:
+def view_of(env: str, cluster: Cluster | None = None) -> EnvAdapter:
     simulator = Simulator(EnvParams(id=env), cluster)
-    return Translation(simulator, simulator.spec)
+    return EnvAdapter(simulator, simulator.spec)
 
 
-def novice(params: BehaviourParams) -> Teacher:
+def novice(params: BehaviourParams) -> OnlineTrainer:
     return from_scratch(collect(view_of("CartPole-v1"), 1000, 0), params, 0, Placement())
 
 
-def collection(view: Translation) -> np.ndarray:
+def collection(view: EnvAdapter) -> np.ndarray:
     return collect(view, 16_384, 0).observation
 
 
-def evaluation(view: Translation) -> np.ndarray:
+def evaluation(view: EnvAdapter) -> np.ndarray:
     agent = novice(BehaviourParams()).agent
     five = replace(agent, learner=agent.learner.only([0] * 5))
     return play_episodes(five, view, 100, 0, "test").rewards
 
 
-def learning(view: Translation) -> None:
+def learning(view: EnvAdapter) -> None:
     actors = WORKERS if view.simulator.cluster else None
     params = BehaviourParams(loop={"budget": {"steps": 15_000}, "apex": {"actors": actors}})
     with TemporaryDirectory() as folder:

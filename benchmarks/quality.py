@@ -9,10 +9,10 @@ from benchmarks import peer
 from benchmarks.runs import SCRATCH, SHARED_LOGS, Run, arguments, number, publish, run
 from reverie import Policy
 from reverie.dataset.parquet import write_episodes
+from reverie.envs.adapter import EnvAdapter
 from reverie.envs.collection import collect
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.envs.tasks.shop import write_logs
-from reverie.envs.translation import Translation
 
 Rows = Iterator[list[str]]
 SCORE = ["mean return", "worst seed"]
@@ -137,7 +137,7 @@ def noisy_expert() -> dict[str, Any]:
     if not folder.exists():
         expert = run("pendulum", {"algo.name": "td3_bc", "algo.bc_weight": 0})
         agent = Policy.load(expert.folder / "data/policy").agent
-        view = Translation(Simulator(EnvParams(id="Pendulum-v1")), agent.spec)
+        view = EnvAdapter(Simulator(EnvParams(id="Pendulum-v1")), agent.spec)
         episodes = collect(
             view, 100_000, 0, lambda lanes, rng: agent.follow(lanes, rng, explore=0.5)
         )

@@ -62,7 +62,7 @@ def run(preset: str, changes: Mapping[str, Any] | None = None, until: str = "eva
 
 
 def _order(params: dict[str, Any]) -> list[str]:
-    usual = [name for name, stage in STAGES.items() if "do" not in stage]
+    usual = [name for name, stage in STAGES.items() if "do" not in stage and name != "link"]
     return ["behaviour"] * bool(params["behaviour.run"]) + usual + ["finetune"]
 
 

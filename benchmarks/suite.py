@@ -88,7 +88,9 @@ class Trial(NamedTuple):
         episodes, truth = reverie.read_logs(file, max_steps=limit).episodes, Truth(self.task)
         data = peer.export(episodes, file.with_name("peer.npz"), part=None)
         result = peer.call("d3rlpy", "peer_suite_job.py", data)
-        policies = {name: torch.jit.load(file.with_name(f"{name}.pt")) for name in result["estimates"]}
+        policies = {
+            name: torch.jit.load(file.with_name(f"{name}.pt")) for name in result["estimates"]
+        }
         actions = episodes.spec.actions
         return result | {"true": {k: truth.of_stacking(x, actions)[0] for k, x in policies.items()}}
 

@@ -50,7 +50,7 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(_MODULES[name]), name)
 
 
-sys.meta_path.append(Forwarder())
+sys.meta_path.insert(0, Forwarder())
 
 register("reverie/Learned-v0", vector_entry_point="reverie.dynamics.environment:load_simulator")
 _TASKS = "reverie.envs.tasks"

@@ -25,7 +25,7 @@ from reverie.memory.params import HistoryParams
 from reverie.memory.simple import simple_memory
 from reverie.nets.device import prepare_device
 from reverie.nets.network import Placement
-from reverie.ope.evidence import Evidence
+from reverie.ope.held_out import HeldOut
 from reverie.ope.verdict import Verdict, check_limits, judge
 from reverie.policy import Policy
 from reverie.policy.actor import Actor
@@ -38,8 +38,8 @@ from reverie.runtime.progress import showing_progress
 from reverie.runtime.seeding import generator
 from reverie.runtime.settings import Index, Positive, Share, parse
 from reverie.training.experience import Embedded
-from reverie.training.fitting import fit_learners
-from reverie.training.params import TrainParams
+from reverie.training.offline.fitting import fit_learners
+from reverie.training.offline.params import TrainParams
 
 log = logging.getLogger("reverie")
 
@@ -184,8 +184,8 @@ def evaluate(
     with showing_progress():
         if (key := f"{seed} ".encode() + np.packbits(unseen).tobytes()) not in logs._judges:
             logs._judges[key] = Ensembles(episodes, MODELS.simulator, seed).judges
-        evidence = Evidence(episodes, Part.TEST, memory, imitator, logs._judges[key], gamma, seed)
-        return replace(judge(acting, evidence), ceilings=limits)
+        held_out = HeldOut(episodes, Part.TEST, memory, imitator, logs._judges[key], gamma, seed)
+        return replace(judge(acting, held_out), ceilings=limits)
 
 
 def _episodes(logs: Logs) -> Episodes:

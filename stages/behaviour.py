@@ -3,17 +3,17 @@
 from pathlib import Path
 
 from reverie.algos.registry import import_algorithms
+from reverie.envs.adapter import EnvAdapter
 from reverie.envs.collection import collect
 from reverie.envs.simulator import EnvParams, Simulator
-from reverie.envs.translation import Translation
-from reverie.nets.device import DeviceName, prepare_device
+from reverie.nets.device import DeviceName
 from reverie.nets.network import Placement
-from reverie.online.params import BehaviourParams
-from reverie.online.starts import from_scratch
-from reverie.online.teacher import Teacher
 from reverie.policy import Policy
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import derive
+from reverie.training.online.params import BehaviourParams
+from reverie.training.online.starts import from_scratch
+from reverie.training.online.trainer import OnlineTrainer
 from stages.inputs import OWN_ALGORITHMS, is_filled
 from stages.online import finish, make_loop
 from stages.stage import Stage, run
@@ -22,26 +22,25 @@ from stages.stage import Stage, run
 def main(stage: Stage) -> None:
     import_algorithms(OWN_ALGORITHMS)
     params, seed = stage.param("behaviour", BehaviourParams), derive(stage.seed, "behaviour")
-    placement = Placement(prepare_device(stage.param("device", DeviceName)))
+    placement = Placement.named(stage.param("device", DeviceName))
     simulator = Simulator(stage.param("env", EnvParams), stage.cluster)
     stage.watch()
     saved = Policy.load(params.policy).agent if is_filled(Path(params.policy)) else None
     # The logs hold every feature. `observe` hides some from the offline learner alone.
-    view = Translation(simulator, simulator.spec if saved is None else saved.spec)
+    view = EnvAdapter(simulator, simulator.spec if saved is None else saved.spec)
     if saved is None:
         warm_up = collect(view, params.warm_up, seed)
-        teacher = from_scratch(warm_up, params, seed, placement)
+        trainer = from_scratch(warm_up, params, seed, placement)
     elif params.logging.extra_episodes:
-        teacher = Teacher(saved, params.loop)
+        trainer = OnlineTrainer(saved, params.loop)
     else:
         raise ReverieError("Set behaviour.logging.extra_episodes to say how many episodes to log.")
-    loop = make_loop(stage, view, teacher, params.logging, seed)
+    loop = make_loop(stage, view, trainer, params.logging, seed)
     if saved is None:
         if not loop.resumed:
             loop.count_in(warm_up)
         loop.learn()
-        learner = teacher.learner
-        stage.in_force["behaviour.algo"] = {"name": learner.name, **learner.settings.model_dump()}
+        stage.in_force["behaviour.algo"] = trainer.learner.description
     loop.log_frozen(params.logging.extra_episodes)
     finish(stage, loop)
 

@@ -11,9 +11,9 @@ from reverie.dataset.overview import FEATURE_COLUMNS, feature_table, return_hist
 from reverie.dataset.params import CollectParams, Observe
 from reverie.dataset.parquet import write_episodes
 from reverie.dataset.split import SplitParams, split
+from reverie.envs.adapter import EnvAdapter
 from reverie.envs.collection import collect
 from reverie.envs.simulator import EnvParams, Simulator
-from reverie.envs.translation import Translation
 from reverie.logs.params import LogsParams
 from stages.stage import Stage, run
 
@@ -28,7 +28,7 @@ def main(stage: Stage) -> None:
     warnings: list[str] = []
     if params.source == "random":
         simulator = Simulator(env, stage.cluster)
-        view = Translation(simulator, simulator.spec.observing(observe))
+        view = EnvAdapter(simulator, simulator.spec.observing(observe))
         episodes = collect(view, params.transitions, stage.seed)
         episodes = replace(episodes, part=split(episodes.ids, params.split))
     else:
@@ -61,7 +61,7 @@ def read_logs(
         log.warning("Warning: %s", warning)
     episodes = replace(imported.episodes.observing(observe), part=imported.parts(shares))
     if simulator is not None:
-        Translation(simulator, episodes.spec)  # fails now, not after training, if they do not fit
+        EnvAdapter(simulator, episodes.spec)  # fails now, not after training, if they do not fit
     folder = f"{Path(logs.path).parent}{os.sep}"  # metrics hold none of this machine's paths
     told = {"unused_rows": imported.unused, "pace": imported.report.pace}
     return episodes, told, [each.replace(folder, "") for each in imported.warnings]

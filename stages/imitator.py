@@ -5,6 +5,7 @@ from pathlib import Path
 from reverie.dataset.disk import save_array
 from reverie.dataset.parquet import read_episodes, stream_episodes
 from reverie.imitator.fitting import ImitatorParams, can_imitate, fit_imitator, imitation_scores
+from reverie.imitator.forest import PROBABILITIES
 from reverie.imitator.groups import at_positions
 from stages.stage import Stage, run
 
@@ -19,7 +20,7 @@ def main(stage: Stage) -> None:
     episodes = read_episodes(EMBEDDED)
     forest, probabilities, rows = fit_imitator(episodes, params, stage.seed)
     forest.save(stage.output)
-    save_array(stage.output / "probabilities.npy", probabilities)
+    save_array(stage.output / PROBABILITIES, probabilities)
     imitated = at_positions(forest, probabilities, episodes.legal)
     stage.write_metrics(imitation_scores(episodes, imitated) | {"rows": rows})
 

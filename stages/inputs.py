@@ -1,16 +1,20 @@
 """What the later stages take from the earlier ones."""
 
+import hashlib
+import json
 from pathlib import Path
+from typing import Any
 
+from reverie.algos.storage import load_learner
 from reverie.dataset.parquet import read_episodes
 from reverie.dataset.spec import Spec
 from reverie.dynamics.ensembles import Ensembles
 from reverie.dynamics.params import ModelParams
+from reverie.envs.adapter import EnvAdapter
 from reverie.envs.simulator import EnvParams, Simulator
-from reverie.envs.translation import Translation
 from reverie.imitator.forest import Forest
-from reverie.memory.memories import Memory
 from reverie.memory.storage import EMBEDDED_MEMORY, load_memory
+from reverie.policy.agent import Agent
 from stages.stage import Stage
 
 COLLECTED, WORLD_MODEL = Path("data/collect"), Path("data/world_model")
@@ -23,16 +27,36 @@ def is_filled(folder: Path) -> bool:
     return not folder.is_dir() or any(not file.name.startswith(".") for file in folder.iterdir())
 
 
-def load_senses() -> tuple[Memory, Forest | None]:
-    return load_memory(EMBEDDED / EMBEDDED_MEMORY), Forest.load(IMITATOR)
+def load_agent(learner: Path) -> Agent:
+    memory = load_memory(EMBEDDED / EMBEDDED_MEMORY)
+    return Agent(memory, Forest.load(IMITATOR), load_learner(learner))
 
 
-def open_simulator(stage: Stage, spec: Spec) -> Translation | None:
+def load_outcome() -> dict[str, Any]:
+    """What the train stage recorded of its choice and its rewards."""
+    return json.loads((TRAINED / "outcome.json").read_bytes())
+
+
+def open_simulator(stage: Stage, spec: Spec) -> EnvAdapter | None:
     env = stage.param("env", EnvParams)
-    return None if env.id is None else Translation(Simulator(env, stage.cluster), spec)
+    return None if env.id is None else EnvAdapter(Simulator(env, stage.cluster), spec)
 
 
 def load_ensembles(stage: Stage) -> Ensembles:
     """Those that the world_model stage did not fit are fitted when they are needed."""
     params = stage.param("world_model", ModelParams).simulator
     return Ensembles(read_episodes(COLLECTED), params, stage.seed, WORLD_MODEL)
+
+
+def policy_hash(folder: Path) -> str:
+    """What dvc.lock said of these files as `data/policy`: `reverie report` knows them by it."""
+    listing = [
+        {"md5": _md5(file.read_bytes()), "relpath": file.name}
+        for file in sorted(folder.iterdir())
+        if file.suffix in (".json", ".safetensors")
+    ]
+    return f"{_md5(json.dumps(listing).encode())}.dir"
+
+
+def _md5(content: bytes) -> str:
+    return hashlib.md5(content, usedforsecurity=False).hexdigest()

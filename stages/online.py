@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from reverie.dataset.parquet import read_episodes, write_episodes
-from reverie.envs.translation import Translation
-from reverie.online.apex import ApeXLoop
-from reverie.online.loop import OnlineLoop
-from reverie.online.params import LoggingParams
-from reverie.online.teacher import Teacher
+from reverie.envs.adapter import EnvAdapter
 from reverie.ope.intervals import mean_of
 from reverie.policy import Policy
+from reverie.training.online.apex import ApeXLoop
+from reverie.training.online.loop import OnlineLoop
+from reverie.training.online.params import LoggingParams
+from reverie.training.online.trainer import OnlineTrainer
 from stages.stage import Stage
 
 CURVES = ("step", "score", "recent_mean", "recent_min", "recent_max", "loss", "exploration")
@@ -24,18 +24,18 @@ def draft_logs(stage: Stage) -> Path:
 
 def make_loop(
     stage: Stage,
-    view: Translation,
-    teacher: Teacher,
+    view: EnvAdapter,
+    trainer: OnlineTrainer,
     logging: LoggingParams,
     seed: int,
     warm_up: int = 0,
 ) -> OnlineLoop:
-    if stage.cluster is not None and not teacher.params.apex.actors:
+    if stage.cluster is not None and not trainer.params.apex.actors:
         print(f"To act on the cluster as well as evaluate, set {stage.name}.loop.apex.actors.")
-    if teacher.params.apex.actors and not teacher.params.replay.prioritised:
+    if trainer.params.apex.actors and not trainer.params.replay.prioritised:
         print(f"Replay is uniform. For Ape-X's, set {stage.name}.loop.replay.prioritised to null.")
-    kind = ApeXLoop if teacher.params.apex.actors else OnlineLoop
-    return kind(view, teacher, logging, draft_logs(stage), seed, stage.checkpoints, warm_up)
+    kind = ApeXLoop if trainer.params.apex.actors else OnlineLoop
+    return kind(view, trainer, logging, draft_logs(stage), seed, stage.checkpoints, warm_up)
 
 
 def finish(stage: Stage, loop: OnlineLoop, **extra_returns: float) -> None:
@@ -54,7 +54,7 @@ def finish(stage: Stage, loop: OnlineLoop, **extra_returns: float) -> None:
             "return": returns,
             "steps": tally.steps,
             "episodes": tally.episodes,
-            "updates": loop.teacher.updates,
+            "updates": loop.trainer.updates,
             "solved_at": tally.solved_at,
             "logged": {"episodes": recorder.episodes, "transitions": recorder.transitions},
         }

@@ -16,6 +16,7 @@ from typing import Any, TypeVar, overload
 
 from pydantic_core import to_jsonable_python
 
+from reverie.cli.links import link
 from reverie.dataset.values import as_text
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.cluster import Cluster, ClusterParams
@@ -31,7 +32,7 @@ LOG_LEVEL = "REVERIE_LOG_LEVEL"
 
 class Stage:
     def __init__(self, name: str) -> None:
-        self.name, self._params = name, read_params(Path("params.yaml"))
+        self.name, self.params = name, read_params(Path("params.yaml"))
         self.in_force: dict[str, Any] = {}
         self.cleanup = ExitStack()
         self.output, self.plots = Path("data", name), Path("metrics", name)
@@ -52,7 +53,7 @@ class Stage:
     @property
     def limits(self) -> Any:
         """An earlier release's params.yaml has none, so dvc.yaml tracks them in the command."""
-        return self._params.get("limits")
+        return self.params.get("limits")
 
     @cached_property
     def checkpoints(self) -> Checkpoints:
@@ -62,7 +63,7 @@ class Stage:
     @cached_property
     def cluster(self) -> Cluster | None:
         """It changes no bytes, so it is neither a param in dvc.yaml nor among those in force."""
-        params: ClusterParams = parse(ClusterParams, self._params.get("cluster") or {}, "cluster")
+        params: ClusterParams = parse(ClusterParams, self.params.get("cluster") or {}, "cluster")
         if params.address is None:
             return None
         cluster = Cluster(params)
@@ -79,7 +80,7 @@ class Stage:
         return fingerprint(self.name, self._look_up, self.limits)
 
     def _look_up(self, key: str) -> Any:
-        value: Any = self._params
+        value: Any = self.params
         for part in key.split("."):
             if not isinstance(value, Mapping) or part not in value:
                 raise ReverieError(
@@ -88,9 +89,12 @@ class Stage:
             value = value[part]
         return value
 
-    def write_metrics(self, metrics: Mapping[str, Any], warnings: Sequence[str] = ()) -> None:
+    def write_metrics(self, metrics: Mapping[str, Any], warnings: Sequence[str] = ()) -> Any:
+        """Returns them as they are stored."""
         numbered = {str(n): text for n, text in enumerate(warnings, 1)}  # DVC drops lists
-        write_json(Path("metrics", f"{self.name}.json"), tidy({**metrics, "warnings": numbered}))
+        stored = tidy({**metrics, "warnings": numbered})
+        write_json(Path("metrics", f"{self.name}.json"), stored)
+        return stored
 
     def write_table(
         self, name: str, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()
@@ -109,6 +113,7 @@ def run(name: str, main: Callable[[Stage], None]) -> None:
     try:
         _configure_logging()
         stage = Stage(name)
+        link(stage.params)
         stage.output.mkdir(parents=True, exist_ok=True)
         with stage.cleanup, needing_room(Path()):
             main(stage)

@@ -11,29 +11,29 @@ from reverie.dataset.spec import DiscreteActions, Feature, Spec
 from reverie.dataset.split import Part, SplitParams, split
 from reverie.dynamics.ensembles import Ensembles
 from reverie.dynamics.params import SimulatorParams
+from reverie.envs.adapter import EnvAdapter
 from reverie.envs.collection import collect
 from reverie.envs.simulator import EnvParams, Simulator
-from reverie.envs.translation import Translation
-from reverie.evaluation.returns import play_episodes
 from reverie.imitator.fitting import ImitatorParams, fit_imitator
 from reverie.memory.embedding import embed
 from reverie.memory.fitting import fit_world_model
 from reverie.memory.params import HistoryParams, WorldModelParams
 from reverie.memory.simple import simple_memory
 from reverie.nets.network import Placement
-from reverie.ope.evidence import Evidence
+from reverie.ope.held_out import HeldOut
 from reverie.policy.agent import Agent
-from reverie.training.candidates import list_candidates
+from reverie.policy.playing import play_episodes
 from reverie.training.experience import Embedded
 from reverie.training.imagination import Imagination
-from reverie.training.judges import SimulatorJudge
-from reverie.training.offline import train_offline
-from reverie.training.params import TrainParams
+from reverie.training.offline.candidates import list_candidates
+from reverie.training.offline.judges import SimulatorJudge
+from reverie.training.offline.params import TrainParams
+from reverie.training.offline.race import train_offline
 
 
 def simulate(env_id, max_steps=None, **kwargs):
     simulator = Simulator(EnvParams(id=env_id, kwargs=kwargs, max_steps=max_steps))
-    return Translation(simulator, simulator.spec)
+    return EnvAdapter(simulator, simulator.spec)
 
 
 def with_split(episodes, test=0.1):
@@ -89,7 +89,7 @@ def prepare(logs, memory=None):
 class Lab:
     """A task with logs that are ready to train on."""
 
-    view: Translation
+    view: EnvAdapter
     logs: Episodes
     data: Embedded
     world_updates: int = 100
@@ -106,10 +106,10 @@ class Lab:
             self.logs, SimulatorParams(worlds=2, judges=6, updates=self.world_updates), seed=0
         )
 
-    def evidence(self, gamma=0.99, part=Part.TEST, imagined=False):
+    def held_out(self, gamma=0.99, part=Part.TEST, imagined=False):
         name = "judges" if part == Part.TEST else "choosers"
         worlds = getattr(self.ensembles, name) if imagined else None
-        return Evidence(self.logs, part, self.data.memory, self.data.imitator, worlds, gamma, 0)
+        return HeldOut(self.logs, part, self.data.memory, self.data.imitator, worlds, gamma, 0)
 
     def train(
         self, algo, updates=150, seed=0, judge=None, placement=None, checkpoints=None, **train

@@ -7,7 +7,7 @@ import pytest
 import reverie
 from reverie import Policy, ReverieError, api
 from reverie.cli.params_file import flatten
-from reverie.cli.review.results import dotted
+from reverie.report.results import dotted
 from reverie.runtime.moved import MOVED
 from reverie.runtime.params import read_params
 from tests.stages.workspace import ROOT, Workspace

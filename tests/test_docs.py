@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from reverie import Policy
-from reverie.cli.review.results import dotted
+from reverie.report.results import dotted
 from tests.pages import follow
 from tests.stages.test_dvc import ran
 from tests.stages.workspace import ROOT, STAGES, Workspace
@@ -28,12 +28,6 @@ def test_every_link_leads_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert [p.name for p in PAGES[1:] if f"(docs/{p.name})" not in PAGES[0].read_text()] == []
-
-
-def test_every_param_has_a_comment():
-    lines = [line.strip() for line in (ROOT / "params.yaml").read_text().splitlines()]
-    keys = [number for number, line in enumerate(lines) if re.match(r"\w+:", line)]
-    assert [lines[n] for n in keys if not re.match(r"# \S", lines[n - 1])] == []
 
 
 @pytest.mark.parametrize("stage", STAGES)
@@ -57,7 +51,7 @@ def finished(tmp_path_factory):
 
 @pytest.fixture
 def workspace(finished, tmp_path):
-    return Workspace(shutil.copytree(finished.folder, tmp_path / "workspace"))
+    return finished.copy(tmp_path / "workspace")
 
 
 @pytest.mark.slow

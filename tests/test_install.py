@@ -1,5 +1,6 @@
 """Reverie as users install it, away from the checkout. Only its dependencies are borrowed."""
 
+import json
 import os
 import shutil
 import site
@@ -8,6 +9,9 @@ import sys
 
 import pytest
 
+from reverie.cli.template import PIN
+from reverie.envs.tasks.shop import write_logs
+from tests.released.record import RELEASED
 from tests.stages.test_dvc import ran
 from tests.stages.workspace import ENVIRONMENT, ROOT, STAGES, Workspace
 
@@ -26,34 +30,79 @@ def source(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_an_install_makes_a_workspace_that_runs(way, source, tmp_path):
-    venv = tmp_path / "venv"
+def install(way, source, folder):
+    """Returns the library's folder, and the environment in which it is the one installed."""
+    venv = folder / "venv"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     # A plain path, under which no .pth file is read, so the checkout's own install is not seen.
     (packages,) = venv.glob("lib/*/site-packages")
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
     environment = ENVIRONMENT | {"PATH": f"{venv}/bin{os.pathsep}{ENVIRONMENT['PATH']}"}
     environment.pop("PYTHONPATH", None)
-    outside, inside = (Workspace(tmp_path / name, environment) for name in (".", "work"))
-
+    outside = Workspace(folder, environment)
     if way == "wheel":
         outside.shell(f"python -m build --no-isolation --outdir dist {source}")
     wanted = "dist/*.whl" if way == "wheel" else f"git+file://{source}"
     outside.shell(f"python -m pip install --no-deps --no-index --no-build-isolation -I {wanted}")
-    assert str(venv) in outside.shell("python -c 'import reverie; print(reverie.__file__)'")
+    return packages, environment
 
-    if way == "wheel":
-        outside.shell("reverie init work --preset smoke")
-    else:
-        outside.shell("reverie example shop.csv --episodes 60")
-        outside.shell("reverie init work --preset smoke --logs shop.csv --max-steps 28")
-    assert "reverie/template" not in inside.shell("git ls-files")
-    assert ran(inside.shell("dvc repro")) == list(STAGES)
-    inside.commit()
-    assert "## Reverie: within noise" in inside.shell("reverie report")
-    assert "already matches" in inside.shell("reverie refresh")
 
-    with (inside.folder / "reverie/algos/dqn.py").open("a") as file:
-        file.write("raise SystemExit('the workspace has its own copy')\n")
-    assert "the workspace has its own copy" in inside.shell("dvc repro", check=False)
+def stale(workspace):
+    return set(json.loads(workspace.shell("dvc status --json")))
+
+
+def edit(path, line="# edited"):
+    with path.open("a") as file:
+        file.write(f"{line}\n")
+
+
+def test_from_a_wheel_a_workspace_follows_its_library_and_its_simulator(source, tmp_path):
+    packages, environment = install("wheel", source, tmp_path)
+    (packages / "signs").mkdir()
+    shutil.copy(RELEASED / "signpost.py.txt", packages / "signs/__init__.py")
+    Workspace(tmp_path, environment).shell("reverie init work --preset smoke")
+    work = Workspace(tmp_path / "work", environment)
+    work.set({"env.id": "signs:Signpost-v0", "memory": "stack", "collect.transitions": 1000})
+    assert ran(work.shell("dvc repro")) == list(STAGES)
+    work.commit()
+    assert str(tmp_path) not in work.shell("git grep -Ih ''")
+
+    assert ran(work.shell("dvc exp run -S algo.gamma=0.5")) == ["train", "evaluate"]
+    assert work.shell("dvc metrics diff --all").splitlines()[1].split()[1] == "answer"
+    assert "Created,parent,answer,better_than_logs," in work.shell("dvc exp show --csv")
+
+    for name in ("cli/report.py", "training/online/loop.py", "serving/batch.py"):
+        edit(packages / "reverie" / name)
+    edit(packages / "reverie/evaluation/records.py")
+    assert stale(work) == {"evaluate"}
+    edit(packages / "signs/__init__.py")
+    assert stale(work) == {"collect", "train", "evaluate"}
+
+
+def test_from_a_git_url_a_queued_experiment_has_the_library_the_logs_and_the_baseline(
+    source, tmp_path
+):
+    packages, environment = install("git", source, tmp_path)
+    write_logs(tmp_path / "shop.csv", 60, 0)
+    Workspace(tmp_path, environment).shell(
+        "reverie init work --preset smoke --logs shop.csv --max-steps 28 -S logs.outcomes=waste"
+    )
+    work = Workspace(tmp_path / "work", environment)
+    assert Workspace(source).shell("git rev-parse HEAD").strip() in (work.folder / PIN).read_text()
+    work.set({"memory": "stack", "evaluate.tree": False, "train.seeds": 1})
+    assert ran(work.shell("dvc repro")) == list(STAGES)
+    work.commit()
+
+    work.shell("cp data/policy/* data/baseline")
+    edit(packages / "reverie/training/offline/records.py", "metrics = lambda *_: {'marked': 1}")
+    work.shell("dvc exp run --queue && dvc exp run --run-all")
+    (commit,) = work.shell("dvc exp list --sha-only").split()
+    assert "marked" in work.shell(f"git show {commit}:metrics/train.json")
+    assert "better_than_baseline" in work.shell(f"git show {commit}:metrics/evaluate.json")
+    assert ".reverie" not in work.shell(f"git ls-tree -r --name-only {commit}")
+
+    work.shell("cp ../shop.csv data/logs && dvc add data/logs data/baseline")
+    assert work.shell("git status --porcelain").split()[1::2] == [
+        "data/baseline.dvc",
+        "data/logs.dvc",
+    ]

@@ -19,6 +19,7 @@ jobs:
           python-version: "3.11"
       # The results are in git, so the report needs neither the data nor torch.
       - run: pip install gymnasium jinja2 matplotlib ruamel.yaml typer
+      - run: test -d reverie || pip install --no-deps --requirement requirements-reverie.txt
       # Add --fail-on-regression to hold back a change that makes the policy worse.
       - name: Compare with the base branch
         shell: bash

@@ -156,6 +156,11 @@ class Learner(ABC, Generic[S]):
         return None
 
     @property
+    def description(self) -> dict[str, Any]:
+        """The `algo` section that makes it."""
+        return {"name": self.name, **self.settings.model_dump()}
+
+    @property
     def is_small(self) -> bool:
         """Whether one thread updates it faster than several."""
         weights = max(tensor.numel() for tensor in self._tensors().values())
@@ -184,6 +189,11 @@ class Learner(ABC, Generic[S]):
     def state(self) -> dict[str, Tensor]:
         """A copy of all that training has changed, optimisers included."""
         return {name: tensor.clone() for name, tensor in self._tensors().items()}
+
+    def finite(self) -> Tensor:
+        """[members]: whether each one's state is still finite."""
+        parts = (each.movedim(MEMBERS, 0).flatten(1).cpu() for each in self._tensors().values())
+        return torch.stack([part.isfinite().all(1) for part in parts]).all(0)
 
     def load(self, state: dict[str, Tensor]) -> Self:
         """Take over the given tensors. A policy's leave out those that only training needs."""

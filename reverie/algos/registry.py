@@ -25,6 +25,7 @@ from reverie.runtime.settings import parse
 
 L = TypeVar("L", bound=Learner)
 
+DEFAULT_ALGORITHM = "dqn"
 ALGORITHMS: list[type[Learner]] = [
     DQN,
     C51,

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from reverie.algos.learner import Learner
-from reverie.algos.registry import ALGORITHMS, MODEL_BASED, ONLINE_ONLY
+from reverie.algos.registry import ALGORITHMS, DEFAULT_ALGORITHM, MODEL_BASED, ONLINE_ONLY
 from reverie.dataset.params import CollectParams
 from reverie.dynamics.params import ModelParams
 from reverie.envs.simulator import EnvParams
@@ -14,10 +14,9 @@ from reverie.evaluation.params import EvaluateParams
 from reverie.imitator.fitting import ImitatorParams
 from reverie.logs.params import LogsParams
 from reverie.memory.params import HistoryParams
-from reverie.online.params import BehaviourParams, FinetuneParams
 from reverie.runtime.cluster import ClusterParams
-from reverie.training.candidates import DEFAULT_ALGORITHM
-from reverie.training.params import TrainParams
+from reverie.training.offline.params import TrainParams
+from reverie.training.online.params import BehaviourParams, FinetuneParams
 
 SHARED_BY_ALL_ALGORITHMS = ("gamma", "batch_size")
 
@@ -26,6 +25,10 @@ class Key(NamedTuple):
     default: Any
     """A value, or a section: a non-empty dict of keys."""
     comment: str
+
+    @property
+    def is_section(self) -> bool:
+        return isinstance(self.default, dict) and bool(self.default)
 
 
 def default_keys() -> dict[str, Key]:

@@ -41,5 +41,6 @@ def example(
 
         return order
 
+    file.parent.mkdir(parents=True, exist_ok=True)
     write_logs(file, episodes, seed, first, unfinished, manager)
     print(f"Wrote {episodes} episodes to {file}.")

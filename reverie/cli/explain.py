@@ -1,7 +1,7 @@
 """`reverie explain`: what the policy does differently, for whom, and as a small tree."""
 
-from reverie.cli.review.results import Results
-from reverie.cli.review.story import Story
+from reverie.report.results import Results
+from reverie.report.story import Story
 from reverie.runtime.errors import ReverieError
 
 

@@ -13,7 +13,7 @@ def export(
     policy: Folder = SHIPPED,
 ) -> None:
     """Write the policy, memory and BCQ trees included, as one ONNX file."""
-    from reverie.export.file import export_policy
+    from reverie.serving.export import export_policy
 
     export_policy(load_policy(policy), file)
     print(f"Wrote {file} ({file.stat().st_size / 1000:,.0f} kB).")

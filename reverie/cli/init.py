@@ -1,22 +1,25 @@
 """`reverie init`: a new workspace, ready for `dvc repro`."""
 
 import contextlib
+import os
 import re
 import shlex
-import shutil
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from ruamel.yaml import YAML
 
 from reverie.cli import inspect as inspecting
 from reverie.cli.git import ask_git, git
-from reverie.cli.preset import apply, auto_unless_tuned, find_preset
-from reverie.cli.template import LISTS, SOURCE, add_lines, template_files
+from reverie.cli.inspect import PARAMS
+from reverie.cli.links import INPUTS, LINKS, SOURCE
+from reverie.cli.logs_path import bring_within_reach, path_for
+from reverie.cli.preset import find_preset
+from reverie.cli.template import LISTS, PIN, README, add_lines, template_files
 from reverie.runtime.errors import ReverieError
+from reverie.runtime.params import read_params
 
 STAND_IN = ("-c", "user.name=Reverie", "-c", "user.email=reverie@localhost")
 
@@ -32,46 +35,59 @@ def init(
     max_steps: inspecting.MaxSteps = None,
     ends: inspecting.Ends = None,
     settings: inspecting.LogSettings = None,
+    vendor: Annotated[
+        bool, typer.Option("--vendor", help="Copy the library in, instead of pinning its version.")
+    ] = False,
 ) -> None:
-    """Make a workspace: git, DVC, the stages, a copy of the library, params and a first commit."""
-    files = template_files()
+    """Make a workspace: git, DVC, params, a pinned Reverie and a first commit."""
+    files = template_files(vendor)
+    if os.path.lexists(folder / README):
+        del files[README]
     _refuse_to_overwrite(folder, files)
     if logs is None and (env or max_steps or ends or settings):
         raise ReverieError("--env, --max-steps, --ends and --set describe logs. Add --logs FILE.")
-    with tempfile.TemporaryDirectory() as drafts:
-        # First, so that a mistake in the logs or the preset leaves nothing behind.
-        files[Path("params.yaml")] = params = Path(shutil.copy(SOURCE / "params.yaml", drafts))
-        if preset is not None:
-            apply(find_preset(preset), params)
-        if logs is not None:
-            from reverie.cli.params_file import update
-
-            changes = inspecting.show_logs(logs, {}, env, max_steps, ends, settings)
-            update(params, changes | ({} if preset else auto_unless_tuned(params)))
-        folder.mkdir(parents=True, exist_ok=True)
-        if not (folder / ".git").exists():
-            if outer := ask_git("rev-parse", "--show-toplevel", folder=folder):
-                print(f"The workspace is its own git repository, inside {outer.decode().strip()}.")
-            git("-c", "init.defaultBranch=main", "init", "--quiet", folder=folder)
-        for target, source in files.items():
-            (folder / target).parent.mkdir(parents=True, exist_ok=True)
-            if (folder / target).exists():
-                add_lines(folder / target, source)
-            else:
-                shutil.copyfile(source, folder / target)
+    # First, so that a mistake in the logs or the preset leaves nothing behind.
+    recipe = read_params(find_preset(preset or ("auto" if logs else "default")))
+    changes = inspecting.show_logs(logs, {}, env, max_steps, ends, settings) if logs else {}
     if logs is not None:
+        changes["logs.path"] = path_for(logs, folder).as_posix()
+    files[PARAMS] = _params(recipe, changes)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / ".git").exists():
+        if outer := ask_git("rev-parse", "--show-toplevel", folder=folder):
+            print(f"The workspace is its own git repository, inside {outer.decode().strip()}.")
+        git("-c", "init.defaultBranch=main", "init", "--quiet", folder=folder)
+    for path, content in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        if (folder / path).exists():
+            add_lines(folder / path, content)
+        else:
+            (folder / path).write_bytes(content)
+    for usual in INPUTS.values():
+        (folder / usual).mkdir(exist_ok=True)
+    if logs is not None:
+        bring_within_reach(logs, folder)
         _keep_out_of_git(logs, folder)
     _commit(folder, list(files))
     print(f"The workspace is ready. Next: cd {shlex.quote(str(folder))} && dvc repro")
+
+
+def _params(recipe: dict[str, Any], changes: dict[str, Any]) -> bytes:
+    from reverie.cli.params_file import flatten, render  # imports torch, which `--help` need not
+
+    return render(flatten(recipe) | changes).encode()
 
 
 def _refuse_to_overwrite(folder: Path, files: Iterable[Path]) -> None:
     """DVC deletes a stage's outputs before it runs, so those count too."""
     stages = YAML(typ="safe").load(SOURCE / "dvc.yaml")["stages"]
     outputs = [out for stage in stages.values() for out in stage.get("do", stage)["outs"]]
+    outputs = [out for out in outputs if isinstance(out, str)]
     owned = [
         "reverie",
         "stages",
+        str(LINKS),
         "metrics",
         "dvc.lock",
         *outputs,
@@ -84,7 +100,8 @@ def _refuse_to_overwrite(folder: Path, files: Iterable[Path]) -> None:
     found += [str(path) for path in parents if path.is_file()]
     if found:
         listed = ", ".join(found[:5]) + (", and more" if len(found) > 5 else "")
-        remedy = "`reverie refresh` updates it" if "reverie" in found else "Name another folder"
+        is_workspace = (folder / PIN).exists() or "reverie" in found
+        remedy = "`reverie refresh` updates it" if is_workspace else "Name another folder"
         raise ReverieError(f"{folder} already holds {listed}. Nothing was changed. {remedy}.")
 
 

@@ -10,6 +10,7 @@ from ruamel.yaml.error import YAMLError
 
 from reverie.cli.extensions import find_own_modules, load_own_algorithms
 from reverie.cli.git import ask_git
+from reverie.cli.logs_path import bring_within_reach, path_for
 from reverie.cli.preset import auto_unless_tuned
 from reverie.runtime.errors import ReverieError
 
@@ -54,8 +55,10 @@ def inspect(
         from reverie.cli.params_file import update
 
         load_own_algorithms()
+        changes["logs.path"] = path_for(file, Path()).as_posix()
         for line in update(PARAMS, changes | auto_unless_tuned(PARAMS)):
             typer.echo(line)
+        bring_within_reach(file, Path())
         typer.echo("params.yaml is set to these logs. Train on them with `dvc repro`.")
 
 
@@ -134,8 +137,6 @@ def _simulator(env: str) -> "Spec":
 def _settled(params: "LogsParams", imported: "Imported") -> dict[str, Any]:
     """Every `logs` key, so that none is left over from other logs."""
     values = params.model_dump(mode="json")
-    # Queued experiments run in a copy that lacks ignored files, so only an absolute path holds.
-    values["path"] = str(Path(params.path).expanduser().absolute())
     for role, given in values.pop("columns").items():
         values[f"columns.{role}"] = imported.report.columns.get(role) if given is None else given
     return {f"logs.{key}": value for key, value in values.items()}

@@ -13,6 +13,7 @@ from reverie.cli.explain import explain
 from reverie.cli.export import export
 from reverie.cli.init import init
 from reverie.cli.inspect import inspect
+from reverie.cli.params import params
 from reverie.cli.preset import preset
 from reverie.cli.refresh import refresh
 from reverie.cli.report import report
@@ -42,7 +43,7 @@ def _explained(command: Callable[..., None]) -> Callable[..., None]:
 
 
 _LEARNING, _USING = (
-    (init, inspect, preset, report, explain),
+    (init, inspect, params, preset, report, explain),
     (decide, serve, trial, retrain, export),
 )
 for _command in (*_LEARNING, *_USING, refresh, example):

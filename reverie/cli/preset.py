@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from reverie.cli.extensions import load_own_algorithms
-from reverie.cli.review.results import dotted
-from reverie.cli.template import SOURCE
+from reverie.cli.links import SOURCE
+from reverie.report.results import dotted
 from reverie.runtime.errors import ReverieError, suggestion
 from reverie.runtime.params import read_params
 

@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from reverie.cli.review.comparison import Comparison
-from reverie.cli.review.markdown import markdown
-from reverie.cli.review.results import Results, experiments_on
-from reverie.cli.review.verdict import TOLERANCE
+from reverie.cli.revisions import experiments_on, read_runs
+from reverie.report.change import TOLERANCE
+from reverie.report.comparison import Comparison
+from reverie.report.markdown import markdown
 from reverie.runtime.errors import ReverieError
 
 REGRESSION_STATUS = 3
@@ -39,17 +39,16 @@ def report(
     no_html: Annotated[bool, typer.Option("--no-html", help="Write no page.")] = False,
 ) -> None:
     """Say in Markdown whether a change made the policy better, and write a page of charts."""
-    workspace, names = Results.of_workspace(), revisions or ["HEAD"]
+    names = revisions or ["HEAD"]
     if experiments:
         if not (found := experiments_on(names[0])):
             raise ReverieError(f"No experiment started from {names[0]}. See `dvc exp list -A`.")
         names = list(dict.fromkeys(names + found))
-    runs = [Results.of_revision(name) for name in names]
-    comparison = Comparison(runs if len(runs) > 1 else [*runs, workspace], tolerance)
     with _blaming_the_results():
+        comparison = Comparison(read_runs(names), tolerance)
         typer.echo(markdown(comparison), nl=False)
         if not no_html:
-            from reverie.cli.review.page import page
+            from reverie.report.page import page
 
             html.write_text(page(comparison), encoding="utf-8")
             typer.echo(f"\nThe page is {html}.", err=True)

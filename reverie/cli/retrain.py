@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 from reverie.cli.policies import SHIPPED, load_policy
-from reverie.cli.review.results import Results
-from reverie.cli.review.story import Story
+from reverie.report.results import Results
+from reverie.report.story import Story
 from reverie.runtime.errors import ReverieError
 
 COPY = Path("data/baseline")

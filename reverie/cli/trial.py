@@ -8,7 +8,7 @@ import typer
 
 from reverie.cli.inspect import LogSettings
 from reverie.cli.policies import SHIPPED, Folder, load_policy, read_for
-from reverie.cli.review.results import Results
+from reverie.report.results import Results
 from reverie.runtime.errors import ReverieError
 
 UNEVEN = 4

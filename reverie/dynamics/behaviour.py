@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import Actions, ContinuousActions
 from reverie.dynamics.columns import distinct_rows
-from reverie.dynamics.luck import Luck
 from reverie.dynamics.mixture import Mixture, choose, flag_loss
+from reverie.dynamics.noise import Noise
 from reverie.dynamics.recurrent import Recurrent, Sizes
 
 MOST_MASKS = 512
@@ -67,18 +67,18 @@ class ActionCode(nn.Module):
             return torch.from_numpy(actions.to_unit(actions.from_unit(unit.numpy())))
         return unit.clamp(-1, 1)
 
-    def draw_legal(self, outputs: Tensor, luck: Luck) -> Tensor:
+    def draw_legal(self, outputs: Tensor, noise: Noise) -> Tensor:
         """A flag for each action, moved to the nearest logged mask where those are few."""
         if not self.masked:
             return torch.ones(*outputs.shape[:-1], self.size, dtype=torch.bool)
         odds = outputs[..., self.size :]
-        leaning = odds - luck.uniform(*odds.shape).logit(1e-6)
+        leaning = odds - noise.uniform(*odds.shape).logit(1e-6)
         if self.masks.any():
             return self.masks[(leaning @ self.masks.float().T).argmax(-1)]
         return leaning >= leaning.amax(-1, keepdim=True).clamp(max=0)
 
 
-class Habit(NamedTuple):
+class LoggingPolicy(NamedTuple):
     """What the logging policy would do. Each tensor starts [members, lanes]."""
 
     code: ActionCode
@@ -100,11 +100,11 @@ class Habit(NamedTuple):
             return self.code.encode(self.moments()[0])
         return self.log_chances().exp()
 
-    def draw(self, luck: Luck) -> Tensor:
+    def draw(self, noise: Noise) -> Tensor:
         if self.code.continuous:
-            drawn = Mixture.of(self.outputs).draw(luck)
+            drawn = Mixture.of(self.outputs).draw(noise)
             return self.code.nearest(drawn * self.code.scale + self.code.mean)
-        return choose(self.log_chances(), luck)
+        return choose(self.log_chances(), noise)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,17 +140,19 @@ class Cloning:
     def loss(self, outputs: Tensor, at: Tensor) -> Tensor:
         if self.code.continuous:
             return Mixture.of(outputs).loss(self.action[at])
-        log_chances = Habit(self.code, outputs, self.legal[at]).log_chances()
+        log_chances = LoggingPolicy(self.code, outputs, self.legal[at]).log_chances()
         loss = -log_chances.gather(-1, self.action[at][..., None])[..., 0]
         if not self.code.masked:
             return loss
         return loss + flag_loss(outputs[..., self.code.size :], self.legal[at].float()).sum(-1)
 
 
-def replay(behaviour: Recurrent, cloning: Cloning, episodes: Episodes) -> Habit:
+def replay(behaviour: Recurrent, cloning: Cloning, episodes: Episodes) -> LoggingPolicy:
     """What the logging policy's model expects at each logged position."""
     memories = behaviour.replay(lambda at: cloning.seen[at], episodes)
-    return Habit(cloning.code, behaviour.head(memories, cloning.seen[None]), cloning.legal[None])
+    return LoggingPolicy(
+        cloning.code, behaviour.head(memories, cloning.seen[None]), cloning.legal[None]
+    )
 
 
 def logged_actions(episodes: Episodes) -> Tensor:

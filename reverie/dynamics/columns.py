@@ -20,8 +20,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from reverie.dynamics.luck import Luck
 from reverie.dynamics.mixture import Mixture, choose, flag_loss
+from reverie.dynamics.noise import Noise
 
 MOST_DEVIATIONS = 12.0
 LARGEST = float(np.finfo(np.float32).max)
@@ -128,11 +128,11 @@ class Columns(nn.Module):
                 loss = loss + each.sum(-1)
         return loss
 
-    def draw(self, outputs: Tensor, row: Tensor, encoded: Tensor, luck: Luck) -> Tensor:
+    def draw(self, outputs: Tensor, row: Tensor, encoded: Tensor, noise: Noise) -> Tensor:
         """The row after this one."""
         mixture, missing, *tables = outputs.split_with_sizes(self._outputs, -1)
         drawn = encoded[..., : self.linear] @ self.forecast
-        drawn = drawn.addcmul(self.spread, Mixture.of(mixture).draw(luck))
+        drawn = drawn.addcmul(self.spread, Mixture.of(mixture).draw(noise))
         following, at = row + self.step, self.mixed
         drawn = drawn.clamp(-MOST_DEVIATIONS, MOST_DEVIATIONS) * self.scale[at] + self.mean[at]
         drawn = torch.where(self.warped[at], drawn.sinh() * self.unit[at] + self.centre[at], drawn)
@@ -140,12 +140,12 @@ class Columns(nn.Module):
         following[..., at] = drawn.clamp(self.low[at], self.high[at])
         pairs = following[..., self.circles]
         following[..., self.circles] = pairs / pairs.norm(dim=-1, keepdim=True).clamp(min=1e-6)
-        lost = luck.uniform(*missing.shape) < missing.sigmoid()
+        lost = noise.uniform(*missing.shape) < missing.sigmoid()
         lost &= torch.isin(self.optional, at)
         following[..., self.optional] = following[..., self.optional].masked_fill(lost, torch.nan)
         if tables:
             shaped = (t.unflatten(-1, shape) for t, shape in zip(tables, self._shapes, strict=True))
-            level = torch.cat([choose(logits, luck) for logits in shaped], -1) + self._table_start
+            level = torch.cat([choose(logits, noise) for logits in shaped], -1) + self._table_start
             values = self.levels[level[..., self.table], torch.arange(len(self.tabled))]
             following[..., self.tabled] = values.masked_fill(values == LARGEST, torch.nan)
         return following

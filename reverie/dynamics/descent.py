@@ -54,23 +54,23 @@ def descend(
     updates: int,
     seed: int,
     advance: Callable[[float], None],
-    plenty: float = 1.0,
+    effort: float = 1.0,
 ) -> Recurrent:
     """Truncated backpropagation. Each member keeps the best running mean of its weights.
 
-    With `plenty` times the usual data it takes as many times the updates, and leans less on weight
+    With `effort` times the usual data it takes as many times the updates, and leans less on weight
     decay, which shrinks the effects of the actions that the logs seldom try.
     """
-    updates, rate = round(updates * plenty), LEARNING_RATE / plenty**0.5
+    updates, rate = round(updates * effort), LEARNING_RATE / effort**0.5
     sizes, members, rng = task.sizes, len(bags), generator(seed, "lanes")
     weights = Recurrent.untrained(sizes, [derive(seed, m) for m in range(members)]).weights
     optimiser, first = (
-        Adam([weights], WEIGHT_DECAY / plenty**1.5),
+        Adam([weights], WEIGHT_DECAY / effort**1.5),
         torch.from_numpy(episodes.step_numbers() == 0),
     )
     mean, best, least = weights.clone(), weights.clone(), torch.full((members,), torch.inf)
     checked = _lanes(
-        episodes, [bag.spare for bag in bags], round(CHECKED_STEPS * plenty**2), LANES, rng
+        episodes, [bag.spare for bag in bags], round(CHECKED_STEPS * effort**2), LANES, rng
     )
 
     def losses(weights: Tensor, at: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:

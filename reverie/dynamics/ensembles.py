@@ -16,7 +16,7 @@ from reverie.runtime.artifacts import has_artifact
 from reverie.runtime.seeding import derive, generator
 
 VALIDATION_EMPHASIS = 3
-USUAL_STEPS, MOST_PLENTY = 80_000, 3
+USUAL_STEPS, MOST_EFFORT = 80_000, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,13 +67,13 @@ class Ensembles:
         emphasis = np.repeat([1, VALIDATION_EMPHASIS][: len(drawn)], [*map(len, drawn)])
         episodes, seed = self.logs.take(np.concatenate(drawn)), derive(self.seed, name)
         chances, kinds = emphasis / emphasis.sum(), 1 if name == SIMULATOR else 2
-        size = plenty(episodes.transitions) if name == JUDGES else 1
+        size = effort(episodes.transitions) if name == JUDGES else 1
         return fit_worlds(episodes, count, self.params.updates, seed, name, chances, kinds, size)
 
 
-def plenty(steps: int) -> float:
+def effort(steps: int) -> float:
     """How many times the usual work a verdict on so many steps deserves."""
-    return float(np.clip(steps / USUAL_STEPS, 1, MOST_PLENTY))
+    return float(np.clip(steps / USUAL_STEPS, 1, MOST_EFFORT))
 
 
 def is_one_step(logs: Episodes) -> bool:

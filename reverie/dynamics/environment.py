@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from reverie.dataset.spec import ContinuousActions, DiscreteActions
-from reverie.dynamics.luck import Luck
+from reverie.dynamics.noise import Noise
 from reverie.dynamics.storage import SIMULATOR, load_worlds
 from reverie.dynamics.worlds import Belief, Worlds
 from reverie.runtime.errors import ReverieError
@@ -53,7 +53,7 @@ class LearnedSimulator(VectorEnv):
     @torch.no_grad()
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
-        self._luck = Luck(int(self.np_random.integers(2**63)))
+        self._luck = Noise(int(self.np_random.integers(2**63)))
         self._belief = self._fresh()
         self._over = torch.zeros(self._belief.age.shape, dtype=torch.bool)
         return self._shown()

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 
 from reverie.dataset.episodes import Episodes
+from reverie.dataset.split import Part
+from reverie.dynamics.ensembles import Ensembles
 from reverie.dynamics.rollouts import unfold
 from reverie.dynamics.worlds import Worlds
 from reverie.runtime.figures import figure
@@ -41,6 +43,15 @@ class Comparison(NamedTuple):
             "length": {name: each.lengths.mean() for name, each in sides.items()},
             "unsupported": self.unsupported,
         }
+
+
+def check_fidelity(ensembles: Ensembles, plots: Path) -> dict[str, Any] | None:
+    """Draws the learned simulator beside test episodes, and returns its metrics."""
+    if (worlds := ensembles.simulator) is None:
+        return None
+    comparison = compare(worlds, ensembles.logs.take(ensembles.sample(Part.TEST)), ensembles.seed)
+    draw_comparison(plots / "imagined.png", worlds, comparison)
+    return comparison.metrics()
 
 
 @torch.no_grad()

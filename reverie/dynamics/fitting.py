@@ -55,7 +55,7 @@ def fit_worlds(
     label: str = "worlds",
     emphasis: np.ndarray | None = None,
     kinds: int = 2,
-    plenty: float = 1.0,
+    effort: float = 1.0,
 ) -> Worlds:
     """`emphasis` is each episode's chance in a bootstrap, if they are not to count alike."""
     updates = min(updates, math.ceil(MOST_PASSES * episodes.transitions / (LANES * SEQUENCE)))
@@ -75,7 +75,7 @@ def fit_worlds(
             wanted = math.ceil(updates * min(1, USUAL_WEIGHTS / weights) ** 0.5)
             key = derive(seed, type(task).__name__)
             return descend(
-                task, episodes, bags, wanted, key, lambda done: advance(share * done), plenty
+                task, episodes, bags, wanted, key, lambda done: advance(share * done), effort
             )
 
         cloning = Cloning.of(code, encoded, episodes, rng)

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 from torch import Tensor, nn
 
-from reverie.dynamics.luck import Luck
+from reverie.dynamics.noise import Noise
 
 GAUSSIANS = 3
 LOG_SIGMA_RANGE = (-4.0, 2.0)
@@ -50,17 +50,17 @@ class Mixture(NamedTuple):
         variance = (2 * self.log_sigmas).exp() + (self.means - mean[:, None]).square()
         return mean.mT, (weights * variance).sum(1).sqrt().mT
 
-    def draw(self, luck: Luck) -> Tensor:
+    def draw(self, noise: Noise) -> Tensor:
         """[members, rows, numbers]."""
-        which = choose(self.log_weights.mT, luck)[:, None, None].expand_as(self.means[:, :1])
+        which = choose(self.log_weights.mT, noise)[:, None, None].expand_as(self.means[:, :1])
         mean, log_sigma = (each.gather(1, which)[:, 0] for each in (self.means, self.log_sigmas))
-        return mean.mT.addcmul(log_sigma.exp().mT, luck.normal(*mean.mT.shape))
+        return mean.mT.addcmul(log_sigma.exp().mT, noise.normal(*mean.mT.shape))
 
 
-def choose(logits: Tensor, luck: Luck) -> Tensor:
+def choose(logits: Tensor, noise: Noise) -> Tensor:
     """An index into the last axis, from one uniform number, so that paired rollouts stay close."""
     running = logits.movedim(-1, 0).softmax(0).cumsum(0)
-    return (running < luck.uniform(*running.shape[1:]) * running[-1]).sum(0)
+    return (running < noise.uniform(*running.shape[1:]) * running[-1]).sum(0)
 
 
 def flag_loss(logits: Tensor, flags: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reverie.dynamics.luck import Luck
+from reverie.dynamics.noise import Noise
 from reverie.dynamics.worlds import Belief, Forecast, Worlds
 from reverie.runtime.seeding import derive, generator
 
@@ -42,13 +42,13 @@ def unfold(
     worlds: Worlds, starts: Tensor, act: Act | None, seed: int
 ) -> Iterator[tuple[Belief, Tensor, Forecast]]:
     """Step without end, as if no episode ended. With one seed, every actor meets the same luck."""
-    luck, whim = (Luck(derive(seed, use)) for use in ("luck", "whim"))
-    belief = worlds.start(starts, luck)
+    noise, whim = (Noise(derive(seed, use)) for use in ("luck", "whim"))
+    belief = worlds.start(starts, noise)
     while True:
-        action = worlds.habit(belief).draw(whim) if act is None else act(belief)
-        forecast = worlds.forecast(belief, action, luck)
+        action = worlds.logging_policy(belief).draw(whim) if act is None else act(belief)
+        forecast = worlds.forecast(belief, action, noise)
         yield belief, action, forecast
-        belief = worlds.advance(belief, action, forecast.row, luck)
+        belief = worlds.advance(belief, action, forecast.row, noise)
 
 
 @torch.no_grad()
@@ -58,7 +58,7 @@ def imagine(
     """An episode fades by its chance of having ended, and earns each step's mean: less noise."""
     worth, totals = torch.ones(starts.shape[:2]), torch.zeros(())
     expected, drawn, alive = torch.zeros_like(worth), torch.zeros_like(worth), worth.clone()
-    fate = Luck(derive(seed, "ends"))
+    fate = Noise(derive(seed, "ends"))
     for _, (belief, action, forecast) in zip(
         range(horizon), unfold(worlds, starts, act, seed), strict=False
     ):

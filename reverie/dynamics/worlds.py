@@ -19,9 +19,9 @@ import torch
 from torch import Tensor, nn
 
 from reverie.dataset.spec import Spec
-from reverie.dynamics.behaviour import ActionCode, Habit
+from reverie.dynamics.behaviour import ActionCode, LoggingPolicy
 from reverie.dynamics.columns import Columns
-from reverie.dynamics.luck import Luck
+from reverie.dynamics.noise import Noise
 from reverie.dynamics.recurrent import MEMORY, Recurrent
 from reverie.dynamics.support import Support
 
@@ -42,7 +42,7 @@ class Belief(NamedTuple):
     encoded: Tensor
     recalled: Tensor  # the action before, as this world reads one
     memories: Tensor  # [..., 3, MEMORY]: of the logging policy, the rows and the payoffs
-    habit: Tensor  # the outputs of the logging policy's model
+    logging_policy: Tensor  # the outputs of the logging policy's model
     legal: Tensor
     age: Tensor
 
@@ -99,21 +99,21 @@ class Worlds:
     def __len__(self) -> int:
         return len(self.rows.weights)
 
-    def start(self, observation: Tensor, luck: Luck, legal: Tensor | None = None) -> Belief:
+    def start(self, observation: Tensor, noise: Noise, legal: Tensor | None = None) -> Belief:
         """From first observations, [worlds, lanes, features]."""
         lanes, row = observation.shape[:2], self.blank_row(observation)
         nothing = torch.zeros(*lanes, self.code.size)
         blank = torch.zeros(*lanes, 3, MEMORY), torch.zeros(lanes, dtype=torch.int64)
-        return self._arrive(row, row, nothing, nothing.repeat(1, 1, 2), *blank, legal, luck)
+        return self._arrive(row, row, nothing, nothing.repeat(1, 1, 2), *blank, legal, noise)
 
-    def forecast(self, belief: Belief, action: Tensor, luck: Luck) -> Forecast:
+    def forecast(self, belief: Belief, action: Tensor, noise: Noise) -> Forecast:
         """`action` is an index, or a vector within [-1, 1]."""
         facts, timing = self.facts, clock(belief.age, int(self.facts.clock))
         inputs = torch.cat(
             [belief.encoded, belief.recalled, self._read(belief, action), timing], -1
         )
         _, of_rows, of_payoffs = belief.memories.unbind(2)
-        row = self.columns.draw(self.rows.head(of_rows, inputs), belief.row, belief.encoded, luck)
+        row = self.columns.draw(self.rows.head(of_rows, inputs), belief.row, belief.encoded, noise)
         payoffs = self.payoffs.head(of_payoffs, torch.cat([inputs, of_rows], -1))
         end = (payoffs[..., 0] + facts.end_odds).sigmoid() * (facts.end_odds > NEVER)
         means = payoffs[..., 1:].unflatten(-1, (2, -1)) * facts.scale + facts.mean
@@ -125,27 +125,27 @@ class Worlds:
         belief: Belief,
         action: Tensor,
         row: Tensor,
-        luck: Luck,
+        noise: Noise,
         legal: Tensor | None = None,
     ) -> Belief:
         """Take in the row that followed an action, imagined or logged."""
         taken, recalled = self.code.encode(action), self._read(belief, action)
         return self._arrive(
-            row, belief.row, taken, recalled, belief.memories, belief.age + 1, legal, luck
+            row, belief.row, taken, recalled, belief.memories, belief.age + 1, legal, noise
         )
 
-    def habit(self, belief: Belief) -> Habit:
-        return Habit(self.code, belief.habit, belief.legal)
+    def logging_policy(self, belief: Belief) -> LoggingPolicy:
+        return LoggingPolicy(self.code, belief.logging_policy, belief.legal)
 
     def novelty(self, belief: Belief, action: Tensor) -> Tensor:
         """[worlds, lanes]: 0 for a step like logged ones, and about 1 for each deviation beyond."""
         encoded = self.code.encode(action)
         excess = self.support.excess(point(self.columns, self.code, belief.encoded, encoded))
         if self.code.continuous:
-            mean, deviation = self.habit(belief).moments()
+            mean, deviation = self.logging_policy(belief).moments()
             apart = (action - mean).abs() / deviation.maximum(NARROWEST * self.code.scale)
             return excess + (apart.amax(-1) / UNTRIED).clamp(min=1).log2()
-        chance = (self.habit(belief).expected() * encoded).sum(-1)
+        chance = (self.logging_policy(belief).expected() * encoded).sum(-1)
         return excess + (1 - chance * belief.legal.sum(-1) / RARE).clamp(min=0)
 
     def observation(self, row: Tensor) -> Tensor:
@@ -172,7 +172,7 @@ class Worlds:
 
     def _read(self, belief: Belief, action: Tensor) -> Tensor:
         return as_read(
-            self.code.encode(action), self.habit(belief).expected(), int(self.facts.kinds)
+            self.code.encode(action), self.logging_policy(belief).expected(), int(self.facts.kinds)
         )
 
     def _arrive(
@@ -184,22 +184,22 @@ class Worlds:
         memories: Tensor,
         age: Tensor,
         legal: Tensor | None,
-        luck: Luck,
+        noise: Noise,
     ) -> Belief:
         encoded = self.columns.encode(row, earlier, age == 0)
-        of_habit, of_rows, of_payoffs = memories.unbind(2)
+        of_logging, of_rows, of_payoffs = memories.unbind(2)
         seen = torch.cat([encoded, taken], -1).flatten(0, 1)[None]
-        of_habit = self.behaviour.step(of_habit.flatten(0, 1)[None], seen)
-        habit, of_habit = (
+        of_logging = self.behaviour.step(of_logging.flatten(0, 1)[None], seen)
+        logging_policy, of_logging = (
             each[0].unflatten(0, age.shape)
-            for each in (self.behaviour.head(of_habit, seen), of_habit)
+            for each in (self.behaviour.head(of_logging, seen), of_logging)
         )
         token = torch.cat([encoded, recalled], -1)
         memories = torch.stack(
-            [of_habit, self.rows.step(of_rows, token), self.payoffs.step(of_payoffs, token)], 2
+            [of_logging, self.rows.step(of_rows, token), self.payoffs.step(of_payoffs, token)], 2
         )
-        legal = self.code.draw_legal(habit, luck) if legal is None else legal
-        return Belief(row, encoded, recalled, memories, habit, legal, age)
+        legal = self.code.draw_legal(logging_policy, noise) if legal is None else legal
+        return Belief(row, encoded, recalled, memories, logging_policy, legal, age)
 
 
 def as_read(action: Tensor, expected: Tensor, kinds: int) -> Tensor:

@@ -11,10 +11,10 @@ from gymnasium.vector import VectorEnv
 
 from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.spec import Actions, ContinuousActions, Spec
+from reverie.envs.adapter import EnvAdapter
 from reverie.envs.rollout import Choice, Follower, Situation, Step, play
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.envs.spread import on_lanes
-from reverie.envs.translation import Translation
 from reverie.runtime.progress import progress
 from reverie.runtime.seeding import derive, generator
 
@@ -41,7 +41,7 @@ def random_actor(actions: Actions, rng: np.random.Generator) -> Follower:
 
 
 def collect(
-    view: Translation, transitions: int, seed: int, make_actor: FollowerFactory | None = None
+    view: EnvAdapter, transitions: int, seed: int, make_actor: FollowerFactory | None = None
 ) -> Episodes:
     """Exactly this many transitions, at random by default. The last episode may be cut short."""
 
@@ -58,7 +58,7 @@ def collect(
 
 
 def _chunks(
-    view: Translation, transitions: int, seed: int, make_actor: FollowerFactory | None
+    view: EnvAdapter, transitions: int, seed: int, make_actor: FollowerFactory | None
 ) -> Generator[Episodes, None, None]:
     """In order, without end. Workers take a chunk each, or share its lanes if chunks are few."""
     simulator, cluster = view.simulator, view.simulator.cluster
@@ -70,11 +70,11 @@ def _chunks(
 
 
 def _chunk_afar(env: EnvParams, spec: Spec, seed: int, number: int) -> Episodes:
-    return _chunk(Translation(Simulator(env), spec), seed, number, None)
+    return _chunk(EnvAdapter(Simulator(env), spec), seed, number, None)
 
 
 def _chunk(
-    view: Translation, seed: int, number: int, make_actor: FollowerFactory | None
+    view: EnvAdapter, seed: int, number: int, make_actor: FollowerFactory | None
 ) -> Episodes:
     """On new environments, so that nothing depends on which chunks a process played before."""
 

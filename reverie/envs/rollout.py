@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from reverie.envs.translation import Translation
+from reverie.envs.adapter import EnvAdapter
 from reverie.runtime.errors import ReverieError
 
 
@@ -39,7 +39,7 @@ class Step(NamedTuple):
 
 
 def play(
-    envs: VectorEnv, view: Translation, actor: Follower, seeds: Sequence[int]
+    envs: VectorEnv, view: EnvAdapter, actor: Follower, seeds: Sequence[int]
 ) -> Iterator[Step]:
     """Step every lane, without end. A lane's steps come in the order that `Episodes` holds them."""
     lanes, simulator = envs.num_envs, view.simulator

@@ -1,1 +1,1 @@
-"""How good a policy is: its returns in a simulator, and estimates from the logs alone."""
+"""All that is found out about a trained policy: its verdict, its rivals', and its reasons."""

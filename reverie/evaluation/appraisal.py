@@ -1,138 +1,135 @@
-"""A trained policy beside its tree, the user's rules and the live policy, with its reasons."""
+"""The whole of evaluation, in the order that data moves through it:
+
+trained seeds → the form that ships → its verdict and its rivals' → its reasons
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from reverie.dataset.split import Part
 from reverie.dynamics.ensembles import Ensembles
-from reverie.envs.translation import Translation
-from reverie.evaluation import explanation
-from reverie.evaluation.assessment import Assessment, Baseline, Rival, Simulated, assess
+from reverie.envs.adapter import EnvAdapter
+from reverie.evaluation import explanation, records
+from reverie.evaluation.assessment import Assessment, Baseline, Simulated, assess
 from reverie.evaluation.distilling import Distilled, can_distil, describe, distil
 from reverie.evaluation.params import EvaluateParams
 from reverie.evaluation.renewal import Renewal
-from reverie.evaluation.returns import play_episodes
-from reverie.nets.device import one_thread
-from reverie.ope.evidence import Evidence
-from reverie.ope.rollouts import Rehearsal
+from reverie.nets.device import one_thread, prepare_device
+from reverie.ope.held_out import HeldOut
+from reverie.ope.rollouts import ModelRollouts
+from reverie.ope.verdict import check_limits
+from reverie.policy import Policy
 from reverie.policy.actor import Actor
 from reverie.policy.agent import Agent
+from reverie.policy.playing import play_episodes
+from reverie.policy.provenance import Provenance
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import generator
 
 EXPLAINED_STEPS, EXPLAINED_NUMBERS = 5000, 2_000_000
 
 
-@dataclass(frozen=True, eq=False)
-class Appraisal:
-    """Each part is worked out when it is first asked for."""
-
-    seeds: Agent
+class Seeds(NamedTuple):
+    kept: Agent
     last: Agent | None
     """The same seeds at their last epoch, if that is not the one that was kept."""
     best: int
-    ensembles: Ensembles
-    view: Translation | None
-    params: EvaluateParams
-    limits: Mapping[str, float]
-    rules: Mapping[str, Actor]
-    baseline: Baseline | None
 
-    @cached_property
-    def network(self) -> Agent:
-        return self.seeds.only(self.best)
 
-    @cached_property
-    def tree(self) -> Distilled | None:
-        params, evidence, asked = (
-            self.params,
-            self.evidence,
-            self.params.tree or self.params.ship == "tree",
+class Appraisal(NamedTuple):
+    policy: Policy
+    assessment: Assessment
+    reasons: dict[str, Any]
+    examples: explanation.Rows
+    """Real episodes, which unlike the rest may not go into git."""
+
+
+def appraise(
+    seeds: Seeds,
+    ensembles: Ensembles,
+    params: EvaluateParams,
+    *,
+    view: EnvAdapter | None,
+    limits: Mapping[str, float] | None,
+    rules: Mapping[str, Actor],
+    baseline: Policy | None,
+) -> Appraisal:
+    prepare_device("cpu")
+    logs, seed, network = ensembles.logs, ensembles.seed, seeds.kept.only(seeds.best)
+    limits, live = check_limits(limits, logs), Baseline.of(baseline, logs) if baseline else None
+    held_out = HeldOut(
+        logs, Part.TEST, network.memory, network.imitator, ensembles.judges, params.gamma, seed
+    )
+
+    tree, shipped, others = None, network, {}
+    if _wants_tree(params, network, view):
+        tree = _distilled(network, ensembles, held_out, limits)
+        others = {"tree": tree.agent, "network": network}
+        shipped = others.pop(params.ship)
+
+    played = seeds if shipped is network else Seeds(shipped, None, 0)
+    simulated = _simulated(played, view, params.episodes, seed) if view else None
+    renewal = None
+    if live and live.known is not None:
+        renewal = Renewal.of(shipped, live.actor, live.known, held_out, ensembles)
+    found = assess(
+        shipped, held_out, simulated, live, limits, rules=rules, forms=others, renewal=renewal
+    )
+
+    policy = Policy(shipped, provenance=Provenance.of(logs, limits))
+    return Appraisal(policy, found, *_explained(shipped, tree, found))
+
+
+def _wants_tree(params: EvaluateParams, network: Agent, view: EnvAdapter | None) -> bool:
+    asked, possible = params.tree or params.ship == "tree", can_distil(network.spec)
+    if asked and not possible:
+        raise ReverieError(
+            "Images, lists of candidates and hundreds of actions give no tree. Set "
+            "evaluate.ship to network, and evaluate.tree to null."
         )
-        if asked and not can_distil(self.seeds.spec):
-            raise ReverieError(
-                "Images, lists of candidates and hundreds of actions give no tree. Set "
-                "evaluate.ship to network, and evaluate.tree to null."
-            )
-        if not (
-            asked or (params.tree is None and self.view is None and can_distil(self.seeds.spec))
-        ):
-            return None
-        worlds, training = self.ensembles.simulator, evidence.training
-        rehearsal = (
-            None
-            if worlds is None
-            else Rehearsal(worlds, evidence.horizon.steps, evidence.gamma, evidence.seed)
-        )
-        logged = zip(training.outcomes, evidence.earned(training)[1:], strict=True)
-        room = [self.limits.get(name, np.inf) - spent.value for name, spent in logged]
-        with one_thread():
-            return distil(self.network, training, rehearsal, np.array(room))
+    return asked or (params.tree is None and view is None and possible)
 
-    @property
-    def shipped(self) -> Agent:
-        return self.tree.agent if self.params.ship == "tree" and self.tree else self.network
 
-    @cached_property
-    def evidence(self) -> Evidence:
-        logs, senses = self.ensembles.logs, (self.seeds.memory, self.seeds.imitator)
-        return Evidence(
-            logs, Part.TEST, *senses, self.ensembles.judges, self.params.gamma, self.ensembles.seed
-        )
+def _distilled(
+    network: Agent, ensembles: Ensembles, held_out: HeldOut, limits: Mapping[str, float]
+) -> Distilled:
+    """On the training episodes alone, and in the worlds that were fitted to them."""
+    worlds, training, rollouts = ensembles.simulator, held_out.training, None
+    if worlds is not None:
+        rollouts = ModelRollouts(worlds, held_out.horizon.steps, held_out.gamma, held_out.seed)
+    logged = zip(training.outcomes, held_out.earned(training)[1:], strict=True)
+    room = [limits.get(name, np.inf) - spent.value for name, spent in logged]
+    with one_thread():
+        return distil(network, training, rollouts, np.array(room))
 
-    @cached_property
-    def assessment(self) -> Assessment:
-        shipped, evidence, baseline = self.shipped, self.evidence, self.baseline
-        found = assess(shipped, evidence, self._simulated(), baseline, self.limits)
-        forms = {"tree": self.tree.agent, "network": self.network} if self.tree else {}
-        rules, others = (
-            {
-                name: Rival.of(actor, found.verdict, evidence)
-                for name, actor in actors.items()
-                if actor is not shipped
-            }
-            for actors in (self.rules, forms)
-        )
-        renewal = None
-        if baseline is not None and baseline.known is not None:
-            renewal = Renewal.of(shipped, baseline.actor, baseline.known, evidence, self.ensembles)
-        return replace(found, rules=rules, forms=others, renewal=renewal)
 
-    @cached_property
-    def reasons(self) -> tuple[dict[str, Any], explanation.Rows]:
-        """What may go into git, and some real episodes, which may not."""
-        logs, verdict, rng = self.evidence.logs, self.assessment.verdict, generator("reasons")
-        width = self.seeds.memory.width + logs.spec.actions.size
-        sample = logs.sample(Part.TEST, min(EXPLAINED_STEPS, EXPLAINED_NUMBERS // width), rng)
-        decisions, returns = self.shipped.decisions(sample), verdict.findings.returns
-        importance = explanation.importance(self.shipped, sample, rng)
-        reasons = {
-            "reward": logs.reading.get("columns", {}).get("reward"),
-            "ranking": self.assessment.ranking(),
-            "switches": explanation.switches(sample, decisions),
-            "segments": explanation.segments(logs.spec, returns, verdict.gain) if returns else [],
-            "importance": _rows(importance),
-            "tree": [*describe(self.tree.agent, sample)] if self.tree else [],
-            "tree_importance": _rows(self.tree.reliance if self.tree else {}),
-        }
-        return reasons, explanation.examples(sample, decisions, [*importance])
+def _simulated(seeds: Seeds, view: EnvAdapter, episodes: int, seed: int) -> Simulated:
+    kept = play_episodes(seeds.kept, view, episodes, seed, "test")
+    last = play_episodes(seeds.last, view, episodes, seed, "test") if seeds.last else kept
+    return Simulated(kept, last, seeds.best)
 
-    def _simulated(self) -> Simulated | None:
-        if (view := self.view) is None:
-            return None
-        agents = [self.seeds, self.last] if self.shipped is self.network else [self.shipped]
-        played = [
-            play_episodes(x, view, self.params.episodes, self.ensembles.seed, "test")
-            for x in agents
-            if x
-        ]
-        return Simulated(played[0], played[-1], self.best if self.shipped is self.network else 0)
+
+def _explained(
+    shipped: Agent, tree: Distilled | None, found: Assessment
+) -> tuple[dict[str, Any], explanation.Rows]:
+    logs, verdict, rng = found.held_out.logs, found.verdict, generator("reasons")
+    width = found.held_out.memory.width + logs.spec.actions.size
+    sample = logs.sample(Part.TEST, min(EXPLAINED_STEPS, EXPLAINED_NUMBERS // width), rng)
+    decisions, returns = shipped.decisions(sample), verdict.findings.returns
+    importance = explanation.importance(shipped, sample, rng)
+    reasons = {
+        "reward": logs.reading.get("columns", {}).get("reward"),
+        "ranking": records.ranking(found),
+        "switches": explanation.switches(sample, decisions),
+        "segments": explanation.segments(logs.spec, returns, verdict.gain) if returns else [],
+        "importance": _rows(importance),
+        "tree": [*describe(tree.agent, sample)] if tree else [],
+        "tree_importance": _rows(tree.reliance if tree else {}),
+    }
+    return reasons, explanation.examples(sample, decisions, [*importance])
 
 
 def _rows(shares: Mapping[str, float]) -> explanation.Rows:
-    """As a list, which `dvc metrics diff` passes over."""
     return [{"feature": name, "share": share} for name, share in shares.items()]

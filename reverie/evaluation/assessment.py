@@ -12,16 +12,16 @@ from reverie.dataset.split import Part
 from reverie.evaluation.actions import action_shares
 from reverie.evaluation.params import EvaluateParams as EvaluateParams
 from reverie.evaluation.renewal import Renewal
-from reverie.evaluation.returns import Played
-from reverie.ope.evidence import Evidence
-from reverie.ope.findings import CROSS_FITTED, FITTED_Q, ROLLOUTS, examine
+from reverie.ope.findings import examine
+from reverie.ope.held_out import HeldOut
 from reverie.ope.horizon import Horizon
 from reverie.ope.intervals import mean_of
-from reverie.ope.verdict import Answer, Bounded, Verdict, decide, judge
+from reverie.ope.verdict import Answer, Verdict, decide, judge
 from reverie.policy import Policy
 from reverie.policy.actor import Actor
 from reverie.policy.adapted import Adapted
 from reverie.policy.agent import Agent
+from reverie.policy.playing import Played
 
 
 @dataclass(frozen=True)
@@ -75,15 +75,15 @@ class Rival(NamedTuple):
     """The policy's, against it."""
 
     @classmethod
-    def of(cls, actor: Actor, policy: Verdict, evidence: Evidence) -> "Rival":
-        theirs = examine(actor, evidence)
-        verdict = replace(decide(theirs, evidence), ceilings=policy.ceilings)
-        return cls(verdict, decide(policy.findings - theirs, evidence))
+    def of(cls, actor: Actor, policy: Verdict, held_out: HeldOut) -> "Rival":
+        theirs = examine(actor, held_out)
+        verdict = replace(decide(theirs, held_out), ceilings=policy.ceilings)
+        return cls(verdict, decide(policy.findings - theirs, held_out))
 
 
 @dataclass(frozen=True)
 class Assessment:
-    evidence: Evidence
+    held_out: HeldOut
     verdict: Verdict
     baseline: Rival | None
     simulated: Simulated | None
@@ -110,7 +110,7 @@ class Assessment:
         """The verdict's answer; but a simulator, where there is one, measures it outright."""
         if self.simulated is None:
             return self.verdict.answer
-        logs = self.evidence.training
+        logs = self.held_out.training
         horizon = Horizon.of(logs, logs, gamma=1)
         played = self.simulated.kept.returns(horizon=horizon.steps)[self.simulated.shipped]
         ours, theirs = mean_of(played), horizon.logged(logs, logs.reward, gamma=1)
@@ -122,139 +122,44 @@ class Assessment:
         """What the verdict estimates, as the simulator measures it."""
         if self.simulated is None:
             return None
-        returns = self.simulated.kept.returns(self.evidence.gamma, self.evidence.horizon.steps)
+        returns = self.simulated.kept.returns(self.held_out.gamma, self.held_out.horizon.steps)
         return float(returns[self.simulated.shipped].mean())
-
-    def metrics(self) -> dict[str, Any]:
-        evidence, verdict = self.evidence, self.verdict
-        metrics: dict[str, Any] = {"better_than_logs": self.better_than_logs}
-        metrics["gain"] = _gain(verdict) | {
-            "detectable": verdict.detectable,
-            "answer": verdict.answer,
-            "confounding": verdict.confounding,
-            "unsupported": verdict.findings.unsupported,
-        }
-        if self.simulated is not None:
-            mean = {"logged": evidence.logs.returns().mean()}
-            metrics["return"] = self.simulated.metrics(evidence.gamma) | mean
-        ours, logged = verdict.spreads
-        metrics["estimate"] = _estimate(verdict) | {
-            "logged": verdict.logged.value,
-            "logged_ci_low": verdict.logged.low,
-            "logged_ci_high": verdict.logged.high,
-            **({} if ours is None else ours._asdict()),
-            **{f"logged_{name}": figure for name, figure in logged._asdict().items()},
-            "true": self.true_value,
-            "method": verdict.method,
-            "propensities": evidence.propensities,
-            "horizon": evidence.horizon.steps,
-        }
-        metrics["outcomes"] = {
-            name: _bounded(each) | {"logged": theirs}
-            for name, (each, theirs) in verdict.outcomes.items()
-        }
-        metrics["limits"] = {name: limit._asdict() for name, limit in verdict.limits.items()}
-        metrics["rules"] = {name: _answer(rival.verdict) for name, rival in self.rules.items()}
-        metrics |= {name: _answer(rival.verdict) for name, rival in self.forms.items()}
-        if self.baseline is not None:
-            theirs, over_theirs = self.baseline
-            metrics["baseline"] = _estimate(theirs) | {"gain": _gain(over_theirs)}
-            metrics["better_than_baseline"] = over_theirs.answer
-            metrics["replace_baseline"] = "yes" if self.should_replace else "no"
-        if (renewal := self.renewal) is not None:
-            newest = _answer(renewal.verdict) if renewal.verdict else {}
-            metrics["newest"] = {"episodes": renewal.episodes, **newest, "drift": renewal.drift}
-        return metrics
-
-    def ranking(self) -> list[dict[str, Any]]:
-        """All that was judged, and the logs themselves, best first."""
-        ours = self.verdict
-        outcomes = {name: (Bounded(x, x, x), x) for name, (_, x) in ours.outcomes.items()}
-        logs = replace(
-            ours,
-            gain=0,
-            low=0,
-            high=0,
-            spreads=(ours.spreads[1], ours.spreads[1]),
-            outcomes=outcomes,
-        )
-        rivals = [
-            ("logs", "", Rival(logs, ours)),
-            *(("rule", *each) for each in self.rules.items()),
-        ]
-        rivals += [(name, "", rival) for name, rival in self.forms.items()]
-        rivals += [("baseline", "", self.baseline)] if self.baseline else []
-        rows = [{"kind": "policy", **_standing(ours)}] + [
-            {"kind": kind, "name": name, **_standing(verdict), "lead": _answer(lead)}
-            for kind, name, (verdict, lead) in rivals
-        ]
-        return sorted(rows, key=lambda row: -row["gain"])
-
-    def estimator_rows(self) -> list[dict[str, Any]]:
-        """Each estimator's figure for the policy's value, with a note on how far to believe it."""
-        verdict, (lowest, highest) = self.verdict, self.evidence.possible
-        rows, rounding = [], 1e-3 * max(abs(lowest), abs(highest))
-        for name, gain in verdict.findings.gains.items():
-            figures: dict[str, Any] = {"value": verdict.logged.value + gain.value}
-            if np.isfinite(margin := gain.margin()):
-                figures |= {
-                    "ci_low": figures["value"] - margin,
-                    "ci_high": figures["value"] + margin,
-                }
-            if name == verdict.method:
-                figures, note = _bounded(verdict.value), "gives the verdict"
-            elif not lowest - rounding <= figures["value"] <= highest + rounding:
-                note = "outside the possible range"
-            elif name in (CROSS_FITTED, ROLLOUTS, FITTED_Q, "direct_method"):
-                note = "its interval counts no error of its model"
-            else:
-                note = f"rests on {verdict.findings.effective_episodes:.1f} effective episodes"
-            rows.append({"estimator": name, **figures, "note": note})
-        return rows
 
 
 def assess(
     shipped: Agent,
-    evidence: Evidence,
+    held_out: HeldOut,
     simulated: Simulated | None,
     baseline: Baseline | None,
     limits: Mapping[str, float] | None = None,
+    *,
+    rules: Mapping[str, Actor] | None = None,
+    forms: Mapping[str, Actor] | None = None,
+    renewal: Renewal | None = None,
 ) -> Assessment:
-    verdict = replace(judge(shipped, evidence), ceilings=limits or {})
-    compared = baseline and Rival.of(baseline.actor, verdict, evidence)
-    decisions = shipped.decisions(evidence.held_out)
-    shares = action_shares(evidence.held_out, decisions)
+    verdict = replace(judge(shipped, held_out), ceilings=limits or {})
+    compared = baseline and Rival.of(baseline.actor, verdict, held_out)
+    decisions = shipped.decisions(held_out.episodes)
+    shares = action_shares(held_out.episodes, decisions)
     if simulated is None:
-        decisions = decisions[evidence.held_out.steps()]
+        decisions = decisions[held_out.episodes.steps()]
         one_action = len(decisions) > 1 and not np.ptp(decisions, 0).any()
         one_action &= shipped.spec.actions.kind == "continuous" or decisions.max() == 1
     else:
         one_action = simulated.kept.one_action[simulated.shipped]
-    seen = 0.0 if baseline is None else baseline.seen
-    return Assessment(evidence, verdict, compared, simulated, bool(one_action), shares, seen)
 
+    def rivals(actors: Mapping[str, Actor] | None) -> dict[str, Rival]:
+        return {name: Rival.of(actor, verdict, held_out) for name, actor in (actors or {}).items()}
 
-def _gain(verdict: Verdict) -> dict[str, Any]:
-    return _bounded(Bounded(verdict.gain, verdict.low, verdict.high))
-
-
-def _answer(verdict: Verdict) -> dict[str, Any]:
-    interval = {"gain": verdict.gain, "ci_low": verdict.low, "ci_high": verdict.high}
-    return interval | {"answer": verdict.answer, "reason": "; ".join(verdict.doubts) or None}
-
-
-def _standing(verdict: Verdict) -> dict[str, Any]:
-    spread, outcomes = (
-        verdict.spreads[0],
-        {name: x.value for name, (x, _) in verdict.outcomes.items()},
+    return Assessment(
+        held_out,
+        verdict,
+        compared,
+        simulated,
+        one_action=bool(one_action),
+        action_shares=shares,
+        baseline_seen=0.0 if baseline is None else baseline.seen,
+        rules=rivals(rules),
+        forms=rivals(forms),
+        renewal=renewal,
     )
-    return _answer(verdict) | {"worst_tenth": spread and spread.worst_tenth, "outcomes": outcomes}
-
-
-def _estimate(verdict: Verdict) -> dict[str, Any]:
-    reason = "; ".join(verdict.doubts) or None
-    return _bounded(verdict.value) | {"reliable": not verdict.doubts, "reason": reason}
-
-
-def _bounded(figure: Bounded) -> dict[str, Any]:
-    return dict(zip(("value", "ci_low", "ci_high"), figure, strict=True))

@@ -22,7 +22,7 @@ from reverie.dataset.spec import MANY_ACTIONS, ContinuousActions, Spec
 from reverie.dynamics.rollouts import draw_starts, unfold
 from reverie.evaluation.actions import spelled
 from reverie.memory.summaries import Entry, SummaryMemory
-from reverie.ope.rollouts import Rehearsal, acting_in
+from reverie.ope.rollouts import ModelRollouts, acting_in
 from reverie.policy.agent import Agent
 
 LEAVES, STEPS = (8, 4), 30_000
@@ -52,23 +52,23 @@ def can_distil(spec: Spec) -> bool:
 
 
 def distil(
-    policy: Agent, training: Episodes, rehearsal: Rehearsal | None, ceilings: np.ndarray
+    policy: Agent, training: Episodes, rollouts: ModelRollouts | None, ceilings: np.ndarray
 ) -> Distilled:
     """`ceilings` is the most that each outcome may rise over the logs'."""
     student = _Student(policy, SummaryMemory(policy.memory.encoder))
     logged = student.lessons(training, np.ones(len(training.reward)))
-    if rehearsal is None:
+    if rollouts is None:
         return student.fit([logged], LEAVES[0], weighted=True)
-    leaf_cost = LEAF_COST * abs(rehearsal(policy).gains[0].value)
+    leaf_cost = LEAF_COST * abs(rollouts(policy).gains[0].value)
 
     def merit(tree: Distilled) -> tuple[bool, float]:
-        gain, *outcomes = rehearsal(tree.agent).gains
+        gain, *outcomes = rollouts(tree.agent).gains
         within = all(each.value <= most for each, most in zip(outcomes, ceilings, strict=True))
-        return within, gain.value - gain.doubt - leaf_cost * len(_leaves(tree.agent))
+        return within, gain.value - gain.bias - leaf_cost * len(_leaves(tree.agent))
 
     lessons, player, tried = [logged], policy, {}
     for _ in range(2):
-        lessons.append(student.lessons(*_play(player, rehearsal)))
+        lessons.append(student.lessons(*_play(player, rollouts)))
         for tree in (
             student.fit(lessons, n, weighted) for n in LEAVES for weighted in (True, False)
         ):
@@ -143,11 +143,11 @@ def echoes(states: np.ndarray, entries: list[Entry]) -> Iterator[int]:
 
 
 @torch.no_grad()
-def _play(actor: Agent, rehearsal: Rehearsal) -> tuple[Episodes, np.ndarray]:
+def _play(actor: Agent, rollouts: ModelRollouts) -> tuple[Episodes, np.ndarray]:
     """Imagined episodes of one length, and the chance that each position is reached, discounted."""
-    worlds, steps = rehearsal.worlds, rehearsal.horizon
-    starts = draw_starts(worlds, max(4, STEPS // steps // len(worlds)), rehearsal.seed + 1)
-    act = acting_in(worlds, actor, starts.shape[:2], rehearsal.seed + 1)
+    worlds, steps = rollouts.worlds, rollouts.horizon
+    starts = draw_starts(worlds, max(4, STEPS // steps // len(worlds)), rollouts.seed + 1)
+    act = acting_in(worlds, actor, starts.shape[:2], rollouts.seed + 1)
     played = [
         (
             worlds.observation(belief.row),
@@ -157,7 +157,7 @@ def _play(actor: Agent, rehearsal: Rehearsal) -> tuple[Episodes, np.ndarray]:
             then.end,
         )
         for belief, action, then in islice(
-            unfold(worlds, starts, act, rehearsal.seed + 1), steps + 1
+            unfold(worlds, starts, act, rollouts.seed + 1), steps + 1
         )
     ]
     observation, legal, action, reward, end = (
@@ -175,7 +175,7 @@ def _play(actor: Agent, rehearsal: Rehearsal) -> tuple[Episodes, np.ndarray]:
         reward=np.nan_to_num(reward).astype(float),
         legal=legal if worlds.code.masked else None,
     )
-    going = rehearsal.gamma * (1 - np.roll(end, 1))
+    going = rollouts.gamma * (1 - np.roll(end, 1))
     going[episodes.starts] = 1
     return episodes, going.reshape(lanes, -1).cumprod(1).ravel()
 

@@ -6,9 +6,9 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image
 
+from reverie.envs.adapter import EnvAdapter
 from reverie.envs.rollout import play
 from reverie.envs.simulator import EnvParams, Simulator
-from reverie.envs.translation import Translation
 from reverie.policy.agent import Agent
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import derive, generator
@@ -18,7 +18,7 @@ MOST_FRAMES, LONGEST_SIDE = 500, 320
 
 def record_gif(path: Path, agent: Agent, env: EnvParams, seed: int) -> None:
     kwargs = (env.kwargs or {}) | {"render_mode": "rgb_array"}
-    view = Translation(Simulator(env.model_copy(update={"kwargs": kwargs})), agent.spec)
+    view = EnvAdapter(Simulator(env.model_copy(update={"kwargs": kwargs})), agent.spec)
     frames = []
     with view.simulator.open(1) as envs:
         for step in play(

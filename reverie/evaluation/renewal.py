@@ -11,8 +11,8 @@ from reverie.dataset.episodes import Episodes
 from reverie.dataset.split import Part
 from reverie.dynamics.ensembles import Ensembles
 from reverie.ope.checks import FEWEST_EPISODES
-from reverie.ope.evidence import Evidence
 from reverie.ope.findings import examine
+from reverie.ope.held_out import HeldOut
 from reverie.ope.verdict import Verdict, decide
 from reverie.policy.actor import Actor
 from reverie.runtime.seeding import generator
@@ -33,10 +33,10 @@ class Renewal:
 
     @classmethod
     def of(
-        cls, new: Actor, live: Actor, seen: np.ndarray, evidence: Evidence, ensembles: Ensembles
+        cls, new: Actor, live: Actor, seen: np.ndarray, held_out: HeldOut, ensembles: Ensembles
     ) -> Self | None:
         """None unless the logs hold episodes from both before and after the live policy."""
-        logs = evidence.logs
+        logs = held_out.logs
         fresh = np.arange(len(logs)) > (np.flatnonzero(seen)[-1] if seen.any() else len(logs))
         if fresh.sum() < FEWEST_EPISODES:
             return None
@@ -45,9 +45,9 @@ class Renewal:
         newest, verdict = replace(logs, part=part.astype(np.int8)), None
         if len(newest.members(Part.TEST)):
             worlds = replace(ensembles, logs=newest, folder=None).judges
-            evidence = replace(evidence, logs=newest, worlds=worlds)
-            verdict = decide(examine(new, evidence) - examine(live, evidence), evidence)
-        return cls(int(fresh.sum()), drift(logs, fresh, evidence.seed), verdict)
+            held_out = replace(held_out, logs=newest, worlds=worlds)
+            verdict = decide(examine(new, held_out) - examine(live, held_out), held_out)
+        return cls(int(fresh.sum()), drift(logs, fresh, held_out.seed), verdict)
 
 
 def drift(logs: Episodes, fresh: np.ndarray, seed: int) -> dict[str, float]:

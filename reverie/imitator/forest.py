@@ -9,6 +9,8 @@ import numpy as np
 
 from reverie.runtime.artifacts import has_artifact, load_artifact, save_artifact
 
+PROBABILITIES = "probabilities.npy"
+"""The file beside a stored forest that holds what it gives at each logged position."""
 RESOLUTION = 1024
 SMALL = 15_000
 BLOCK_NODES = 2**17

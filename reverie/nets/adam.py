@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+
 
 class Adam:
     def __init__(self, weights: Sequence[Tensor], weight_decay: float = 0.0) -> None:
@@ -19,6 +21,13 @@ class Adam:
     ) -> None:
         """Take the step with this number, counted from 1."""
         step = number if isinstance(number, Tensor) else self._step.fill_(number)
+        if not hasattr(torch, "_fused_adamw_"):
+            for weight, *rest in zip(
+                self._weights, gradients, self.means, self.squares, strict=True
+            ):
+                weight *= 1 - learning_rate * self._weight_decay
+                weight -= learning_rate * _direction(step, *rest)
+            return
         torch._fused_adamw_(
             self._weights,
             list(gradients),
@@ -27,13 +36,20 @@ class Adam:
             [],
             [step] * len(self._weights),
             lr=learning_rate,
-            beta1=0.9,
-            beta2=0.999,
+            beta1=BETA1,
+            beta2=BETA2,
             weight_decay=self._weight_decay,
-            eps=1e-8,
+            eps=EPSILON,
             amsgrad=False,
             maximize=False,
         )
+
+
+def _direction(step: Tensor, gradient: Tensor, mean: Tensor, square: Tensor) -> Tensor:
+    """For a torch without that kernel, which is a private part of it."""
+    mean.lerp_(gradient, 1 - BETA1)
+    square.lerp_(gradient.square(), 1 - BETA2)
+    return mean / (1 - BETA1**step) / ((square / (1 - BETA2**step)).sqrt() + EPSILON)
 
 
 def cosine_decay(done: float) -> float:

@@ -7,20 +7,19 @@ from typing import Any
 import torch
 from torch import Tag, Tensor
 from torch._ops import OpOverload
-from torch.utils._pytree import tree_leaves
 
-from reverie.nets.tiny import Kernel, in_numpy
+from reverie.nets.tiny import Kernel, in_numpy, tensors_in
 
 
 def bind(
-    op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any], outputs: list[Tensor], exact: bool
+    op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any], outputs: list[Tensor]
 ) -> Kernel:
     """The operation, made to leave its results in `outputs`. One that works in place has none."""
     if _is_constant(op):
         return partial(outputs[0].copy_, op(*args, **kwargs))
     if op is torch.ops.aten._to_copy.default:
         return partial(outputs[0].copy_, args[0])
-    if not kwargs and (kernel := in_numpy(op, args, outputs, exact)):
+    if not kwargs and (kernel := in_numpy(op.overloadpacket.__name__, args, outputs, True)):
         return kernel
     if not outputs:
         return partial(op._op, *args, **kwargs)
@@ -34,12 +33,6 @@ def bind(
             output.copy_(result)
 
     return compute_and_copy
-
-
-def tensors_in(nest: Any) -> list[Tensor]:
-    if isinstance(nest, Tensor):
-        return [nest]
-    return [leaf for leaf in tree_leaves(nest) if isinstance(leaf, Tensor)]
 
 
 def _is_constant(op: OpOverload) -> bool:

@@ -1,6 +1,7 @@
 """Many independent networks, computed in one batched pass."""
 
 import copy
+import logging
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -11,14 +12,23 @@ from torch import Tensor
 
 from reverie.nets.affine import affine
 from reverie.nets.convolutions import Front
-from reverie.nets.device import CPU
+from reverie.nets.device import CPU, DeviceName, emulates_bfloat16, prepare_device
 from reverie.runtime.seeding import generator
+
+log = logging.getLogger("reverie")
 
 
 class Placement(NamedTuple):
     device: torch.device = CPU
     precision: torch.dtype = torch.float32
     """Of the matrix products. Weights, outputs and the optimiser stay in float32."""
+
+    @classmethod
+    def named(cls, name: DeviceName, precision: str = "float32") -> Self:
+        device = prepare_device(name)
+        if precision == "bfloat16" and emulates_bfloat16(device):
+            log.warning("Warning: this processor only emulates bfloat16. float32 is faster.")
+        return cls(device, getattr(torch, precision))
 
 
 class Network:

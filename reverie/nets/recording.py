@@ -5,17 +5,17 @@ same steps each time, on tensors of the same shapes. What else changes goes thro
 """
 
 import gc
+import logging
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import _disable_current_modes
 
-from reverie.nets.tape import Tape
+log = logging.getLogger("reverie")
 
 _under_way: ContextVar["_Recording | None"] = ContextVar("recording", default=None)
 
@@ -47,18 +47,47 @@ class Recorded:
             self._recordings[form] = None
             return self._function(*inputs)
         if recording := self._recordings[form]:
+            if not recording.whole:
+                return self._function(*inputs)
             recording.run(inputs)
-        else:
+        elif can_record(next(each for each in inputs if each is not None).device):
             recording = self._recordings[form] = _Recording(self._function, inputs)
+        else:
+            return self._function(*inputs)
         return [each.clone() for each in recording.outputs]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._function,)  # a copy makes its own recordings
 
 
+@cache
+def can_record(device: torch.device) -> bool:
+    """Whether this torch replays a small gradient step as it computes one."""
+    weights = torch.linspace(-1, 1, 9, device=device).view(1, 3, 3).requires_grad_()
+
+    @torch.enable_grad()
+    def slope(x: Any) -> Sequence[Tensor]:
+        shift = from_host(lambda: torch.ones(3), device)
+        return torch.autograd.grad((x @ weights + shift).relu_().log_softmax(-1).sum(), weights)
+
+    try:
+        first, second = torch.arange(18.0, device=device).cos().view(2, 1, 3, 3)
+        slope(first)
+        recording = _Recording(slope, [first])
+        recording.run([second])
+        if recording.whole and torch.allclose(recording.outputs[0], slope(second)[0]):
+            return True
+    except Exception:
+        log.debug("", exc_info=True)
+    log.warning("Warning: torch %s cannot be recorded, so training is slower.", torch.__version__)
+    return False
+
+
 class _Recording:
     """Making it is its first run."""
 
+    whole = True
+    """Whether it can be replayed."""
     outputs: Sequence[Tensor]
     paused: Callable[[], AbstractContextManager[Any]]
     _replay: Callable[[], None]
@@ -82,11 +111,15 @@ class _Recording:
         self._replay()
 
     def _tape(self, function: Callable[[], Sequence[Tensor]]) -> None:
+        from torch.utils._python_dispatch import _disable_current_modes
+
+        from reverie.nets.tape import Tape
+
         self.paused = _disable_current_modes
         with Tape() as tape:
             outputs = function()
-        self._replay = tape
-        self.outputs = [tape.twin(each).copy_(each) for each in outputs]
+        self._replay, self.whole = tape, tape.fault is None
+        self.outputs = [tape.twin(each).copy_(each) for each in outputs] if self.whole else outputs
 
     def _capture(self, function: Callable[[], Sequence[Tensor]]) -> None:
         self.paused = partial(torch.cuda.stream, torch.cuda.current_stream())

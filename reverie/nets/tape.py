@@ -2,6 +2,9 @@
 
 On small networks most of the time goes to Python, autograd, views and allocation. A tape notes the
 kernels that ran, forward and backward, and runs those alone on memory of its own.
+
+This file and `kernels.py` rest on private parts of torch. `recording.py` alone imports them, and
+runs eagerly where they fail.
 """
 
 from collections.abc import Sequence
@@ -15,17 +18,17 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
-from reverie.nets.kernels import bind, tensors_in
-from reverie.nets.tiny import Kernel
+from reverie.nets.kernels import bind
+from reverie.nets.tiny import Kernel, tensors_in
 
 
 class Tape(TorchDispatchMode):
     """Notes what torch computes inside `with tape:`. Calling it computes the same again."""
 
-    def __init__(self, exact: bool = True) -> None:
-        """Unless it must be `exact`, it may round differently where that is quicker."""
+    def __init__(self) -> None:
         super().__init__()
-        self._exact = exact
+        self.fault: Exception | None = None
+        """Why it cannot be replayed. What ran inside it was computed all the same."""
         self._kernels: list[Kernel] = []
         self._memory: dict[StorageWeakRef, UntypedStorage] = {}  # for each temporary, newest last
 
@@ -46,13 +49,19 @@ class Tape(TorchDispatchMode):
         if _depends_on_values(op, args):
             raise RuntimeError(f"{op} makes what follows depend on the data: it cannot be taped")
         result = op(*args, **(kwargs or {}))
-        given = {_identity(each) for each in tensors_in((args, kwargs))}
+        try:
+            self._note(op, args, kwargs or {}, result)
+        except Exception as error:  # torch's private parts are not what they were
+            self.fault = error
+        return result
+
+    def _note(self, op: OpOverload, args: Sequence[Any], kwargs: Any, result: Any) -> None:
+        given = {_identity(each) for each in tensors_in((args, [*kwargs.values()]))}
         made = [each for each in tensors_in(result) if _identity(each) not in given]
         mutates = op._schema.is_mutable and Tag.inplace_view not in op.tags
         if mutates or any(each.numel() for each in made):
-            args, kwargs = tree_map_only(Tensor, self.twin, (args, kwargs or {}))
-            self._kernels.append(bind(op, args, kwargs, [*map(self._house, made)], self._exact))
-        return result
+            args, kwargs = tree_map_only(Tensor, self.twin, (args, kwargs))
+            self._kernels.append(bind(op, args, kwargs, [*map(self._house, made)]))
 
     def _house(self, temporary: Tensor) -> Tensor:
         """Give it the memory of the latest dead one of its size, which is likely still cached."""

@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 Kernel = Callable[[], object]
 
@@ -16,24 +14,38 @@ TINY = 2048
 LARGEST = float(np.finfo(np.float32).max)
 
 
-def in_numpy(
-    op: OpOverload, args: Sequence[Any], outputs: list[Tensor], exact: bool
-) -> Kernel | None:
-    name = op.overloadpacket.__name__.removesuffix("_")
-    if (make := (EXACT if exact else EXACT | CLOSE).get(name)) is None:
+def in_numpy(name: str, args: Sequence[Any], outputs: list[Tensor], exact: bool) -> Kernel | None:
+    """The named operation, bound to its tensors. One that works in place has no `outputs`."""
+    if (make := (EXACT if exact else EXACT | CLOSE).get(name := name.removesuffix("_"))) is None:
         return None
-    out, operands = (outputs or args)[0], args[:1] if name == "index_select" else args
-    types = {each.dtype for each in tree_leaves((out, operands)) if isinstance(each, Tensor)}
-    if out.numel() > TINY or types != {torch.float32}:
+    outputs, operands = outputs or [args[0]], args[:1] if name == "index_select" else args
+    types = {each.dtype for each in tensors_in([outputs, operands])}
+    if outputs[0].numel() > TINY or types != {torch.float32}:
         return None
     try:
-        return make(out.numpy(), *tree_map_only(Tensor, Tensor.numpy, args))
+        return make(*_arrays([*outputs, *args]))
     except TypeError:  # an overload with other arguments
         return None
 
 
+def tensors_in(nest: Any) -> list[Tensor]:
+    if isinstance(nest, list | tuple):
+        return [tensor for each in nest for tensor in tensors_in(each)]
+    return [nest] if isinstance(nest, Tensor) else []
+
+
+def _arrays(nest: Any) -> Any:
+    if isinstance(nest, list | tuple):
+        return [*map(_arrays, nest)]
+    return nest.detach().numpy() if isinstance(nest, Tensor) else nest
+
+
 def _number(value: np.ndarray | float) -> np.ndarray:
     return np.asarray(value, np.float32)
+
+
+def _unary(function: np.ufunc, out: np.ndarray, a: np.ndarray) -> Kernel:
+    return partial(function, a, out)
 
 
 def _clamp(out: np.ndarray, a: np.ndarray, low: float | None, high: float | None) -> Kernel:
@@ -63,12 +75,25 @@ def _sigmoid(out: np.ndarray, a: np.ndarray) -> Kernel:
     return lambda: np.reciprocal(np.exp(-a) + one, out)
 
 
+def _lstm_cell(*arrays: Any) -> Kernel:
+    new_hidden, new_cell, token, (hidden, cell), of_token, of_hidden, *biases = arrays
+    bias, half = sum(biases), _number(0.5)
+
+    def kernel() -> None:
+        gates = (token @ of_token.T + hidden @ of_hidden.T + bias).reshape(len(token), 4, -1)
+        opened = np.tanh(gates * half) * half + half  # the sigmoid
+        np.add(opened[:, 1] * cell, opened[:, 0] * np.tanh(gates[:, 2]), new_cell)
+        np.multiply(opened[:, 3], np.tanh(new_cell), new_hidden)
+
+    return kernel
+
+
 EXACT: dict[str, Callable[..., Kernel]] = {
     "add": lambda out, a, b: partial(np.add, a, _number(b), out),
     "sub": lambda out, a, b: partial(np.subtract, a, _number(b), out),
     "mul": lambda out, a, b: partial(np.multiply, a, _number(b), out),
     "div": lambda out, a, b: partial(np.divide, a, _number(b), out),
-    "neg": lambda out, a: partial(np.negative, a, out),
+    "neg": partial(_unary, np.negative),
     "relu": lambda out, a: partial(np.maximum, a, _number(0), out=out),
     "clamp": _clamp,
     "nan_to_num": _nan_to_num,
@@ -80,7 +105,8 @@ EXACT: dict[str, Callable[..., Kernel]] = {
 CLOSE: dict[str, Callable[..., Kernel]] = {
     "addmm": _affine,
     "baddbmm": _affine,
+    "lstm_cell": _lstm_cell,
     "sigmoid": _sigmoid,
-    "tanh": lambda out, a: partial(np.tanh, a, out),
-    "sign": lambda out, a: partial(np.sign, a, out),
+    "tanh": partial(_unary, np.tanh),
+    "sign": partial(_unary, np.sign),
 }

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from reverie.ope.evidence import Evidence
 from reverie.ope.findings import CROSS_FITTED, FITTED_Q, ROLLOUTS, WEIGHTED, Findings
+from reverie.ope.held_out import HeldOut
 from reverie.ope.intervals import Estimate
 from reverie.ope.one_step import FEWEST_FOR_TREES
 
@@ -15,10 +15,10 @@ MOST_MISFIT = 0.5
 """In deviations of the logged returns."""
 
 
-def doubts(findings: Findings, gain: Estimate, evidence: Evidence) -> Iterator[str]:
+def doubts(findings: Findings, gain: Estimate, held_out: HeldOut) -> Iterator[str]:
     """`gain` is the answering estimator's, with its whole margin."""
-    episodes, method = evidence.population, findings.method
-    yield from evidence.logs.doubts
+    episodes, method = held_out.population, findings.method
+    yield from held_out.logs.doubts
     fewest = FEWEST_LONG_EPISODES if episodes.transitions >= MANY_STEPS else FEWEST_EPISODES
     if len(episodes) < (FEWEST_FOR_TREES if method == CROSS_FITTED else fewest):
         yield (
@@ -30,7 +30,7 @@ def doubts(findings: Findings, gain: Estimate, evidence: Evidence) -> Iterator[s
             f"it leaves the logs' support: {findings.unsupported:.0%} of its steps are in states, "
             "or take actions, that the logs almost never have. Log some episodes that try them"
         )
-    if not evidence.explored:
+    if not held_out.explored:
         yield (
             "in any one state the logs always take nearly the same action, so they cannot show "
             "what another would do. Log some episodes with noise added to the actions"
@@ -40,34 +40,34 @@ def doubts(findings: Findings, gain: Estimate, evidence: Evidence) -> Iterator[s
             f"only about {findings.effective_episodes:.0f} logged decisions are like its own. Log "
             "more, with some of them made at random"
         )
-    if method == ROLLOUTS and abs(evidence.misfits[0]) > max(
-        MOST_MISFIT * evidence.spread, abs(gain.value) / 2
+    if method == ROLLOUTS and abs(held_out.misfits[0]) > max(
+        MOST_MISFIT * held_out.spread, abs(gain.value) / 2
     ):
         yield (
             f"the learned simulator does not reproduce the logs: it has them earn "
-            f"{evidence.imagined[0].value:.4g}, and they earned {evidence.logged[0].value:.4g}. "
+            f"{held_out.imagined[0].value:.4g}, and they earned {held_out.logged[0].value:.4g}. "
             "They may be too few, or lack a feature that the decisions or the rewards depend on"
         )
-    if method == FITTED_Q and not _is_short(evidence):
+    if method == FITTED_Q and not _is_short(held_out):
         yield (
             "the episodes are long, and too few of them follow it for a second estimator to check "
             "fitted_q. Log some episodes that do"
         )
-    for name in dissenters(findings, gain, evidence):
+    for name in dissenters(findings, gain, held_out):
         yield (
             f"the estimators disagree: {method} finds a gain of {gain.value:.4g}, and {name} of "
             f"{findings.gains[name].value:.4g}. The logs hold too little that is like its episodes"
         )
-    lowest, highest = evidence.possible
+    lowest, highest = held_out.possible
     value, margin = (
-        evidence.logged[0].value + gain.value,
-        gain.margin() + evidence.logged[0].margin(),
+        held_out.logged[0].value + gain.value,
+        gain.margin() + held_out.logged[0].margin(),
     )
     if findings.over_logs and not lowest - margin <= value <= highest + margin:
         yield f"{value:.4g} is outside what the logged rewards allow, {lowest:.4g} to {highest:.4g}"
 
 
-def dissenters(findings: Findings, gain: Estimate, evidence: Evidence) -> list[str]:
+def dissenters(findings: Findings, gain: Estimate, held_out: HeldOut) -> list[str]:
     """The estimators of other families whose intervals rule this gain out.
 
     Fitted Q is biased towards no gain, so it dissents only by finding the opposite sign.
@@ -83,16 +83,16 @@ def dissenters(findings: Findings, gain: Estimate, evidence: Evidence) -> list[s
     return found + [name] * (apart and opposed)
 
 
-def second_opinion(findings: Findings, evidence: Evidence) -> tuple[float, ...]:
+def second_opinion(findings: Findings, held_out: HeldOut) -> tuple[float, ...]:
     """Fitted Q's interval, where it could stand alone and it leaves out the worlds' estimate.
 
     Worlds can share a bias on histories that the logs seldom have, which support does not measure.
     """
-    if findings.method != ROLLOUTS or not _is_short(evidence):
+    if findings.method != ROLLOUTS or not _is_short(held_out):
         return ()
     low, high = findings.gains[FITTED_Q].interval()
     return () if low <= findings.gains[ROLLOUTS].value <= high else (low, high)
 
 
-def _is_short(evidence: Evidence) -> bool:
-    return evidence.span(int(evidence.held_out.lengths.max())) <= LONGEST_UNCHECKED
+def _is_short(held_out: HeldOut) -> bool:
+    return held_out.span(int(held_out.episodes.lengths.max())) <= LONGEST_UNCHECKED

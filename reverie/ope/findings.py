@@ -10,9 +10,9 @@ from reverie.dataset.spec import ContinuousActions
 from reverie.dynamics.describing import signals
 from reverie.nets.device import one_thread
 from reverie.ope import importance
-from reverie.ope.evidence import Evidence
 from reverie.ope.features import learn_features
 from reverie.ope.fqe import FittedQ, fitted_q
+from reverie.ope.held_out import HeldOut
 from reverie.ope.intervals import Estimate
 from reverie.ope.linear_q import Pairs
 from reverie.ope.one_step import untried
@@ -62,21 +62,21 @@ class Findings:
         )
 
 
-def examine(actor: Actor, evidence: Evidence) -> Findings:
-    with one_thread(evidence.memory.image is None):
-        decisions = actor.decisions(evidence.held_out)
-        findings = _model_free(actor, decisions, evidence)
-        if evidence.one_step:
-            (gain, *outcomes), effective, unsupported, returns = evidence.cross_fit(decisions)
+def examine(actor: Actor, held_out: HeldOut) -> Findings:
+    with one_thread(held_out.memory.image is None):
+        decisions = actor.decisions(held_out.episodes)
+        findings = _model_free(actor, decisions, held_out)
+        if held_out.one_step:
+            (gain, *outcomes), effective, unsupported, returns = held_out.cross_fit(decisions)
             gains = {CROSS_FITTED: gain} | findings.gains
             return Findings(gains, outcomes, unsupported, effective, returns=returns)
-        if evidence.rehearsal is None:
+        if held_out.rollouts is None:
             return findings
-        imagined, unsupported, returns = evidence.rehearsal(actor)
+        imagined, unsupported, returns = held_out.rollouts(actor)
     # A misfit may flatter the actor as much as the logging policy, or not at all. This spans both.
     gain, *outcomes = (
-        Estimate(each.figures + misfit / 2, each.doubt + abs(misfit) / 2)
-        for each, misfit in zip(imagined, evidence.misfits, strict=True)
+        Estimate(each.figures + misfit / 2, each.bias + abs(misfit) / 2)
+        for each, misfit in zip(imagined, held_out.misfits, strict=True)
     )
     gains = {ROLLOUTS: gain} | findings.gains
     return replace(
@@ -84,63 +84,63 @@ def examine(actor: Actor, evidence: Evidence) -> Findings:
     )
 
 
-def _model_free(actor: Actor, decisions: np.ndarray, evidence: Evidence) -> Findings:
+def _model_free(actor: Actor, decisions: np.ndarray, held_out: HeldOut) -> Findings:
     """Fitted Q values the logging policy too, and takes the difference: its shrinkage cancels."""
-    gamma, steps = evidence.gamma, evidence.horizon.steps
-    if not len(evidence.training.complete_steps()):
+    gamma, steps = held_out.gamma, held_out.horizon.steps
+    if not len(held_out.training.complete_steps()):
         raise ReverieError(
             "No logged step says what followed it. If episodes end, set logs.ends: terminal."
         )
-    known = actor.decisions(evidence.training)
-    training = _pairs(evidence.training, evidence.training_states, known, evidence)
-    held_out = _pairs(evidence.held_out, evidence.states, decisions, evidence)
-    featurise = learn_features(training, gamma, steps, evidence.seed)
-    training, held_out = featurise(training), featurise(held_out)
-    ours = fitted_q(training, held_out, gamma, steps)
-    training, held_out = (replace(each, chosen=each.logged) for each in (training, held_out))
-    theirs = fitted_q(training, held_out, gamma, steps)
+    known = actor.decisions(held_out.training)
+    training = _pairs(held_out.training, held_out.training_states, known, held_out)
+    fresh = _pairs(held_out.episodes, held_out.states, decisions, held_out)
+    featurise = learn_features(training, gamma, steps, held_out.seed)
+    training, fresh = featurise(training), featurise(fresh)
+    ours = fitted_q(training, fresh, gamma, steps)
+    training, fresh = (replace(each, chosen=each.logged) for each in (training, fresh))
+    theirs = fitted_q(training, fresh, gamma, steps)
     gain, *outcomes = (a - b for a, b in zip(ours.held_out, theirs.held_out, strict=True))
     gains = {FITTED_Q: gain, "direct_method": ours.direct - theirs.direct}
-    return _weigh(Findings(gains, outcomes, ours.unfamiliar), decisions, ours, evidence)
+    return _weigh(Findings(gains, outcomes, ours.unfamiliar), decisions, ours, held_out)
 
 
 def _pairs(
-    episodes: Episodes, states: np.ndarray, decisions: np.ndarray, evidence: Evidence
+    episodes: Episodes, states: np.ndarray, decisions: np.ndarray, held_out: HeldOut
 ) -> Pairs:
     known, chosen, logged = [torch.from_numpy(states)], decisions, episodes.action.copy()
     logged[episodes.ends] = logged[episodes.ends - 1]  # a guess, where the logs hold none
-    if evidence.horizon.clocked:
+    if held_out.horizon.clocked:
         step, last = episodes.step_numbers(), episodes.lengths.max() - 1
         known.append(torch.tensor(np.c_[4 * step / (last + 1) - 2, 2 * (step == last)]).float())
     if not isinstance(episodes.spec.actions, ContinuousActions):
-        chosen = draw(decisions, generator(evidence.seed, "decisions")).action
+        chosen = draw(decisions, generator(held_out.seed, "decisions")).action
     candidates = None if episodes.candidates is None else torch.from_numpy(episodes.candidates)
-    encode = evidence.memory.encoder.action
+    encode = held_out.memory.encoder.action
     taken, followed = (
         torch.cat([*known, encode(torch.from_numpy(action), candidates)], 1).numpy()
         for action in (logged, chosen)
     )
-    return Pairs(episodes, taken, followed, signals(episodes) - _offset(evidence))
+    return Pairs(episodes, taken, followed, signals(episodes) - _offset(held_out))
 
 
-def _offset(evidence: Evidence) -> np.ndarray:
+def _offset(held_out: HeldOut) -> np.ndarray:
     """Where every episode runs to the horizon, a constant changes no gain, and only adds error."""
-    fixed = evidence.horizon.shortest == evidence.horizon.steps
-    return fixed * signals(evidence.training)[evidence.training.steps()].mean(0)
+    fixed = held_out.horizon.shortest == held_out.horizon.steps
+    return fixed * signals(held_out.training)[held_out.training.steps()].mean(0)
 
 
 def _weigh(
-    findings: Findings, decisions: np.ndarray, fitted: FittedQ, evidence: Evidence
+    findings: Findings, decisions: np.ndarray, fitted: FittedQ, held_out: HeldOut
 ) -> Findings:
     """Add the estimators that use propensities."""
-    episodes, steps = evidence.held_out, evidence.held_out.steps()
-    if evidence.propensity is None:
+    episodes, steps = held_out.episodes, held_out.episodes.steps()
+    if held_out.propensity is None:
         return findings
-    counted = episodes.step_numbers()[steps] < evidence.horizon.steps
-    reward = (episodes.reward[steps] - _offset(evidence)[0]) * counted
-    ratio = decisions[steps, episodes.action[steps]] / evidence.propensity
+    counted = episodes.step_numbers()[steps] < held_out.horizon.steps
+    reward = (episodes.reward[steps] - _offset(held_out)[0]) * counted
+    ratio = decisions[steps, episodes.action[steps]] / held_out.propensity
     logs = importance.Trajectories(
-        episodes.lengths, reward, ratio, fitted.q, fitted.v, evidence.gamma
+        episodes.lengths, reward, ratio, fitted.q, fitted.v, held_out.gamma
     )
     logged = importance.importance_sampling(
         replace(logs, ratio=np.ones(len(ratio))), weighted=False
@@ -153,9 +153,9 @@ def _weigh(
         "magic": importance.magic(logs),
     }
     unsupported, (legal, _) = findings.unsupported, episodes.options(steps)
-    if evidence.imitated is not None:
-        unsupported = untried(decisions[steps], evidence.imitated[steps], ratio, legal)
+    if held_out.imitated is not None:
+        unsupported = untried(decisions[steps], held_out.imitated[steps], ratio, legal)
     # These take an episode that was cut short for one that ended.
-    effective = 0.0 if evidence.horizon.cut_short(episodes) else importance.effective_episodes(logs)
+    effective = 0.0 if held_out.horizon.cut_short(episodes) else importance.effective_episodes(logs)
     gains = findings.gains | {name: value - logged for name, value in values.items()}
     return Findings(gains, findings.outcomes, unsupported, effective)

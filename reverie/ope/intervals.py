@@ -17,7 +17,7 @@ class Estimate:
     """
 
     figures: np.ndarray
-    doubt: float = 0.0
+    bias: float = 0.0
     """A margin for error that resampling cannot see, such as a model's bias."""
 
     @property
@@ -30,13 +30,13 @@ class Estimate:
         if groups < 2:
             return math.inf
         error = math.sqrt((groups - 1) * self.figures[1:].var())
-        return float(stdtrit(groups - 1, (1 + level) / 2) * error + self.doubt)
+        return float(stdtrit(groups - 1, (1 + level) / 2) * error + self.bias)
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         return self.value - self.margin(level), self.value + self.margin(level)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.figures - other.figures, self.doubt + other.doubt)
+        return Estimate(self.figures - other.figures, self.bias + other.bias)
 
 
 def group_of(episodes: int) -> np.ndarray:
@@ -55,13 +55,13 @@ def mean_of(values: np.ndarray) -> Estimate:
     return Estimate(kept @ values / kept.sum(1))
 
 
-def of_replicates(values: np.ndarray, doubt: float = 0.0) -> Estimate:
+def of_replicates(values: np.ndarray, bias: float = 0.0) -> Estimate:
     """The mean of fits to bootstrap samples. However many, their deviation is its error."""
     mean = values.mean()
     scaled = (values - mean) * math.sqrt(len(values)) / (len(values) - 1)
-    return Estimate(np.r_[mean, mean + scaled], float(doubt))
+    return Estimate(np.r_[mean, mean + scaled], float(bias))
 
 
 def average(estimates: list[Estimate]) -> Estimate:
     figures = np.mean([estimate.figures for estimate in estimates], 0)
-    return Estimate(figures, float(np.mean([estimate.doubt for estimate in estimates])))
+    return Estimate(figures, float(np.mean([estimate.bias for estimate in estimates])))

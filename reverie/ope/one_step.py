@@ -35,7 +35,7 @@ BANDWIDTH = 0.5
 
 class Weighed(NamedTuple):
     gains: list[Estimate]
-    """Of the reward, then of each outcome. Their doubt is the charge for untried actions."""
+    """Of the reward, then of each outcome. Their bias is the charge for untried actions."""
     effective_episodes: float
     unsupported: float
     returns: Returns

@@ -24,24 +24,24 @@ STEPS, FEWEST_LANES, MOST_LANES = 100_000, 32, 2000
 """Steps in all, were every episode to reach the horizon; lanes in each world."""
 
 
-class Rehearsed(NamedTuple):
+class RolloutGains(NamedTuple):
     gains: list[Estimate]
-    """Of the reward, then of each outcome. Their doubt is the charge for leaving the logs."""
+    """Of the reward, then of each outcome. Their bias is the charge for leaving the logs."""
     unsupported: float
     """The discounted share of the steps that lie outside the logs."""
     returns: Returns
 
 
 @dataclass(frozen=True, eq=False)
-class Rehearsal:
+class ModelRollouts:
     worlds: Worlds
     horizon: int
     gamma: float
     seed: int
-    plenty: float = 1.0
+    effort: float = 1.0
     """Worlds that differ less must be played for longer, or luck would be taken for their error."""
 
-    def __call__(self, actor: Actor) -> Rehearsed:
+    def __call__(self, actor: Actor) -> RolloutGains:
         worlds, theirs = self.worlds, self.logging
         act = acting_in(worlds, actor, self._starts.shape[:2], self.seed)
         ours = imagine(worlds, self._starts, act, self.horizon, self.gamma, self.seed)
@@ -52,7 +52,7 @@ class Rehearsal:
             map(Spread.of, (ours.drawn, theirs.drawn)),
         )
         returns = Returns(starts, ours.expected - theirs.expected, *spreads)
-        return Rehearsed([*gains], float(ours.unsupported.sum() / ours.steps.sum()), returns)
+        return RolloutGains([*gains], float(ours.unsupported.sum() / ours.steps.sum()), returns)
 
     @cached_property
     def logging(self) -> Imagined:
@@ -62,7 +62,7 @@ class Rehearsal:
     @cached_property
     def _starts(self) -> Tensor:
         lanes = np.clip(
-            STEPS * self.plenty**2 // self.horizon // len(self.worlds), FEWEST_LANES, MOST_LANES
+            STEPS * self.effort**2 // self.horizon // len(self.worlds), FEWEST_LANES, MOST_LANES
         )
         return draw_starts(self.worlds, int(lanes), self.seed)
 

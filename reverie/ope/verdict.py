@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 from reverie.dataset.episodes import Episodes
 from reverie.ope import checks
-from reverie.ope.evidence import Evidence
 from reverie.ope.findings import FITTED_Q, ROLLOUTS, Findings, examine
+from reverie.ope.held_out import HeldOut
 from reverie.ope.intervals import Estimate
 from reverie.ope.returns import Spread
 from reverie.policy.actor import Actor
@@ -118,45 +118,45 @@ def check_limits(limits: Any, logs: Episodes) -> dict[str, float]:
     return ceilings
 
 
-def judge(actor: Actor, evidence: Evidence) -> Verdict:
-    """`evidence` holds episodes that the actor never learnt from, and that chose nothing."""
-    return decide(examine(actor, evidence), evidence)
+def judge(actor: Actor, held_out: HeldOut) -> Verdict:
+    """`held_out` holds episodes that the actor never learnt from, and that chose nothing."""
+    return decide(examine(actor, held_out), held_out)
 
 
-def decide(findings: Findings, evidence: Evidence) -> Verdict:
+def decide(findings: Findings, held_out: HeldOut) -> Verdict:
     """The interval adds up sampling noise, the models' error, and the steps outside the logs."""
-    lowest, highest = evidence.possible
+    lowest, highest = held_out.possible
     gain = _with_model_error(findings.gains[findings.method], findings.method)
-    unseen = ROUNDING * evidence.size
+    unseen = ROUNDING * held_out.size
     if findings.method == FITTED_Q:
-        unseen += findings.unsupported * evidence.spread
+        unseen += findings.unsupported * held_out.spread
     if findings.unsupported > checks.MOST_UNSUPPORTED:
         unseen += findings.unsupported * (highest - lowest)
-    gain = replace(gain, doubt=gain.doubt + unseen)
-    others = [findings.gains[name] for name in checks.dissenters(findings, gain, evidence)]
+    gain = replace(gain, bias=gain.bias + unseen)
+    others = [findings.gains[name] for name in checks.dissenters(findings, gain, held_out)]
     margin = max([gain.margin(), *(abs(other.value - gain.value) for other in others)])
     # One episode, or one action in each state, gives no bound but the range of the rewards.
     widest = highest - lowest + abs(gain.value)
-    margin = margin if math.isfinite(margin) and evidence.explored else widest
-    ends = gain.value - margin, gain.value + margin, *checks.second_opinion(findings, evidence)
-    logged, *outcomes = (_bounded(each, widest) for each in evidence.logged)
+    margin = margin if math.isfinite(margin) and held_out.explored else widest
+    ends = gain.value - margin, gain.value + margin, *checks.second_opinion(findings, held_out)
+    logged, *outcomes = (_bounded(each, widest) for each in held_out.logged)
     # An outcome that an actor all but removes, as it may a cost, cannot be far off either way.
     gains = (
         _bounded(_with_model_error(each, findings.method, abs(theirs.value + each.value)), widest)
         for each, theirs in zip(findings.outcomes, outcomes, strict=True)
     )
-    spread = Spread.of(evidence.population.returns(evidence.gamma))
+    spread = Spread.of(held_out.population.returns(held_out.gamma))
     return Verdict(
         gain=gain.value,
         low=min(ends),
         high=max(ends),
-        doubts=tuple(checks.doubts(findings, gain, evidence)),
+        doubts=tuple(checks.doubts(findings, gain, held_out)),
         method=findings.method,
         logged=logged,
-        spread=evidence.spread,
+        spread=held_out.spread,
         outcomes={
             name: (_added(theirs, ours.value, ours.value - ours.low), theirs.value)
-            for name, theirs, ours in zip(evidence.logs.outcomes, outcomes, gains, strict=True)
+            for name, theirs, ours in zip(held_out.logs.outcomes, outcomes, gains, strict=True)
         },
         findings=findings,
         spreads=(findings.returns.spread(spread) if findings.returns else None, spread),
@@ -165,11 +165,11 @@ def decide(findings: Findings, evidence: Evidence) -> Verdict:
 
 def _with_model_error(gain: Estimate, method: str, most: float = math.inf) -> Estimate:
     """It is independent of the sampling noise, so their squares add."""
-    noise = gain.margin() - gain.doubt
+    noise = gain.margin() - gain.bias
     if method not in (ROLLOUTS, FITTED_Q) or math.isinf(noise):
         return gain
     return replace(
-        gain, doubt=gain.doubt + math.hypot(noise, MODEL_ERROR * min(abs(gain.value), most)) - noise
+        gain, bias=gain.bias + math.hypot(noise, MODEL_ERROR * min(abs(gain.value), most)) - noise
     )
 
 

@@ -31,7 +31,9 @@ class Agent:
     def for_rollouts(self) -> "Agent":
         """The same agent, quicker for one thread that asks about the same lanes again and again."""
         return (
-            _Practised(self.memory, self.imitator, self.learner) if self.learner.records else self
+            _RecordedAgent(self.memory, self.imitator, self.learner)
+            if self.learner.records
+            else self
         )
 
     @cached_property
@@ -151,7 +153,7 @@ class Agent:
         return state, features.to(device).unflatten(0, blocks)
 
 
-class _Practised(Agent):
+class _RecordedAgent(Agent):
     def _prefer(self, state: Tensor, candidates: Tensor | None) -> Sequence[Tensor]:
         return self._recorded(state, candidates)
 

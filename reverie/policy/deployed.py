@@ -21,7 +21,7 @@ from reverie.policy.arguments import checking, options
 from reverie.policy.history import steps
 from reverie.policy.manifest import verify, write_manifest
 from reverie.policy.provenance import Provenance
-from reverie.policy.reflex import Reflex
+from reverie.policy.single_step import SingleStep
 from reverie.runtime.artifacts import remove_artifact
 from reverie.runtime.errors import ReverieError
 
@@ -66,10 +66,9 @@ class Policy:
         self._seeded = None if seed is None else np.random.default_rng(seed)
         self._widths = [agent.memory.carry_width, agent.memory.encoder.action_width]
         self.needs_reward = agent.memory.encoder.uses_reward and agent.memory.carry_width > 0
-        self._reflexes: list[Reflex] | None = [] if Reflex.suits(agent) else None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_reflexes": None if self._reflexes is None else []}
+        return {name: value for name, value in vars(self).items() if name != "_single_steps"}
 
     @classmethod
     def load(cls, path: str | Path, seed: int | None = None) -> Self:
@@ -114,8 +113,8 @@ class Policy:
         collection of their labels. `candidates` lists the feature vectors of parametric actions,
         and the action is then an index into it.
         """
-        if self._reflexes is not None and candidates is None:
-            return self._react(self._reflexes, observation, memory, reward, legal)
+        if self._single_steps is not None and candidates is None:
+            return self._act_quickly(self._single_steps, observation, memory, reward, legal)
         actions, _, memories = self.decide(
             [observation],
             [memory],
@@ -201,19 +200,24 @@ class Policy:
                 memory = self._pack(torch.cat([carry[0], self._encode(action)]).numpy())
         return memory
 
-    def _react(
-        self, idle: list[Reflex], observation: Any, memory: Any, reward: Any, legal: Any
+    @cached_property
+    def _single_steps(self) -> list[SingleStep] | None:
+        """Those that no thread is using."""
+        return [] if SingleStep.suits(self.agent) else None
+
+    def _act_quickly(
+        self, idle: list[SingleStep], observation: Any, memory: Any, reward: Any, legal: Any
     ) -> tuple[Any, EpisodeMemory]:
         _, masks = options(self.spec.actions, 1, None if legal is None else [legal], None)
         with checking("observation"):
             row = self._read(observation)
         recalled, reward = self._unpack(memory), self._rewards([memory], [reward])[0]
         try:
-            reflex = idle.pop()
+            single_step = idle.pop()
         except IndexError:  # none yet, or other threads hold them all
-            reflex = Reflex(self.agent)
-        action, remembered = reflex(recalled, row, reward, None if masks is None else masks[0])
-        idle.append(reflex)
+            single_step = SingleStep(self.agent)
+        action, remembered = single_step(recalled, row, reward, None if masks is None else masks[0])
+        idle.append(single_step)
         return self._label(action), self._pack(remembered)
 
     def _label(self, action: Any) -> Any:

@@ -182,8 +182,8 @@ def _amounts(given: np.ndarray, actions: ContinuousActions) -> np.ndarray:
     except (TypeError, ValueError):
         raise ReverieError(f"The rule must give {actions.size} number(s) for each row.") from None
     low, high = np.array(actions.low), np.array(actions.high)
-    slack = BOUND_TOLERANCE * (high - low)
-    if not (within := (low - slack <= amounts) & (amounts <= high + slack)).all():
+    tolerance = BOUND_TOLERANCE * (high - low)
+    if not (within := (low - tolerance <= amounts) & (amounts <= high + tolerance)).all():
         raise ReverieError(
             f"The rule gave the action {amounts[~within][0]:g}, outside the logged bounds "
             f"{list(actions.low)} to {list(actions.high)}. Clip it, or set logs.action_low and "

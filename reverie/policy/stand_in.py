@@ -7,9 +7,9 @@ import torch
 
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import ContinuousActions
-from reverie.dynamics.behaviour import Cloning, Habit, replay
+from reverie.dynamics.behaviour import Cloning, LoggingPolicy, replay
 from reverie.dynamics.describing import Rows
-from reverie.dynamics.luck import Luck
+from reverie.dynamics.noise import Noise
 from reverie.dynamics.recurrent import MEMORY
 from reverie.dynamics.worlds import Worlds
 from reverie.envs.rollout import Choice, Follower, Situation
@@ -23,7 +23,7 @@ class StandIn:
 
     def follow(self, lanes: int, rng: np.random.Generator) -> Follower:
         worlds, code, actions = self.worlds, self.worlds.code, self.worlds.spec.actions
-        luck = Luck(int(rng.integers(2**63)))
+        noise = Noise(int(rng.integers(2**63)))
         earlier = worlds.blank_row(torch.zeros(lanes, len(worlds.spec.features)))
         memory, taken = torch.zeros(1, lanes, MEMORY), torch.zeros(lanes, code.size)
 
@@ -35,12 +35,12 @@ class StandIn:
             seen = torch.cat([worlds.columns.encode(row, earlier, first), taken * going], 1)[None]
             earlier, memory = row, worlds.behaviour.step(memory * going, seen)
             legal = torch.tensor(True if now.legal is None else now.legal)
-            habit = Habit(code, worlds.behaviour.head(memory, seen), legal)
+            logging_policy = LoggingPolicy(code, worlds.behaviour.head(memory, seen), legal)
             if isinstance(actions, ContinuousActions):
-                unit = habit.draw(luck)[0]
+                unit = logging_policy.draw(noise)[0]
                 taken = code.encode(unit)
                 return Choice(actions.from_unit(unit.numpy()), np.full(lanes, np.nan))
-            choice = draw(habit.expected()[0].numpy(), rng)
+            choice = draw(logging_policy.expected()[0].numpy(), rng)
             taken = code.encode(torch.from_numpy(choice.action))
             return choice
 
@@ -49,7 +49,7 @@ class StandIn:
     def decisions(self, episodes: Episodes) -> np.ndarray:
         worlds, actions, rng = self.worlds, self.worlds.spec.actions, generator("stand-in")
         cloning = Cloning.of(worlds.code, Rows.of(episodes).encoded(worlds.columns), episodes, rng)
-        habit = replay(worlds.behaviour, cloning, episodes)
+        logging_policy = replay(worlds.behaviour, cloning, episodes)
         if isinstance(actions, ContinuousActions):
-            return actions.from_unit(habit.draw(Luck(0))[0].numpy())
-        return habit.expected()[0].numpy()
+            return actions.from_unit(logging_policy.draw(Noise(0))[0].numpy())
+        return logging_policy.expected()[0].numpy()

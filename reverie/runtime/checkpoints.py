@@ -5,7 +5,7 @@ import logging
 import os
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +79,12 @@ class Checkpoints:
         return json.loads(
             header["state"], object_hook=lambda d: arrays[d[ARRAY]] if ARRAY in d else d
         )
+
+    def remember(self, name: str, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """What the work gave in an earlier run, or else gives now."""
+        if (state := self.load(name)) is None:
+            self.save(name, state := work())
+        return state
 
     def _path(self, name: str) -> Path:
         assert self.folder is not None

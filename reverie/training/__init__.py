@@ -1,1 +1,1 @@
-"""Offline training: batches, the epoch loop, held-out scores, and choosing among candidates."""
+"""Training, offline and online, and the batches that both learn from."""

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
@@ -12,11 +14,13 @@ from reverie.algos.learner import Problem
 from reverie.algos.settings import AlgoSettings, ValueSettings
 from reverie.dataset.columns import in_chunks, spilled
 from reverie.dataset.episodes import Episodes
+from reverie.dataset.parquet import read_episodes
 from reverie.dataset.spec import ParametricActions
 from reverie.dataset.split import Part
-from reverie.imitator.forest import Forest
+from reverie.imitator.forest import PROBABILITIES, Forest
 from reverie.imitator.groups import Imitated, at_positions
 from reverie.memory.memories import Memory
+from reverie.memory.storage import EMBEDDED_MEMORY, load_memory
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import generator
 from reverie.training.batches import Transitions, bootstrap_shares
@@ -38,6 +42,12 @@ class Embedded:
     probabilities: np.ndarray | None
     """As `fit_imitator` gave them."""
     imagination: Imagination | None = None
+
+    @classmethod
+    def load(cls, states: Path, imitator: Path) -> Self:
+        forest = Forest.load(imitator)
+        chances = None if forest is None else np.load(imitator / PROBABILITIES, mmap_mode="r")
+        return cls(read_episodes(states), load_memory(states / EMBEDDED_MEMORY), forest, chances)
 
     @property
     def imitated(self) -> Imitated | None:

@@ -16,7 +16,7 @@ from reverie.dataset.split import Part
 from reverie.dynamics.behaviour import logged_actions, logged_legal
 from reverie.dynamics.describing import Rows
 from reverie.dynamics.ensembles import Ensembles
-from reverie.dynamics.luck import Luck
+from reverie.dynamics.noise import Noise
 from reverie.dynamics.worlds import Belief, Worlds
 from reverie.memory.memories import Memory
 from reverie.runtime.errors import ReverieError
@@ -100,34 +100,34 @@ class Imagination:
 
         They take training from the share `done` to `done + share`.
         """
-        luck, worlds = Luck(seed, TWINS), len(self.worlds)
+        noise, worlds = Noise(seed, TWINS), len(self.worlds)
         members, size = len(learner.setup.members), learner.settings.batch_size
         shape = (worlds, members * TWINS * -(-LANES // worlds // TWINS))
         eldest = (torch.arange(shape[1]) // TWINS * TWINS).expand(shape)
-        lanes, given = self._draw(shape, luck), 0
+        lanes, given = self._draw(shape, noise), 0
         while given < updates:
             with torch.no_grad():
-                lanes, whole, staying = self._round(learner, lanes, luck)
-                stays = luck.uniform(*shape) < staying.gather(1, eldest)
-                lanes = lanes.at(eldest).where(stays, self._draw(shape, luck))
+                lanes, whole, staying = self._round(learner, lanes, noise)
+                stays = noise.uniform(*shape) < staying.gather(1, eldest)
+                lanes = lanes.at(eldest).where(stays, self._draw(shape, noise))
             assert whole.on_policy is not None and whole.on_policy.pull is not None
             progress = done + share * given / updates
             whole.on_policy.advantage.mul_(progress >= WARM_UP)
             whole.on_policy.pull.mul_(1 + EARLY_PULL * (1 - progress) ** 3)
             count = whole.reward.shape[1]
             order = torch.cat(
-                [torch.randperm(count, generator=luck.generator) for _ in range(PASSES)]
+                [torch.randperm(count, generator=noise.generator) for _ in range(PASSES)]
             )
             order = order.repeat(size // len(order) + 1).to(whole.reward.device)
             for rows in order[: len(order) // size * size].split(size)[: updates - given]:
                 given += 1
                 yield whole.at(rows)
 
-    def _round(self, learner: Imaginer, lanes: Lanes, luck: Luck) -> tuple[Lanes, Batch, Tensor]:
+    def _round(self, learner: Imaginer, lanes: Lanes, noise: Noise) -> tuple[Lanes, Batch, Tensor]:
         """The lanes afterwards, their steps as one batch, and each one's chance of going on."""
         steps = []
         for _ in range(min(STEPS, int(self.worlds.facts.limit))):
-            lanes, step = self._step(learner, lanes, luck)
+            lanes, step = self._step(learner, lanes, noise)
             steps.append(step)
         played = Imagined._make(map(torch.stack, zip(*steps, strict=True)))
         last = self._by_member(lanes.state, learner)
@@ -164,18 +164,22 @@ class Imagination:
         )
         return lanes, whole, STAYING * self._by_world(alive[-1])
 
-    def _step(self, learner: Imaginer, lanes: Lanes, luck: Luck) -> tuple[Lanes, Imagined]:
-        worlds, belief, habit = self.worlds, lanes.belief, self.worlds.habit(lanes.belief)
+    def _step(self, learner: Imaginer, lanes: Lanes, noise: Noise) -> tuple[Lanes, Imagined]:
+        worlds, belief, logging_policy = (
+            self.worlds,
+            lanes.belief,
+            self.worlds.logging_policy(lanes.belief),
+        )
         state, legal = (self._by_member(each, learner) for each in (lanes.state, belief.legal))
         drawn, log_probability = learner.explore(state, legal)
         action = self._by_world(drawn)
         if learner.continuous:
-            action, (mean, deviation) = worlds.code.nearest(action), habit.moments()
+            action, (mean, deviation) = worlds.code.nearest(action), logging_policy.moments()
             anchor = torch.cat([mean, deviation.clamp(min=NARROWEST).log()], -1)
         else:
-            anchor = habit.log_chances().clamp(min=LEAST_LOG_CHANCE)
-        forecast = worlds.forecast(belief, action, luck)
-        following = self._advance(lanes, action, forecast.row, luck)
+            anchor = logging_policy.log_chances().clamp(min=LEAST_LOG_CHANCE)
+        forecast = worlds.forecast(belief, action, noise)
+        following = self._advance(lanes, action, forecast.row, noise)
         within = following.belief.age < worlds.facts.limit
         going = (1 - forecast.end) * (within | (not worlds.shows_time))
         found = (
@@ -193,13 +197,13 @@ class Imagination:
         lanes: Lanes,
         action: Tensor,
         row: Tensor,
-        luck: Luck,
+        noise: Noise,
         legal: Tensor | None = None,
     ) -> Lanes:
         taken, actions = action.flatten(0, 1), self.worlds.spec.actions
         if isinstance(actions, ContinuousActions):
             taken = torch.from_numpy(actions.from_unit(taken.numpy()))
-        belief = self.worlds.advance(lanes.belief, action, row, luck, legal)
+        belief = self.worlds.advance(lanes.belief, action, row, noise, legal)
         return self._remember(belief, lanes.carry.flatten(0, 1), self.memory.encoder.action(taken))
 
     def _remember(self, belief: Belief, carry: Tensor, action: Tensor) -> Lanes:
@@ -208,14 +212,14 @@ class Imagination:
         remembered = self.memory.step(carry, self.worlds.observation(row), action, reward)
         return Lanes(belief, *(each.unflatten(0, belief.age.shape) for each in remembered))
 
-    def _draw(self, shape: tuple[int, int], luck: Luck) -> Lanes:
-        return self._branches.at(luck.index(self._branches.state.shape[1], *shape))
+    def _draw(self, shape: tuple[int, int], noise: Noise) -> Lanes:
+        return self._branches.at(noise.index(self._branches.state.shape[1], *shape))
 
     @cached_property
     @torch.no_grad()
     def _branches(self) -> Lanes:
         """Logged positions, reached by taking the worlds and the memory through their episodes."""
-        worlds, memory, luck = self.worlds, self.memory, Luck(0)
+        worlds, memory, noise = self.worlds, self.memory, Noise(0)
         logs: Episodes = self.ensembles.logs.sample(
             Part.TRAINING, REPLAYED_STEPS, generator("branches")
         )
@@ -227,13 +231,13 @@ class Imagination:
         kept = min(BRANCHES, BRANCH_NUMBERS // worlds.rows.sizes.inputs) / logs.transitions
         at, found = torch.from_numpy(logs.starts).expand(len(worlds), -1), []
         lanes = self._remember(
-            worlds.start(worlds.observation(rows[at]), luck, legal[at]),
+            worlds.start(worlds.observation(rows[at]), noise, legal[at]),
             torch.zeros(at.numel(), memory.carry_width),
             torch.zeros(at.numel(), memory.encoder.action_width),
         )
         left = torch.from_numpy(logs.lengths)
         while True:
-            chosen = (luck.uniform(1, len(left))[0] < kept).nonzero().T
+            chosen = (noise.uniform(1, len(left))[0] < kept).nonzero().T
             found.append(lanes.at(chosen.expand(len(worlds), -1)))
             going = (left > 1).nonzero()[:, 0]
             if not len(going):
@@ -243,7 +247,7 @@ class Imagination:
                 at[:, going] + 1,
                 left[going] - 1,
             )
-            lanes = self._advance(lanes, action[at - 1], rows[at], luck, legal[at])
+            lanes = self._advance(lanes, action[at - 1], rows[at], noise, legal[at])
         beliefs, *others = zip(*found, strict=True)
         belief = Belief._make(torch.cat(each, 1) for each in zip(*beliefs, strict=True))
         return Lanes(belief, *(torch.cat(each, 1) for each in others))

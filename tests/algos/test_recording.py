@@ -1,6 +1,7 @@
 """Replayed updates and steps against the plain ones, on each device that is present."""
 
 import copy
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch.testing import assert_close
 from reverie.algos.learner import Batch, Member, OnPolicy, Problem, Setup
 from reverie.algos.registry import ALGORITHMS, MODEL_BASED, ONLINE_ONLY
 from reverie.nets.network import Placement
-from reverie.nets.recording import Recorded, from_host
+from reverie.nets.recording import Recorded, can_record, from_host
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 MEMBERS, ROWS, WIDTH, ACTIONS = 2, 16, 18, 3
@@ -77,9 +78,9 @@ def test_replayed_updates_are_the_plain_ones(name, changes, device):
                 learner.reseed(1)
         batch = random_batch(plain)
         losses.append((replayed.step(batch), plain.update(batch)))
-    slack = 0 if device == "cpu" else 1e-3  # a GPU adds some sums up in any order
-    assert_close(*zip(*losses, strict=True), rtol=slack, atol=slack)
-    assert_close(replayed.state(), plain.state(), rtol=slack, atol=slack)
+    tolerance = 0 if device == "cpu" else 1e-3  # a GPU adds some sums up in any order
+    assert_close(*zip(*losses, strict=True), rtol=tolerance, atol=tolerance)
+    assert_close(replayed.state(), plain.state(), rtol=tolerance, atol=tolerance)
     assert not all(torch.equal(before[key], value) for key, value in plain.state().items())
 
 
@@ -144,3 +145,31 @@ def test_a_copy_leaves_the_original_alone():
         twin.step(random_batch(twin))
     assert_close(learner.state(), before, rtol=0, atol=0)
     assert not np.array_equal(twin.state()["critic.weights"], before["critic.weights"])
+
+
+BREAKAGES = {
+    "an import": lambda patch: patch.setitem(sys.modules, "reverie.nets.tape", None),
+    "a private name": lambda patch: patch.setattr("reverie.nets.tape.bind", None),
+    "a result": lambda patch: patch.setattr("reverie.nets.tape.bind", lambda *_: lambda: None),
+    "the optimiser": lambda patch: patch.delattr(torch, "_fused_adamw_"),
+}
+
+
+@pytest.mark.parametrize("broken", BREAKAGES)
+def test_when_torch_changes_training_goes_on_eagerly(broken, monkeypatch):
+    plain, other = start("dqn", "cpu", {}), start("dqn", "cpu", {})
+    batches = [random_batch(plain) for _ in range(5)]
+    for batch in batches:
+        plain.update(batch)
+    BREAKAGES[broken](monkeypatch)
+    monkeypatch.setattr("reverie.nets.recording.can_record", can_record.__wrapped__)
+    for batch in batches:
+        other.step(batch)
+    assert_close(other.state(), plain.state())
+
+
+def test_an_operation_that_cannot_be_taped_makes_that_function_eager(monkeypatch):
+    assert can_record(torch.device("cpu"))
+    BREAKAGES["a private name"](monkeypatch)
+    recorded = Recorded(lambda x: [x * 2])
+    assert [recorded(torch.tensor(float(n)))[0] for n in range(4)] == [0, 2, 4, 6]

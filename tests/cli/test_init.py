@@ -1,14 +1,18 @@
+import json
 import os
 import subprocess
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
 
 from reverie.cli.main import app
 from reverie.cli.params_file import update
-from reverie.cli.template import template_files
+from reverie.cli.template import PIN, pin, template_files
 from reverie.envs.tasks.shop import write_logs
 from reverie.runtime.params import read_params
+from tests.stages.workspace import ROOT
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +50,7 @@ def contents(folder):
 
 def test_a_workspace_is_committed_whole_though_git_has_no_identity(here):
     assert "user.email" in reverie("init", ".", "--preset", "pocman")
-    assert set(git("ls-files").split()) == set(map(str, template_files()))
+    assert set(git("ls-files").split()) == set(map(str, template_files(vendor=False)))
     assert git("status --porcelain") == ""
     assert read_params(here / "params.yaml")["env"]["id"] == "reverie/PocMan-v0"
     assert (here / ".github/workflows/review.yml").exists()
@@ -59,8 +63,73 @@ def test_logs_and_the_users_other_files_stay_out_of_the_commit(here):
     reverie("init", ".", "--logs", "my [1] logs.csv", "--max-steps", "28")
     params = read_params(here / "params.yaml")
     assert (params["env"]["id"], params["algo"]["name"]) == (None, "auto")
-    assert (params["logs"]["path"], params["logs"]["max_steps"]) == (f"{here}/my [1] logs.csv", 28)
+    assert (params["logs"]["path"], params["logs"]["max_steps"]) == ("my [1] logs.csv", 28)
     assert git("status --porcelain") == "A  notes.txt\n"
+
+
+@pytest.mark.parametrize(
+    ("folder", "path"), [("work", "../shop.csv"), ("a/b/work", "data/logs/shop.csv")]
+)
+def test_a_workspace_for_logs_is_small_and_holds_no_absolute_path(folder, path, here, monkeypatch):
+    write_logs(here / "shop.csv", 20, seed=0)
+    reverie("init", folder, "--logs", str(here / "shop.csv"), "--max-steps", "28")
+    monkeypatch.chdir(folder)
+    committed = [Path(name) for name in git("ls-files").split()]
+    assert len(committed) <= 20 and Path("README.md") in committed
+    assert [p for p in committed if str(here) in p.read_text() or str(ROOT) in p.read_text()] == []
+    assert len(Path("params.yaml").read_text().splitlines()) <= 100
+    assert read_params(Path("params.yaml"))["logs"]["path"] == path
+    assert Path(path).samefile(here / "shop.csv")
+    assert git("status --porcelain") == ""
+
+
+@pytest.mark.parametrize(
+    ("origin", "requirement"),
+    [
+        ({"url": "file:///home/me/r.whl"}, "--no-index\nreverie==7"),
+        ({"url": "https://e.org/r.whl"}, "reverie @ https://e.org/r.whl"),
+        (
+            {"url": "https://e.org/r", "vcs_info": {"vcs": "git", "commit_id": "abc"}},
+            "reverie @ git+https://e.org/r@abc",
+        ),
+    ],
+)
+def test_the_pin_names_where_reverie_came_from_and_never_an_index(origin, requirement, monkeypatch):
+    installed = SimpleNamespace(version="7", read_text=lambda _: json.dumps(origin))
+    monkeypatch.setattr("reverie.cli.template.distribution", lambda _: installed)
+    assert pin().endswith(f"\n{requirement}\n") and "/home" not in pin()
+
+
+def test_refresh_moves_the_pin_but_keeps_a_source_that_the_user_gave(here):
+    reverie("init", ".")
+    heading, wanted = pin().splitlines()[0], contents(here)
+    for own, kept in ((f"{heading}\nreverie @ git+https://e.org/r@abc\n", True), ("old\n", False)):
+        PIN.write_text(own)
+        git("commit -qam pin")
+        assert ("already matches" in reverie("refresh")) == kept
+    assert contents(here) == wanted
+
+
+def test_refresh_changes_one_kind_of_workspace_into_the_other(here):
+    reverie("init", ".")
+    pinned = contents(here)
+    reverie("refresh", "--vendor")
+    assert contents(here) == {here / name: data for name, data in template_files().items()}
+    (here / "stages/mine.py").touch()
+    git("add -A")
+    git("commit -qm vendored")
+    assert "stages/mine.py needs the copy" in reverie("refresh", "--pin", status=1)
+    git("rm -q stages/mine.py")
+    git("commit -qm tidied")
+    reverie("refresh", "--pin")
+    assert contents(here) == pinned
+    assert not (here / "reverie").exists()
+
+
+def test_a_readme_of_the_users_stays(here):
+    (here / "README.md").write_text("mine")
+    reverie("init", ".")
+    assert (here / "README.md").read_text() == "mine"
 
 
 def test_a_committed_ignore_file_keeps_its_lines_and_gains_ours(here):
@@ -96,7 +165,7 @@ def test_a_mistake_leaves_no_folder_behind(options, message, here):
 
 
 def test_refresh_replaces_the_code_and_keeps_what_is_the_users(here):
-    reverie("init", ".")
+    reverie("init", ".", "--vendor")
     update(here / "params.yaml", {"algo.gamma": 0.5})
     own = ["algorithms/__init__.py", "stages/mine.py", "presets/mine.yaml", ".dvc/config"]
     for name in own:
@@ -104,7 +173,7 @@ def test_refresh_replaces_the_code_and_keeps_what_is_the_users(here):
     wanted = contents(here)
 
     text = (here / "params.yaml").read_text()
-    (here / "params.yaml").write_text(text.replace("  scouts: 2\n", ""))
+    (here / "params.yaml").write_text(text.replace("scouts: 2,", ""))
     (here / "reverie/obsolete.py").touch()
     (here / "reverie/api.py").write_text("old")
     (here / "stages/train.py").unlink()
@@ -121,7 +190,7 @@ def test_refresh_replaces_the_code_and_keeps_what_is_the_users(here):
 
 
 def test_refresh_changes_nothing_if_it_cannot_keep_a_param(here):
-    reverie("init", ".")
+    reverie("init", ".", "--vendor")
     (here / "params.yaml").write_text("algo:\n  gama: 1\n")
     (here / "reverie/api.py").write_text("old")
     git("commit -qam old")

@@ -45,12 +45,12 @@ def test_it_shows_the_columns_even_when_it_must_ask_about_ends(workspace):
         inspect(Path("shop.csv"), settings=SETTINGS)
 
 
-def test_what_it_writes_imports_the_same_logs_from_anywhere(workspace, monkeypatch):
+def test_what_it_writes_imports_the_same_logs(workspace):
     inspect(Path("shop.csv"), write=True, ends="terminal", settings=SETTINGS)
     params = written()
     assert (params["collect"]["source"], params["env"]["id"]) == ("logs", None)
     assert params["logs"]["columns"]["observation"] == ["price"]
-    monkeypatch.chdir(workspace.parent)
+    assert params["logs"]["path"] == "shop.csv"
     assert import_logs(LogsParams(**params["logs"])).episodes.returns().tolist() == [3, 5]
 
 

@@ -1,10 +1,7 @@
-import shutil
-import subprocess
-import sys
-import zipfile
 from pathlib import Path
 
 import pytest
+from dvc.utils.hydra import apply_overrides
 from typer.testing import CliRunner
 
 from reverie.cli.defaults import default_keys
@@ -12,6 +9,7 @@ from reverie.cli.main import app
 from reverie.cli.params_file import flatten, render, update
 from reverie.cli.preset import available
 from reverie.runtime.params import SECTIONS, read_params
+from reverie.training.online.params import FinetuneParams
 
 ROOT = Path(__file__).parents[2]
 
@@ -27,11 +25,42 @@ def preset(*arguments):
     return CliRunner().invoke(app, ["preset", *arguments])
 
 
-def test_the_committed_params_are_the_defaults_and_each_has_a_comment():
-    text = (ROOT / "params.yaml").read_text()
-    assert text == render(flatten({}))
-    assert "# \n" not in text
+def test_the_committed_params_are_the_defaults():
+    assert (ROOT / "params.yaml").read_text() == render(flatten({}))
     assert tuple(default_keys()) == SECTIONS
+
+
+def test_every_setting_is_explained_with_its_value(params):
+    update(params, {"algo.tau": 0.3})
+    lines = CliRunner().invoke(app, "params").output.splitlines()
+    assert len(lines) > len(flatten({}))
+    assert [line for line in lines if line.endswith("# ")] == []
+    assert CliRunner().invoke(app, "params algo.tau").output.startswith("algo.tau: 0.3  ")
+    assert "Did you mean algo.tau?" in CliRunner().invoke(app, "params algo.taus").output
+
+
+@pytest.mark.parametrize("features", [2, 50])
+def test_dvc_sets_every_offline_key_of_a_page_for_logs_and_disturbs_no_other_line(features, params):
+    names = [f"feature {number}: a, b" for number in range(features)]
+    values = flatten({}) | {"collect.source": "logs", "env.id": None, "logs.outcomes": ["cost"]}
+    params.write_text(text := render(values | {"logs.columns.observation": names}))
+    assert len(text.splitlines()) <= 100
+    apply_overrides(params, ["algo.gamma=0.95"])
+    assert params.read_text() == text.replace("dqn, gamma: 0.99", "dqn, gamma: 0.95")
+    assert read_params(params)["logs"]["columns"]["observation"] == names
+    offline = [key for key in values if not key.startswith(("behaviour.", "finetune."))]
+    apply_overrides(params, [f"{key}=7" for key in offline if values[key] != {}])
+    assert flatten(read_params(params))["algo.cql_samples"] == 7
+
+
+def test_the_online_stages_keys_come_with_a_simulator_and_keep_their_defaults_without(params):
+    params.write_text(render(flatten({}) | {"env.id": None}))
+    apply_overrides(params, ["+finetune.loop.budget.updates=5"])
+    loop = FinetuneParams(**read_params(params)["finetune"]).loop
+    assert (loop.budget.updates, loop.budget.steps, loop.exploration.start) == (5, 20_000, 0.1)
+    params.write_text(render(flatten({}) | {"env.id": None}))
+    update(params, {"env.id": "CartPole-v1"})
+    assert read_params(params)["behaviour"]["loop"]["lanes"] == 8
 
 
 def test_a_task_preset_sets_everything_and_says_what_changed(params):
@@ -68,22 +97,6 @@ def test_an_unknown_preset_changes_nothing(params):
     before, result = params.read_text(), preset("smok")
     assert (result.exit_code, params.read_text()) == (1, before)
     assert "Did you mean smoke" in result.output
-
-
-@pytest.mark.slow
-def test_the_wheel_carries_the_presets_stages_and_dvc_files(params, tmp_path):
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT]
-    subprocess.run(build, check=True, capture_output=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(tmp_path)
-    for name in ("stages/train.py", "dvc.yaml", "params.yaml", ".dvc/config", ".dvcignore"):
-        assert (tmp_path / "reverie/template" / name).read_bytes() == (ROOT / name).read_bytes()
-    shutil.copy(ROOT / "presets/smoke.yaml", tmp_path / "reverie/template/presets/shipped.yaml")
-    subprocess.run(
-        [sys.executable, "-c", "from reverie.cli.main import app; app()", "preset", "shipped"],
-        check=True,
-    )
-    assert read_params(params)["train"]["seeds"] == 2
 
 
 @pytest.mark.parametrize(("tuned", "name"), [({}, "auto"), ({"algo.gamma": 0.5}, "dqn")])

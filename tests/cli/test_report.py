@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from reverie.cli.main import app
-from reverie.cli.review.results import Results
+from reverie.cli.revisions import read_runs
 from tests.stages.workspace import ROOT, Workspace
 
 HOSTILE = "<script>x</script> **b** | `c` [l](http://e.org) www.e.org @all #1 $\\frac$ _i_ &amp;"
@@ -96,6 +96,18 @@ def test_a_change_counts_once_it_passes_the_margin_and_the_tolerance(
     assert "| `return` | 500 (500 to 500) | {} ({} to {}) |".format(*scores) in text
 
 
+def test_the_review_says_when_nothing_but_the_machine_or_the_seed_differs(review):
+    assert "noise between" not in review.report()
+    review.change(**played(498, 490, 500))
+    assert "every difference is noise between machines" in review.report()
+    review.change({"seed": 1})
+    assert "Only the seed changed, so every difference is noise between seeds" in review.report()
+    for change in ({"code": "edited"}, {"logs": "newer"}, {"params": {"algo.gamma": 0.5}}):
+        review.shell("git checkout -q .")
+        review.change(**change, **played(498, 490, 500))
+        assert "noise between" not in review.report()
+
+
 def test_another_task_is_not_comparable(review):
     review.change({"env.kwargs": {"gravity": 1}}, **played(9, 9, 9))
     assert "not comparable\n\nIt is another task: env.kwargs.gravity" in review.report()
@@ -137,7 +149,7 @@ def test_with_no_simulator_estimates_compare_on_the_same_logs_or_through_a_basel
     baseline = estimated(2, 9) | {"gain": estimated(3, 1)}
     review.change(baseline=baseline | {"md5": "another policy"}, estimate=estimated(5, 1))
     assert "Set evaluate.baseline to the policy of HEAD" in review.report()
-    review.change(baseline=baseline | {"md5": Results.of_revision("HEAD").policy_hash})
+    review.change(baseline=baseline | {"md5": read_runs(["HEAD"])[0].inputs.policy})
     assert review.verdict() == "better"
     (review.folder / "dvc.lock").unlink()
     assert "workspace has no dvc.lock" in review.report()

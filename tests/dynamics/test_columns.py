@@ -2,7 +2,7 @@ import numpy as np
 import torch
 
 from reverie.dynamics.describing import Rows, describe
-from reverie.dynamics.luck import Luck
+from reverie.dynamics.noise import Noise
 from tests.pipeline import make_episodes
 
 
@@ -15,5 +15,5 @@ def test_a_world_that_runs_away_stays_near_the_logs_though_they_span_many_magnit
     assert columns.warped[0]
     wild = 1000 * torch.randn(1, 1010, columns.outputs, generator=torch.Generator().manual_seed(0))
     row, encoded = torch.from_numpy(rows.values)[None], rows.encoded(columns)[None]
-    drawn = columns.draw(wild, row, encoded, Luck(0))[..., 0]
+    drawn = columns.draw(wild, row, encoded, Noise(0))[..., 0]
     assert abs(seen).max() < drawn.abs().max() < 11 * abs(seen).max()

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reverie import ReverieError
 from reverie.dataset.rows import RowReader
 from reverie.dataset.spec import DiscreteActions
+from reverie.envs.adapter import EnvAdapter
 from reverie.envs.collection import collect
-from reverie.envs.translation import Translation
 from tests.pipeline import make_episodes, simulate
 from tests.tasks import Task
 
@@ -107,7 +107,7 @@ def test_logged_names_are_matched_to_the_simulators_numbers():
     spec = shop.spec.model_copy(
         update={"features": features, "actions": DiscreteActions(labels=("large", "none"))}
     )
-    view = Translation(shop.simulator, spec)
+    view = EnvAdapter(shop.simulator, spec)
     batch = {"stock": np.float32([7, 8, 9]), "store": np.arange(3), "temperature": np.zeros(3)}
     assert view.observation(batch).tolist() == [[1, 7], [2, 8], [0, 9]]
     assert view.action(np.array([0, 1])).tolist() == [2, 0]
@@ -119,7 +119,7 @@ def test_logged_names_are_matched_to_the_simulators_numbers():
 def test_logs_that_do_not_fit_the_simulator_are_refused(labels, width, message):
     logs = make_episodes([[1]], labels=labels, observation=np.zeros((2, width)))
     with pytest.raises(ReverieError, match=message):
-        Translation(simulate("CartPole-v1").simulator, logs.spec)
+        EnvAdapter(simulate("CartPole-v1").simulator, logs.spec)
 
 
 class Untidy(Task):

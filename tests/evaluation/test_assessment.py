@@ -5,12 +5,15 @@ import pytest
 from scipy import stats
 
 from reverie import Policy
+from reverie.evaluation import records
 from reverie.evaluation.assessment import Baseline, Simulated, assess
-from reverie.evaluation.returns import Played, play_episodes
-from reverie.evaluation.summary import summary
+from reverie.evaluation.cautions import warnings
 from reverie.ope.intervals import Estimate
 from reverie.ope.verdict import decide
+from reverie.policy.playing import Played, play_episodes
 from reverie.policy.provenance import Provenance
+from reverie.report import summary as words
+from stages.stage import tidy
 from tests.pipeline import Lab, prepare, random_logs, simulate, with_split
 
 TRAINING = {
@@ -33,27 +36,32 @@ def assessment():
     place = Lab(view, logs, prepare(logs))
     agent = place.agent({"gamma": 0.5, "support_penalty": 0})
     baseline = Baseline(place.agent({"gamma": 0, "acting": "epsilon", "epsilon": 0.5}))
-    return assess(agent, place.evidence(0.5, imagined=True), None, baseline)
+    return assess(agent, place.held_out(0.5, imagined=True), None, baseline)
+
+
+def summary(assessment, training):
+    cautions = dict(enumerate(warnings(assessment, training)))
+    return words.summary(tidy(records.metrics(assessment) | {"warnings": cautions}), training)
 
 
 def doubted(assessment, gains=(), **changes):
     findings = assessment.verdict.findings
     planted = {name: Estimate(np.full(21, value)) for name, value in dict(gains).items()}
     findings = replace(findings, gains=findings.gains | planted, **changes)
-    return replace(assessment, verdict=decide(findings, assessment.evidence))
+    return replace(assessment, verdict=decide(findings, assessment.held_out))
 
 
 def test_every_estimator_finds_a_known_value_from_the_logs_alone(assessment):
-    values = {row["estimator"]: row["value"] for row in assessment.estimator_rows()}
+    values = {row["estimator"]: row["value"] for row in records.estimator_rows(assessment)}
     assert len(values) == 8
     assert values == pytest.approx(dict.fromkeys(values, 1.875), abs=0.25)
-    estimate = assessment.metrics()["estimate"]
+    estimate = records.metrics(assessment)["estimate"]
     assert [estimate[key] for key in ("reliable", "propensities", "horizon")] == [True, "logged", 4]
     assert (estimate["value"], estimate["logged"]) == pytest.approx((1.875, 0), abs=0.15)
 
 
 def test_metrics_table_and_summary_all_show_the_one_verdict(assessment):
-    verdict, metrics = assessment.verdict, assessment.metrics()
+    verdict, metrics = assessment.verdict, records.metrics(assessment)
     gain, estimate = metrics["gain"], metrics["estimate"]
     assert (gain["value"], gain["ci_low"], gain["ci_high"]) == (
         verdict.gain,
@@ -63,7 +71,9 @@ def test_metrics_table_and_summary_all_show_the_one_verdict(assessment):
     assert metrics["better_than_logs"] == verdict.answer == "yes"
     assert estimate["value"] == pytest.approx(estimate["logged"] + gain["value"])
     assert estimate["logged_ci_low"] < estimate["logged"] < estimate["logged_ci_high"]
-    (row,) = (row for row in assessment.estimator_rows() if row["note"] == "gives the verdict")
+    (row,) = (
+        row for row in records.estimator_rows(assessment) if row["note"] == "gives the verdict"
+    )
     assert [row[key] for key in ("value", "ci_low")] == [estimate["value"], estimate["ci_low"]]
     lines = summary(assessment, TRAINING)
     assert lines[0].endswith("logs? Yes.")
@@ -71,7 +81,7 @@ def test_metrics_table_and_summary_all_show_the_one_verdict(assessment):
 
 
 def test_other_outcomes_and_a_baseline_are_estimated(assessment):
-    metrics = assessment.metrics()
+    metrics = records.metrics(assessment)
     assert metrics["outcomes"]["cost"]["value"] == pytest.approx(1.875, abs=0.25)
     gain = metrics["baseline"]["gain"]
     assert 0 < gain["ci_low"] < 1.875 / 2 < gain["ci_high"]
@@ -90,24 +100,27 @@ def test_other_outcomes_and_a_baseline_are_estimated(assessment):
 def test_a_doubtful_estimate_says_why_and_decides_nothing(assessment, gains, changes, doubt):
     doubtful = doubted(assessment, gains, **changes)
     assert summary(doubtful, TRAINING)[0].endswith("These logs cannot tell.")
-    assert doubt in doubtful.metrics()["estimate"]["reason"]
+    assert doubt in records.metrics(doubtful)["estimate"]["reason"]
     assert doubtful.verdict.confounding is None
 
 
 def test_a_wild_estimator_that_checks_nothing_is_only_flagged(assessment):
     wild = doubted(assessment, {"doubly_robust": 1e6})
-    notes = {row["estimator"]: row["note"] for row in wild.estimator_rows()}
+    notes = {row["estimator"]: row["note"] for row in records.estimator_rows(wild)}
     assert (notes["doubly_robust"], wild.verdict.answer) == ("outside the possible range", "yes")
 
 
 def test_the_summary_warns_of_a_poor_stuck_or_deluded_policy(assessment):
     played = Played(np.full((2, 10, 4), -1.0), 80, np.ones(2, bool))
     poor = replace(assessment, simulated=Simulated(played, played, 0), one_action=True)
-    text = " ".join(summary(poor, TRAINING | {"mean_value": 50, "unused_reward": 1}))
+    text = " ".join(
+        summary(poor, TRAINING | {"mean_value": 50, "unused_reward": 1, "diverged": ["c51"]})
+    )
     for phrase in (
         "logs? No.",
         "no better than the logs",
         "same action",
+        "c51 diverged, so it was left out",
         "training cannot use",
         "outside what the rewards allow",
         "altered the rewards",
@@ -118,7 +131,7 @@ def test_the_summary_warns_of_a_poor_stuck_or_deluded_policy(assessment):
 
 @pytest.mark.parametrize(("its_test", "warned"), [(0.3, False), (0.1, True)])
 def test_a_baseline_that_learnt_from_the_test_episodes_is_pointed_out(assessment, its_test, warned):
-    logs = assessment.evidence.logs
+    logs = assessment.held_out.logs
     agent = Lab.of("test/Echo-v0", 300).agent({"name": "bc"}, 1)
     earlier = Policy(agent, provenance=Provenance.of(with_split(logs, its_test)))
     lines = summary(replace(assessment, baseline_seen=Baseline.of(earlier, logs).seen), TRAINING)

@@ -11,14 +11,14 @@ from reverie import ReverieError
 from reverie.dataset.parquet import read_episodes
 from reverie.envs.collection import collect
 from reverie.nets.network import Placement
-from reverie.online import actors
-from reverie.online.apex import ApeXLoop
-from reverie.online.params import BehaviourParams, LoopParams
-from reverie.online.replay import SMALLEST_ERROR
-from reverie.online.starts import from_scratch
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.settings import parse
 from reverie.runtime.workers import InProcess, WorkerLost
+from reverie.training.online import actors
+from reverie.training.online.apex import ApeXLoop
+from reverie.training.online.params import BehaviourParams, LoopParams
+from reverie.training.online.replay import SMALLEST_ERROR
+from reverie.training.online.starts import from_scratch
 from tests.pipeline import simulate
 
 QUICK = {"hidden": [32], "batch_size": 64, "learning_rate": 0.01}
@@ -29,8 +29,8 @@ def start(folder, task="Echo", algo=(), apex=(), checkpoints=None, continuous=Fa
     loop = {"budget": {"steps": 1000}, "evaluation": {"every": 400}} | loop
     loop["apex"] = {"actors": 2, "pull_every": 50, "send_every": 20} | dict(apex)
     params = BehaviourParams(algo=QUICK | dict(algo), loop=loop)
-    teacher = from_scratch(collect(view, 200, 0), params, 0, Placement())
-    return ApeXLoop(view, teacher, params.logging, folder, 0, checkpoints or Checkpoints())
+    trainer = from_scratch(collect(view, 200, 0), params, 0, Placement())
+    return ApeXLoop(view, trainer, params.logging, folder, 0, checkpoints or Checkpoints())
 
 
 def kill(monkeypatch, method, calls):
@@ -73,12 +73,12 @@ def test_each_actor_logs_the_propensities_of_its_own_epsilon(tmp_path):
 
 def test_new_steps_have_the_priority_that_the_learner_would_give_them(tmp_path):
     online = start(tmp_path, "Delayed", updates_per_step=1e-9, budget={"steps": 200})
-    teacher, replay = online.teacher, online.teacher.replay
+    trainer, replay = online.trainer, online.trainer.replay
     preloaded = len(replay)
     online.learn()
     at = preloaded + np.flatnonzero(replay.usable[preloaded:])
-    batch = next(teacher.transitions().batches(at[None, None], teacher.learner.setup))
-    error = torch.sqrt(teacher.learner.update(batch)).ravel().numpy()
+    batch = next(trainer.transitions().batches(at[None, None], trainer.learner.setup))
+    error = torch.sqrt(trainer.learner.update(batch)).ravel().numpy()
     assert_allclose(replay.snapshot()["priorities"][at], (error + SMALLEST_ERROR) ** 0.6, 1e-3)
 
 
@@ -90,7 +90,7 @@ def test_an_actor_pulls_weights_at_its_interval(pull_every, pulls, tmp_path):
         pulled.append(actors.weights_of(online.agent.learner))
         return pulled[-1]
 
-    actor = actors.Actor(actors.Blueprint.of(online.view, online.teacher), 4, 0.1, 0, 0, None)
+    actor = actors.Actor(actors.Blueprint.of(online.view, online.trainer), 4, 0.1, 0, 0, None)
     for _ in range(10):
         actor.play(range(5), newest)
     assert len(pulled) == pulls
@@ -100,7 +100,7 @@ def test_a_lost_actors_episodes_are_closed_and_none_is_joined_to_another(tmp_pat
     kill(monkeypatch, "play", {0, 7, 12, 13, 20})
     online = start(tmp_path, "Counting", apex={"send_every": 12})
     online.learn()
-    logs, replay = read_episodes(tmp_path), online.teacher.replay
+    logs, replay = read_episodes(tmp_path), online.trainer.replay
     assert_array_equal(logs.observation[:, 0], logs.step_numbers())
     assert (logs.lengths[~logs.terminated] < 4).any()
     assert 0 <= online.tally.episodes - len(logs) <= 8
@@ -129,7 +129,7 @@ def test_an_actor_that_keeps_dying_ends_the_run(tmp_path, monkeypatch):
 def test_each_budget_stops_it(budget, limit, tmp_path):
     online = start(tmp_path, budget={"steps": None, budget: limit})
     online.learn()
-    used = online.teacher.updates if budget == "updates" else getattr(online.tally, budget)
+    used = online.trainer.updates if budget == "updates" else getattr(online.tally, budget)
     assert limit <= used <= limit + 8
 
 

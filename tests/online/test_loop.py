@@ -7,11 +7,16 @@ from reverie import ReverieError
 from reverie.dataset.parquet import read_episodes
 from reverie.envs.collection import collect
 from reverie.nets.network import Placement
-from reverie.online.exploration import Explorer
-from reverie.online.loop import OnlineLoop
-from reverie.online.params import BehaviourParams, ExplorationParams, FinetuneParams, LoggingParams
-from reverie.online.starts import from_offline, from_scratch
 from reverie.runtime.checkpoints import Checkpoints
+from reverie.training.online.exploration import Explorer
+from reverie.training.online.loop import OnlineLoop
+from reverie.training.online.params import (
+    BehaviourParams,
+    ExplorationParams,
+    FinetuneParams,
+    LoggingParams,
+)
+from reverie.training.online.starts import from_offline, from_scratch
 from tests.pipeline import Lab, simulate
 
 QUICK = {"hidden": [32], "batch_size": 64, "learning_rate": 0.01}
@@ -26,8 +31,8 @@ def start(folder, task="Echo", algo=(), loop=(), logging=(), checkpoints=None, *
     } | dict(loop)
     params = BehaviourParams(algo=QUICK | dict(algo), loop=loop, logging=dict(logging))
     warm_up = collect(view, 200, 0)
-    teacher = from_scratch(warm_up, params, 0, Placement())
-    online = OnlineLoop(view, teacher, params.logging, folder, 0, checkpoints or Checkpoints())
+    trainer = from_scratch(warm_up, params, 0, Placement())
+    online = OnlineLoop(view, trainer, params.logging, folder, 0, checkpoints or Checkpoints())
     if not online.resumed:
         online.count_in(warm_up)
     return online
@@ -112,7 +117,7 @@ def test_each_budget_stops_it(budget, limit, tmp_path):
     online.learn()
     assert (
         limit
-        <= (online.teacher.updates if budget == "updates" else getattr(online.tally, budget))
+        <= (online.trainer.updates if budget == "updates" else getattr(online.tally, budget))
         <= limit + 8
     )
 
@@ -125,11 +130,11 @@ def test_an_expert_dataset_is_logged_by_the_policy_frozen_at_the_score_bar(tmp_p
     }
     online = start(tmp_path, loop=loop, logging={"while_learning": False})
     online.learn()
-    updates = online.teacher.updates
+    updates = online.trainer.updates
     online.log_frozen(21)
     assert online.tally.solved_at == online.tally.steps < 1000
     assert read_episodes(tmp_path).returns().tolist() == [4] * 21
-    assert online.teacher.updates == updates
+    assert online.trainer.updates == updates
 
 
 def test_logging_can_start_from_a_score(tmp_path):
@@ -143,11 +148,11 @@ def test_a_resumed_run_keeps_its_learner_buffer_schedule_counters_and_logs(tmp_p
     first.learn()
     second = start(tmp_path, checkpoints=checkpoints)
     assert second.tally == first.tally
-    assert (len(second.teacher.replay), second.teacher.updates) == (
-        len(first.teacher.replay),
-        first.teacher.updates,
+    assert (len(second.trainer.replay), second.trainer.updates) == (
+        len(first.trainer.replay),
+        first.trainer.updates,
     )
-    assert second.agent.learner.state()["critic.optimiser.calls"] == first.teacher.updates
+    assert second.agent.learner.state()["critic.optimiser.calls"] == first.trainer.updates
     second.learn()
     logs = read_episodes(tmp_path)
     assert_array_equal(logs.ids, np.arange(len(logs)))
@@ -159,22 +164,22 @@ def test_fine_tuning_goes_on_with_memory_the_logs_and_no_constraints_unless_aske
     place = Lab.of("test/Recall-v0", 1000, "stack")
     offline = place.agent({}, 3)
     params = FinetuneParams(keep_constraints=keep, loop={"budget": {"steps": 100}})
-    teacher = from_offline(offline, place.data.episodes, params, Placement())
+    trainer = from_offline(offline, place.data.episodes, params, Placement())
     assert torch.equal(
-        teacher.learner.critic.network.weights, offline.learner.critic.network.weights
+        trainer.learner.critic.network.weights, offline.learner.critic.network.weights
     )
-    assert teacher.replay.usable.sum() > 700
-    OnlineLoop(place.view, teacher, LoggingParams(), tmp_path, 0, Checkpoints()).learn()
-    fresh = teacher.replay.usable & (
-        np.arange(len(teacher.replay.usable)) > len(teacher.replay) - 50
+    assert trainer.replay.usable.sum() > 700
+    OnlineLoop(place.view, trainer, LoggingParams(), tmp_path, 0, Checkpoints()).learn()
+    fresh = trainer.replay.usable & (
+        np.arange(len(trainer.replay.usable)) > len(trainer.replay) - 50
     )
-    assert teacher.replay.columns["signals"][fresh, 1].all() == keep
+    assert trainer.replay.columns["signals"][fresh, 1].all() == keep
     assert (
-        bool(teacher.learner.settings.bcq_threshold)
-        == ("imitated" in teacher.replay.columns)
+        bool(trainer.learner.settings.bcq_threshold)
+        == ("imitated" in trainer.replay.columns)
         == keep
     )
-    assert teacher.updates > 10
+    assert trainer.updates > 10
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,9 @@ from tests.ope.tabular import ACTIONS, GAMMA, HORIZON, STATES, Tabular
 
 
 def every_estimate(problem, count, rng):
-    training, held_out = problem.episodes(count, rng), problem.episodes(count, rng)
-    logs = problem.trajectories(held_out, model_error=rng.normal(0, 0.3, (STATES, ACTIONS)))
-    fitted = fitted_q(problem.pairs(training), problem.pairs(held_out), GAMMA, HORIZON)
+    training, episodes = problem.episodes(count, rng), problem.episodes(count, rng)
+    logs = problem.trajectories(episodes, model_error=rng.normal(0, 0.3, (STATES, ACTIONS)))
+    fitted = fitted_q(problem.pairs(training), problem.pairs(episodes), GAMMA, HORIZON)
     weighted = importance.doubly_robust(replace(logs, q=fitted.q, v=fitted.v), weighted=True)
     return {
         "fitted_q": fitted.held_out[0],

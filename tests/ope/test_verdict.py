@@ -10,7 +10,7 @@ from reverie.dataset.split import Part
 from reverie.dynamics.fitting import fit_worlds
 from reverie.memory.params import HistoryParams
 from reverie.memory.simple import simple_memory
-from reverie.ope.evidence import Evidence
+from reverie.ope.held_out import HeldOut
 from reverie.ope.intervals import mean_of
 from reverie.ope.verdict import decide, judge
 from reverie.policy.rule import Rule
@@ -19,11 +19,11 @@ from tests.ope.tabular import ACTIONS, GAMMA, STATES, Tabular
 from tests.pipeline import Lab, make_episodes, prepare
 
 
-def evidence(logs, imagined=True, gamma=GAMMA, updates=80):
+def held_out(logs, imagined=True, gamma=GAMMA, updates=80):
     logs = replace(logs, part=np.full(len(logs), Part.TEST))
     worlds = fit_worlds(logs, 6, updates, seed=0) if imagined else None
     memory = simple_memory(logs, False, HistoryParams())
-    return Evidence(logs, Part.TEST, memory, None, worlds, gamma, seed=0)
+    return HeldOut(logs, Part.TEST, memory, None, worlds, gamma, seed=0)
 
 
 def by_state(spec, actions):
@@ -35,7 +35,7 @@ def test_the_interval_covers_true_gains_and_is_narrow_enough_to_find_them():
     for seed in range(6):
         problem = Tabular(seed)
         logs = problem.episodes(600, np.random.default_rng(seed))
-        known = evidence(logs)
+        known = held_out(logs)
         for actions in (problem.reward.argmax(1), problem.reward.argmin(1)):
             truth = problem.value_of(np.eye(ACTIONS)[actions]) - problem.value_of(problem.logging)
             verdict = judge(by_state(logs.spec, actions), known)
@@ -47,7 +47,7 @@ def test_the_interval_covers_true_gains_and_is_narrow_enough_to_find_them():
 
 
 def test_the_logging_policys_stand_in_gains_nothing():
-    known = evidence(Tabular(0).episodes(600, np.random.default_rng(0)))
+    known = held_out(Tabular(0).episodes(600, np.random.default_rng(0)))
     verdict = judge(StandIn(known.worlds), known)
     assert -0.5 < verdict.low < 0 < verdict.high < 0.5
 
@@ -55,7 +55,7 @@ def test_the_logging_policys_stand_in_gains_nothing():
 def test_without_worlds_the_other_estimators_answer():
     problem = Tabular(0)
     logs, best = problem.episodes(3000, np.random.default_rng(0)), problem.reward.argmax(1)
-    verdict = judge(by_state(logs.spec, best), evidence(logs, imagined=False))
+    verdict = judge(by_state(logs.spec, best), held_out(logs, imagined=False))
     truth = problem.value_of(np.eye(ACTIONS)[best]) - problem.value_of(problem.logging)
     assert (verdict.method, verdict.answer) == ("weighted_doubly_robust", "yes")
     assert verdict.low < truth < verdict.high
@@ -76,7 +76,7 @@ def one_step(seed, effect, rows=3000, steepness=1.5):
 @pytest.mark.parametrize(("effect", "answer"), [(0, "cannot tell"), (1, "yes"), (-1, "no")])
 def test_one_step_logs_get_a_cross_fitted_estimate_that_undoes_their_selection(effect, answer):
     logs, truth = one_step(0, effect)
-    verdict = judge(Rule(logs.spec, lambda rows: 1 * (rows.x0 < 0)), evidence(logs, False))
+    verdict = judge(Rule(logs.spec, lambda rows: 1 * (rows.x0 < 0)), held_out(logs, False))
     assert (verdict.method, verdict.answer) == ("cross_fitted_doubly_robust", answer)
     assert verdict.low < truth < verdict.high < verdict.low + 1
 
@@ -92,7 +92,7 @@ def test_one_step_logs_of_an_amount_are_judged_too():
         action=np.float32(dose.repeat(2)[:, None]),
     )
     spec = logs.spec.model_copy(update={"actions": ContinuousActions(low=(-9,), high=(9,))})
-    known = evidence(replace(logs, spec=spec), False)
+    known = held_out(replace(logs, spec=spec), False)
     good, untried = (judge(Rule(spec, amount), known) for amount in (1, 8))
     assert good.answer == "yes"
     assert good.gain == pytest.approx(np.mean((dose - 1) ** 2), abs=0.3)
@@ -110,7 +110,7 @@ def test_an_amount_that_only_follows_the_state_is_not_taken_for_a_cause(rows):
         }
         logs = make_episodes((x + reward)[:, None], **columns)
         spec = logs.spec.model_copy(update={"actions": ContinuousActions(low=(-9,), high=(9,))})
-        answers.append(judge(Rule(spec, 0.8), evidence(replace(logs, spec=spec), False)).answer)
+        answers.append(judge(Rule(spec, 0.8), held_out(replace(logs, spec=spec), False)).answer)
     assert set(answers) == {"cannot tell"}
 
 
@@ -124,14 +124,14 @@ def test_a_policy_that_acts_past_the_logs_bounds_is_not_judged_as_if_it_kept_to_
         logs.spec.model_copy(update={"actions": ContinuousActions(low=(0, 0), high=(high, 0))})
         for high in (1, 9)
     )
-    known = evidence(replace(logs, spec=narrow))
+    known = held_out(replace(logs, spec=narrow))
     assert judge(Rule(wide, [0.9, 0]), known).answer == "yes"
     assert "leaves the logs' support" in judge(Rule(wide, [8, 0]), known).doubts[0]
 
 
 def test_one_step_logs_that_never_try_a_rules_action_cannot_judge_it():
     logs, _ = one_step(0, effect=1, steepness=50)
-    verdict = judge(Rule(logs.spec, lambda rows: 1 * (rows.x0 < 0)), evidence(logs, False))
+    verdict = judge(Rule(logs.spec, lambda rows: 1 * (rows.x0 < 0)), held_out(logs, False))
     assert verdict.answer == "cannot tell"
     assert "leaves the logs' support" in verdict.doubts[0]
 
@@ -140,7 +140,7 @@ def test_one_step_logs_that_never_try_a_rules_action_cannot_judge_it():
 def test_a_rule_that_takes_an_action_that_the_logs_never_took_is_not_trusted(imagined):
     logs = Tabular(0).episodes(300, np.random.default_rng(0))
     logs = replace(logs, action=0 * logs.action, propensity=np.ones(len(logs.action)))
-    known = evidence(logs, imagined)
+    known = held_out(logs, imagined)
     if not imagined:
         known = replace(known, imitator=prepare(replace(logs, part=np.arange(300) % 3)).imitator)
     assert "leaves the logs' support" in judge(Rule(logs.spec, 1), known).doubts[0]
@@ -152,14 +152,14 @@ def test_the_support_check_can_fail_under_bcq():
     place = Lab.of("test/Echo-v0", 4000)
     agent = place.agent({"gamma": 0, "bcq_threshold": 0.3})
     tested, logs = place.logs.steps(Part.TEST), place.logs
-    assert not judge(agent, place.evidence()).doubts
+    assert not judge(agent, place.held_out()).doubts
     logs.action[tested] = logs.observation[tested, 0] < 0
-    assert "leaves the logs' support" in judge(agent, place.evidence()).doubts[0]
+    assert "leaves the logs' support" in judge(agent, place.held_out()).doubts[0]
 
 
 def test_worlds_that_do_not_reproduce_the_logs_decide_nothing():
     logs = Tabular(0).episodes(600, np.random.default_rng(0))
-    known = evidence(logs)
+    known = held_out(logs)
     shifted = replace(known, logs=replace(known.logs, reward=logs.reward + 5))
     verdict = judge(by_state(logs.spec, np.zeros(STATES, int)), shifted)
     assert "does not reproduce the logs" in verdict.doubts[0]
@@ -167,14 +167,14 @@ def test_worlds_that_do_not_reproduce_the_logs_decide_nothing():
 
 def test_a_few_episodes_prove_nothing():
     logs = Tabular(0).episodes(8, np.random.default_rng(0))
-    verdict = judge(Rule(logs.spec, 0), evidence(logs, updates=5))
+    verdict = judge(Rule(logs.spec, 0), held_out(logs, updates=5))
     assert "the sample is too small" in verdict.doubts[0]
 
 
 def test_long_episodes_leave_fitted_q_unchecked():
     rng = np.random.default_rng(0)
     logs = make_episodes(rng.normal(size=(30, 60)), action=rng.integers(2, size=30 * 61))
-    verdict = judge(Rule(logs.spec, 0), evidence(logs, imagined=False, gamma=0.99))
+    verdict = judge(Rule(logs.spec, 0), held_out(logs, imagined=False, gamma=0.99))
     assert "the episodes are long" in " ".join(verdict.doubts)
 
 
@@ -184,14 +184,14 @@ def test_amounts_that_never_vary_in_a_state_give_no_bound():
     logs = make_episodes(rng.normal(size=(300, 5)), observation=x, action=x)
     spec = logs.spec.model_copy(update={"actions": ContinuousActions(low=(-1,), high=(1,))})
     verdict = judge(
-        Rule(spec, lambda rows: rows.x0), evidence(replace(logs, spec=spec), updates=200)
+        Rule(spec, lambda rows: rows.x0), held_out(replace(logs, spec=spec), updates=200)
     )
     assert "always take nearly the same action" in " ".join(verdict.doubts)
     assert verdict.detectable > 10
 
 
 def test_on_short_episodes_the_interval_spans_a_fitted_q_that_disagrees():
-    known = evidence(Tabular(0).episodes(200, np.random.default_rng(0)), updates=20)
+    known = held_out(Tabular(0).episodes(200, np.random.default_rng(0)), updates=20)
     findings = judge(StandIn(known.worlds), known).findings
 
     def low(second):

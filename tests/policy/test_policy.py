@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from reverie import EpisodeMemory, Policy, ReverieError, WithMemory
 from reverie.dataset.rows import RowReader
+from reverie.envs.adapter import EnvAdapter
 from reverie.envs.rollout import play
 from reverie.envs.tasks.shop import ORDERS, write_logs
-from reverie.envs.translation import Translation
 from reverie.logs.importing import import_logs
 from reverie.logs.params import LogsParams
 from reverie.policy.agent import Agent
@@ -25,7 +25,7 @@ def learn_from(path, seed=0):
         import_logs(LogsParams(path=str(path), ends="timeout", outcomes=("waste",))).episodes
     )
     data = prepare(logs, make_memory(logs, "mdn_rnn", previous_reward=True))
-    place = Lab(Translation(simulate("reverie/Shop-v0").simulator, logs.spec), logs, data)
+    place = Lab(EnvAdapter(simulate("reverie/Shop-v0").simulator, logs.spec), logs, data)
     return place, Policy(place.agent({"bcq_threshold": 0.05}, 40, seed=seed), seed=0)
 
 
@@ -182,7 +182,7 @@ def test_a_policy_trained_on_some_features_takes_those_or_the_whole_observation(
     place = Lab.of("CartPole-v1", 500)
     logs = place.logs.observing([0, 2])
     data = prepare(logs)
-    trained = Lab(Translation(place.view.simulator, logs.spec), logs, data).train({}, 30)
+    trained = Lab(EnvAdapter(place.view.simulator, logs.spec), logs, data).train({}, 30)
     policy, whole = Policy(Agent(data.memory, data.imitator, trained.kept)), place.logs.observation
     assert policy.decide(whole).actions == policy.decide(whole[:, [0, 2]]).actions
 

@@ -1,13 +1,16 @@
 """A params.yaml that the release wrote still runs as it stands, and gives the same metric keys."""
 
+import contextlib
 import re
 import shutil
 
 import pytest
+from typer.testing import CliRunner
 
+from reverie.cli.main import app
 from tests.released import record
 from tests.released.record import RELEASED, dotted, read_json, read_yaml
-from tests.stages.workspace import STAGES, Workspace
+from tests.stages.workspace import ROOT, STAGES, Workspace
 
 RUNS = ("cartpole", "shop", pytest.param("pendulum", marks=pytest.mark.slow))
 
@@ -60,7 +63,9 @@ def test_dvc_accepts_the_params(tmp_path):
     for name in record.FOLDERS:  # a dry run needs each stage's inputs to exist
         shutil.copytree(RELEASED / "shop" / name, tmp_path / "data" / name)
     workspace.commit()
-    assert set(re.findall(r"stages\.(\w+)", workspace.shell("dvc repro --dry"))) == set(STAGES)
+    assert set(
+        re.findall(r"stages\.(\w+)", workspace.shell("python -m stages.link && dvc repro --dry"))
+    ) == {"link", *STAGES}
 
 
 def test_dvc_yaml_lists_no_param_that_the_release_lacked(tmp_path):
@@ -81,5 +86,25 @@ def test_dvc_reproduces_the_whole_pipeline(tmp_path):
     workspace = with_released_params(tmp_path, RELEASED / "cartpole/params.yaml")
     workspace.commit()
     ran = re.findall(r"Running stage '(\w+)", workspace.shell("dvc repro"))
-    assert set(ran) == set(record.stages_of("cartpole"))
+    assert set(ran) == {"link", *record.stages_of("cartpole")}
     assert "up to date" in workspace.shell("dvc status")
+
+
+@pytest.mark.parametrize("options", [[], ["--pin"]])
+def test_a_released_workspace_is_refreshed_with_its_settings_and_results_whole(options, tmp_path):
+    workspace = with_released_params(tmp_path, RELEASED / "shop/params.yaml")
+    shutil.copytree(RELEASED / "shop/policy", tmp_path / "data/policy")
+    shutil.copytree(ROOT / "metrics", tmp_path / "metrics")
+    (tmp_path / "reverie/reflex.py").touch()
+    (tmp_path / "data/.gitignore").write_text("/policy\n")
+    (tmp_path / "data/logs/.gitignore").write_text("*\n!.gitignore\n")
+    (tmp_path / "data/logs/shop.csv").write_text("mine")
+    workspace.commit()
+    settings, results = dotted(read_yaml(tmp_path / "params.yaml")), workspace.outputs()
+    with contextlib.chdir(tmp_path):
+        assert CliRunner().invoke(app, ["refresh", *options]).exit_code == 0
+    assert dotted(read_yaml(tmp_path / "params.yaml")).items() >= settings.items()
+    changed = {path.name for path, _ in results.items() - workspace.outputs().items()}
+    assert changed == {".gitignore"}
+    assert not (tmp_path / "reverie/reflex.py").exists()
+    assert "shop.csv" not in workspace.shell("git add -A && git ls-files")

@@ -52,7 +52,7 @@ def local(tmp_path_factory):
 
 @pytest.fixture
 def workspace(local, address, tmp_path):
-    workspace = Workspace(shutil.copytree(local.folder, tmp_path / "copy"))
+    workspace = local.copy(tmp_path / "copy")
     workspace.set({"cluster.address": address})
     for sign in local.signs.iterdir():
         sign.unlink()

@@ -1,7 +1,6 @@
 """Rules, reasons, limits and next month's policy, through the stages, where the truth is known."""
 
 import json
-import shutil
 
 import numpy as np
 import pandas as pd
@@ -73,7 +72,7 @@ def finished(tmp_path_factory):
 
 @pytest.fixture
 def workspace(finished, tmp_path):
-    return Workspace(shutil.copytree(finished.folder, tmp_path / "copy"))
+    return finished.copy(tmp_path / "copy")
 
 
 def test_rules_get_the_policys_verdict_and_are_ranked_with_paired_differences(finished):

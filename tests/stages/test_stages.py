@@ -15,6 +15,7 @@ from tests.stages.workspace import ROOT, STAGES, Workspace
 DECLARED = {
     name: stage.get("do", stage)
     for name, stage in YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"].items()
+    if name != "link"
 }
 
 

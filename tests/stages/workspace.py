@@ -9,6 +9,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+from reverie.cli.links import INPUTS
 from reverie.cli.params_file import update
 from reverie.cli.preset import apply
 from reverie.cli.template import template_files
@@ -29,16 +30,25 @@ class Workspace:
         self.folder, self._environment = folder, environment
 
     @classmethod
-    def create(cls, folder, preset="default", changes=()):
+    def create(cls, folder, preset="default", changes=(), vendor=True):
         """With a task preset, shrunk by the smoke recipe."""
-        for name, source in template_files().items():
+        for name, content in template_files(vendor).items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(source, folder / name)
+            (folder / name).write_bytes(content)
+        for name in INPUTS.values():
+            (folder / name).mkdir()
         for name in (preset, "smoke"):
             apply(ROOT / f"presets/{name}.yaml", folder / "params.yaml")
         workspace = cls(folder)
         workspace.set({"collect.transitions": 1500} | dict(changes))
         return workspace
+
+    def copy(self, folder):
+        """Its links are made anew, as in a clone."""
+        shutil.copytree(self.folder, folder, ignore=shutil.ignore_patterns(".reverie"))
+        if (self.folder / "dvc.lock").exists():
+            type(self)(folder).shell("python -m stages.link")
+        return type(self)(folder)
 
     def set(self, changes):
         update(self.folder / "params.yaml", changes)

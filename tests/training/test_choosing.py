@@ -11,10 +11,11 @@ from reverie.envs.collection import collect
 from reverie.envs.rollout import Choice
 from reverie.ope.intervals import mean_of
 from reverie.policy.agent import Agent
-from reverie.training.candidates import list_candidates
-from reverie.training.choosing import choose, standings
-from reverie.training.judges import EstimateJudge, Score
-from reverie.training.population import Entry
+from reverie.training.offline import records
+from reverie.training.offline.candidates import list_candidates
+from reverie.training.offline.choosing import choose, standings
+from reverie.training.offline.judges import EstimateJudge, Score
+from reverie.training.offline.population import Entry
 from tests.pipeline import Lab, make_memory, prepare, simulate, with_split
 
 DISCRETE, CONTINUOUS = DiscreteActions(labels=(0, 1)), ContinuousActions(low=(0,), high=(1,))
@@ -41,7 +42,7 @@ def test_lists_make_a_grid_but_hidden_does_not():
     )
     assert [each.label for each in found[:2]] == ["dqn tau=0.1 gamma=0.9", "dqn tau=0.1 gamma=1"]
     assert {each.settings.hidden for each in found} == {(8, 4)}
-    assert (len(found), len({each.kin for each in found})) == (4, 2)
+    assert (len(found), len({each.population_key for each in found})) == (4, 2)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +133,7 @@ def test_poor_candidates_are_dropped_and_the_winner_trains_as_it_would_alone(del
 
 
 def estimates(place, imagined=False):
-    return EstimateJudge(place.evidence(part=Part.VALIDATION, imagined=imagined))
+    return EstimateJudge(place.held_out(part=Part.VALIDATION, imagined=imagined))
 
 
 @pytest.mark.parametrize("by", ["simulator", "worlds", "model-free estimates"])
@@ -158,3 +159,14 @@ def test_a_diverging_run_fails(delayed):
         Lab(delayed.view, logs, prepare(logs)).train(
             {"optimiser": "sgd", "learning_rate": 1e20}, 20
         )
+
+
+@pytest.mark.parametrize("sweep", [{"learning_rate": [1e20, 0.01]}, {"cql_weight": [1e38, 0.02]}])
+def test_a_candidate_that_diverges_is_left_out_of_a_sweep(delayed, sweep):
+    """The second pair are members of one population."""
+    trained = delayed.train({"optimiser": "sgd"} | sweep, 20, epochs=2)
+    ((name, (wild, tame)),) = sweep.items()
+    assert [getattr(each.settings, name) for each in trained.diverged] == [wild]
+    alone = delayed.train({"optimiser": "sgd", name: tame}, 20, epochs=2)
+    assert_close(trained.kept.state(), alone.kept.state(), atol=1e-5, rtol=1e-4)
+    assert [row["fate"] for row in records.standings(trained)] == ["chosen", "diverged"]

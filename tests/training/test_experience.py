@@ -12,8 +12,8 @@ from reverie.algos.learner import Member, Setup
 from reverie.algos.settings import QSettings
 from reverie.nets.device import CPU
 from reverie.training.experience import Experience
+from reverie.training.offline.scorers import held_out_scores, removed_share
 from reverie.training.rewards import n_step, returns_to_go, shaped
-from reverie.training.scorers import held_out_scores, removed_share
 from reverie.training.straying import Support
 from tests.pipeline import Lab, make_episodes, prepare
 

@@ -11,8 +11,8 @@ from reverie.algos.losses import gaussian_divergence
 from reverie.envs.collection import collect
 from reverie.envs.rollout import Choice
 from reverie.nets.network import Placement
-from reverie.online.params import FinetuneParams
-from reverie.online.starts import from_offline
+from reverie.training.online.params import FinetuneParams
+from reverie.training.online.starts import from_offline
 from tests.pipeline import Lab, prepare, simulate, with_split
 
 IMAGINE = {"name": "imagine", "batch_size": 512}

@@ -61,7 +61,7 @@ class Shop(gym.Env):
         }
 
 
-def habit(stock: float) -> list[float]:
+def logging_policy(stock: float) -> list[float]:
     """The shopkeepers' chance of each order: mostly a small one, or none if the shelf is full."""
     return [0.7, 0.25, 0.05] if stock > 8 else [0.1, 0.75, 0.15]
 
@@ -102,7 +102,7 @@ def write_logs(
                 if unfinished and day == episode % DAYS:
                     writer.writerow(row)
                     break
-                chances = habit(stock) if order is None else _surely(order(row, profit))
+                chances = logging_policy(stock) if order is None else _surely(order(row, profit))
                 action = rng.choice(len(ORDERS), p=chances)
                 morning, earned, _, over, info = env.step(action)
                 profit = float(earned)

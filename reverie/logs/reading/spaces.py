@@ -106,10 +106,10 @@ def continuous_space(
     least, most = (np.broadcast_to(np.array(b, np.float32), steps.size) for b in (low, high))
     if (least > most).any():
         raise ReverieError("logs.action_low must not be above logs.action_high.")
-    slack = ROUNDING * (most - least) + 1e-6 * np.abs(most)
+    tolerance = ROUNDING * (most - least) + 1e-6 * np.abs(most)
     bounds = f"{least.min():g} to {most.max():g} ({source})"
     steps.refuse(
-        ~steps.all(lambda action: (action >= least - slack) & (action <= most + slack)),
+        ~steps.all(lambda action: (action >= least - tolerance) & (action <= most + tolerance)),
         f"is outside the bounds, {bounds}. Correct it, or set logs.action_low and action_high.",
     )
     report.found["actions"] = f"continuous, {steps.size} a step, within {bounds}"

@@ -1,0 +1,28 @@
+"""The random numbers of imagined steps."""
+
+import torch
+from torch import Tensor
+
+
+class Noise:
+    """Shapes start [worlds, lanes]. Each run of `twins` lanes meets the same luck."""
+
+    def __init__(self, seed: int, twins: int = 1) -> None:
+        self.generator, self._twins = torch.Generator().manual_seed(seed), twins
+
+    def uniform(self, worlds: int, lanes: int, *rest: int) -> Tensor:
+        return self._shared(
+            torch.rand(worlds, lanes // self._twins, *rest, generator=self.generator)
+        )
+
+    def normal(self, worlds: int, lanes: int, *rest: int) -> Tensor:
+        return self._shared(
+            torch.randn(worlds, lanes // self._twins, *rest, generator=self.generator)
+        )
+
+    def index(self, count: int, worlds: int, lanes: int) -> Tensor:
+        shape = (worlds, lanes // self._twins)
+        return self._shared(torch.randint(count, shape, generator=self.generator))
+
+    def _shared(self, drawn: Tensor) -> Tensor:
+        return drawn if self._twins == 1 else drawn.repeat_interleave(self._twins, 1)

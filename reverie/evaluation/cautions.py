@@ -1,0 +1,56 @@
+"""What the user should beware of, beyond the verdict's own checks."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from reverie.evaluation.assessment import Assessment
+
+MOST_UNUSED_REWARD, MOST_SEEN = 0.3, 0.05
+
+
+def warnings(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
+    """`training` is what the train stage recorded of its choice and its rewards."""
+    found = [
+        f"{label} diverged, so "
+        + ("its later seeds were left out." if label == training["winner"] else "it was left out.")
+        for label in training.get("diverged", ())
+    ]
+    answer = assessment.better_than_logs
+    if answer == "no" or (answer != "yes" and assessment.simulated is not None):
+        found.append("the policy is no better than the logs.")
+    if (share := training["unused_reward"]) > MOST_UNUSED_REWARD:
+        found.append(
+            f"{share:.0%} of the reward falls on time-outs with no final observation, which "
+            "training cannot use. If those episodes truly end, set logs.ends: terminal, and "
+            "logs.max_steps to null."
+        )
+    if assessment.baseline_seen > MOST_SEEN:
+        found.append(
+            f"the baseline learnt from {assessment.baseline_seen:.0%} of the test episodes, which "
+            "flatters it. Keep collect.split as it was for the baseline, or bring newer logs."
+        )
+    tries = training.get("frontier", ())
+    for name, each in assessment.verdict.limits.items():
+        if (
+            least := min((tried["spent"][name] for tried in tries), default=each.limit)
+        ) > each.limit:
+            found.append(
+                f"the limit of {each.limit:.4g} on {name} cannot be met: the least that any policy "
+                f"reached is {least:.4g}. Raise it, or log more of the actions that spend less."
+            )
+        elif not each.met:
+            found.append(
+                f"{name} may pass its limit of {each.limit:.4g}: it could be {each.ci_high:.4g}."
+            )
+    if assessment.one_action:
+        found.append("the policy always picks the same action.")
+    if (value := training["mean_value"]) is not None:
+        lowest, highest = training["possible_values"]
+        tolerance = 0.05 * (highest - lowest)
+        if not lowest - tolerance <= value <= highest + tolerance:
+            found.append(
+                f"the learner's mean value, {value:.4g}, is outside what the rewards allow "
+                f"({lowest:.4g} to {highest:.4g}). Raise algo.bcq_threshold, algo.cql_weight or "
+                "algo.bc_weight, whichever applies."
+            )
+    return found

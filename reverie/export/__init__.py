@@ -1,1 +1,0 @@
-"""A policy as one ONNX file, which runs without Reverie or torch."""

@@ -1,0 +1,1 @@
+"""Stored results in words and pictures. Nothing here needs torch, or decides anything again."""

@@ -1,0 +1,106 @@
+"""What a report says, whichever way it is written out."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from reverie.report.change import Change, centre, compare
+from reverie.report.results import OPTIONAL_STAGES, Results
+
+Table = dict[str, list[str | None]]
+"""Each row's name, and its cell for each run."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The first run is the one that the others are judged against."""
+
+    runs: list[Results]
+    tolerance: float
+
+    @cached_property
+    def verdicts(self) -> list[tuple[Results, Change]]:
+        return [(run, compare(self.runs[0], run, self.tolerance)) for run in self.runs[1:]]
+
+    @property
+    def changed_params(self) -> Table:
+        """A revision with no params.yaml has nothing to differ from."""
+        table = _side_by_side([run.params for run in self.runs])
+        known = [index for index, run in enumerate(self.runs) if run.params]
+        return {
+            key: [each if isinstance(each, str) else json.dumps(each, default=str) for each in row]
+            for key, row in table.items()
+            if any(row[index] != row[known[0]] for index in known)
+        }
+
+    @property
+    def headlines(self) -> Table:
+        return _side_by_side([dict(_headlines(run)) for run in self.runs])
+
+    @property
+    def answers(self) -> list[tuple[Results, str]]:
+        """Each later run's verdict against its logs, as `evaluate` gave it."""
+        return [(run, said) for run in self.runs[1:] if (said := _answer(run.metrics["evaluate"]))]
+
+    @property
+    def warnings(self) -> list[tuple[Results, str]]:
+        return [(run, warning) for run in self.runs[1:] for warning in _warnings(run)]
+
+
+def _side_by_side(columns: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    keys = dict.fromkeys(key for column in reversed(columns) for key in column)
+    return {key: [column.get(key) for column in columns] for key in keys}
+
+
+def _answer(evaluated: Mapping[str, Any]) -> str | None:
+    if "gain" not in evaluated:
+        return None
+    measured = ", as the simulator measures it" * ("return" in evaluated)
+    said = (
+        f"Better than the logs? {evaluated['better_than_logs'].capitalize()}{measured}. From the "
+        f"logs alone, the gain is {_span(evaluated['gain'])}."
+    )
+    if strength := evaluated["gain"].get("confounding"):
+        said += (
+            " To undo that, something unlogged would have to make both the policy's actions and a "
+            f"high return {strength:.1f} times likelier."
+        )
+    return said
+
+
+def _headlines(run: Results) -> Iterator[tuple[str, str]]:
+    evaluated = run.metrics["evaluate"]
+    if played := evaluated.get("return"):
+        yield "return", _span(played)
+        for key in ("worst_seed", "shipped", "logged"):
+            yield f"return.{key}", f"{played[key]:.4g}"
+    if gain := evaluated.get("gain"):
+        yield "gain", _span(gain)
+    if estimate := evaluated.get("estimate"):
+        yield "estimate", _span(estimate) + ", unreliable" * (not estimate["reliable"])
+        yield "estimate.logged", f"{estimate['logged']:.4g}"
+    for name, outcome in evaluated.get("outcomes", {}).items():
+        yield f"outcomes.{name}", _span(outcome)
+    if baseline := evaluated.get("baseline"):
+        yield "baseline.gain", _span(baseline["gain"])
+    if answer := evaluated.get("better_than_logs"):
+        yield "better_than_logs", answer
+    for stage in OPTIONAL_STAGES:
+        if played := run.metrics[stage].get("return"):
+            yield f"{stage}.return", _span(played)
+
+
+def _warnings(run: Results) -> Iterator[str]:
+    evaluated = run.metrics["evaluate"]
+    for stage in ("collect", "evaluate"):
+        yield from run.metrics[stage].get("warnings", {}).values()
+    if reason := evaluated.get("estimate", {}).get("reason"):
+        yield f"the estimate is not reliable: {reason}."
+
+
+def _span(figures: Mapping[str, Any]) -> str:
+    if "ci_low" not in figures:
+        return f"{centre(figures):.4g}"
+    return f"{centre(figures):.4g} ({figures['ci_low']:.4g} to {figures['ci_high']:.4g})"

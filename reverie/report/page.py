@@ -1,0 +1,45 @@
+"""The report as one HTML page, with its pictures inside it and no script."""
+
+from base64 import b64encode
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+
+from reverie.report import charts
+from reverie.report.comparison import Comparison
+from reverie.report.results import OPTIONAL_STAGES, dotted
+from reverie.report.story import Story
+
+LEARNING = (
+    *("validation_return", "td_loss", "td_error"),
+    *("mean_value", "discounted_advantage", "agreement"),
+)
+
+
+def page(comparison: Comparison) -> str:
+    runs, latest = comparison.runs, comparison.runs[-1]
+    story = Story(latest)
+    heads = ("observation", "reward", "termination")
+    pictures = {
+        "returns": charts.logged_returns(runs),
+        "losses": charts.curves(runs, "world_model/losses", "update", heads),
+        "trajectories": latest.read("metrics/world_model/trajectories.png"),
+        "imagined": latest.read("metrics/world_model/imagined.png"),
+        "features": latest.read("metrics/world_model/features.png"),
+        "learning": charts.curves(runs, "train/curves", "epoch", LEARNING),
+        "actions": charts.actions(runs),
+        "estimates": charts.estimates(runs),
+        "frontier": charts.frontier(story),
+    }
+    for stage in OPTIONAL_STAGES:
+        online = [run for run in runs if run.metrics[stage]]
+        pictures[stage] = charts.curves(online, f"{stage}/curves", "step", ("score", "recent_mean"))
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    environment.filters["dotted"] = dotted
+    template = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
+    return template.render(
+        comparison=comparison,
+        latest=latest,
+        story=story,
+        pictures={name: png and b64encode(png).decode() for name, png in pictures.items()},
+    )

@@ -1,0 +1,98 @@
+"""Scoring learners on validation: by playing when there is a simulator, else by the estimates."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from reverie.envs.adapter import EnvAdapter
+from reverie.nets.device import one_thread
+from reverie.ope.checks import MOST_UNSUPPORTED
+from reverie.ope.findings import examine
+from reverie.ope.held_out import HeldOut
+from reverie.ope.intervals import Estimate, mean_of
+from reverie.policy.agent import Agent
+from reverie.policy.playing import play_episodes
+
+CAUTION = 0.1
+"""The level of the interval whose lower end is a candidate's score. Where the two kinds of world
+disagree that interval is wide, and more caution would trade a likely large gain for a small one."""
+CLOSE_ENOUGH = 0.15
+"""An error of imitation, in deviations of the logged actions, under which the first clone wins."""
+
+
+class Score(NamedTuple):
+    estimate: Estimate
+    trusted: bool = True
+    """Whether it stays within the logs' support."""
+    gains: bool = True
+    """Whether it is ahead of the logs."""
+
+    def packed(self) -> list[Any]:
+        """As a checkpoint can hold it."""
+        return [self.estimate.figures, self.estimate.bias, bool(self.trusted), bool(self.gains)]
+
+    @classmethod
+    def unpacked(cls, packed: list[Any]) -> "Score":
+        return cls(Estimate(*packed[:2]), *packed[2:])
+
+
+class Judge(Protocol):
+    method: str
+    every_epoch: bool
+    simulator_steps: int
+
+    def __call__(self, agent: Agent) -> list[Score]:
+        """A score for each member. Every call uses the same episodes, so differences are paired."""
+
+
+@dataclass
+class SimulatorJudge:
+    view: EnvAdapter
+    episodes: int
+    seed: int
+    method: str = field(default="return on validation episodes in the simulator", init=False)
+    every_epoch: bool = field(default=True, init=False)
+    simulator_steps: int = field(default=0, init=False)
+
+    def __call__(self, agent: Agent) -> list[Score]:
+        played = play_episodes(agent, self.view, self.episodes, self.seed, "validation")
+        self.simulator_steps += played.steps
+        return [Score(mean_of(returns)) for returns in played.returns()]
+
+
+@dataclass
+class EstimateJudge:
+    """A cautious value: the estimate less part of its noise, and all of its support charge."""
+
+    held_out: HeldOut
+    method: str = field(default="estimated value on validation episodes of the logs", init=False)
+    every_epoch: bool = field(default=False, init=False)
+    simulator_steps: int = field(default=0, init=False)
+
+    def __call__(self, agent: Agent) -> list[Score]:
+        return [self._score(agent.only(member)) for member in range(agent.members)]
+
+    def _score(self, agent: Agent) -> Score:
+        held_out = self.held_out
+        if not held_out.explored:
+            return self._likeness(agent)
+        if held_out.rollouts is None:
+            findings = examine(agent, held_out)
+            gain, unsupported = findings.gains[findings.method], findings.unsupported
+            charge = unsupported * held_out.spread
+        else:
+            with one_thread():
+                (gain, *_), unsupported, _ = held_out.rollouts(agent)
+            charge = 0.0
+        caution = charge + (gain.margin(CAUTION) if len(gain.figures) > 2 else 0)
+        cautious = Estimate(held_out.logged[0].value + gain.figures - caution)
+        return Score(cautious, unsupported <= MOST_UNSUPPORTED, gain.value > caution)
+
+    def _likeness(self, agent: Agent) -> Score:
+        """Logs that tried nothing else cannot rank policies. What acts as they did ranks first."""
+        episodes, steps = self.held_out.episodes, self.held_out.episodes.steps()
+        logged, ours = episodes.action[steps], agent.decisions(episodes)[steps]
+        error = np.mean(abs(ours - logged).mean(0) / (logged.std(0) + 1e-12))
+        shortfall = max(0.0, float(error) - CLOSE_ENOUGH) * self.held_out.spread
+        return Score(Estimate(self.held_out.logged[0].figures - shortfall), trusted=False)

@@ -1,0 +1,135 @@
+"""One population in training: its updates, each member's history, and each member's best epoch."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import compress
+from typing import Any, Self
+
+import numpy as np
+from torch import Tensor
+
+from reverie.algos.imagine import Imaginer
+from reverie.algos.learner import Learner, Member, Setup, select
+from reverie.nets.network import Placement
+from reverie.policy.agent import Agent
+from reverie.runtime.checkpoints import Checkpoints
+from reverie.runtime.seeding import derive
+from reverie.training.experience import Embedded, Experience
+from reverie.training.offline.candidates import Candidate
+from reverie.training.offline.epochs import imagine_epoch, train_epoch
+from reverie.training.offline.judges import Judge, Score
+from reverie.training.offline.params import TrainParams
+from reverie.training.offline.scorers import held_out_scores
+
+log = logging.getLogger("reverie")
+
+
+@dataclass(eq=False)
+class Entry:
+    """One candidate with one seed."""
+
+    candidate: Candidate
+    number: int
+    curve: list[dict[str, float]] = field(default_factory=list)
+    score: Score | None = None
+    """That of the kept epoch."""
+    kept_epoch: int = 0
+    kept: dict[str, Tensor] = field(default_factory=dict)
+    last: dict[str, Tensor] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Population:
+    entries: list[Entry]
+    learner: Learner
+    experience: Experience
+    params: TrainParams
+    epoch: int = 0
+
+    @classmethod
+    def start(
+        cls,
+        entries: list[Entry],
+        data: Embedded,
+        params: TrainParams,
+        seed: int,
+        placement: Placement,
+    ) -> Self:
+        candidate = entries[0].candidate
+        experience = Experience(data, candidate.settings, placement.device)
+        members = [Member(derive(seed, "learner", e.number), e.candidate.settings) for e in entries]
+        penalty = max(getattr(member.settings, "support_penalty", 0) for member in members)
+        setup = Setup(experience.problem(penalty), members, placement)
+        return cls(entries, candidate.algorithm(setup), experience, params)
+
+    @property
+    def agent(self) -> Agent:
+        return Agent(self.experience.data.memory, self.experience.data.imitator, self.learner)
+
+    def train(self, checkpoints: Checkpoints, advance: Callable[[float], None]) -> list[Candidate]:
+        """One epoch. Returns the candidates that diverged in it, which are dropped."""
+        self.epoch += 1
+        trained = checkpoints.remember(self._name, partial(self._update, checkpoints, advance))
+        self.learner.restore(trained["learner"])
+        with np.errstate(all="ignore"):
+            figures = {"td_loss": trained["loss"]} | held_out_scores(self.agent, self.experience)
+        state = self.learner.state()
+        for member, entry in enumerate(self.entries):
+            entry.curve.append({name: float(values[member]) for name, values in figures.items()})
+            entry.last = select(state, [member])
+
+        finite = self.learner.finite().numpy() & np.isfinite([*figures.values()]).all(0)
+        diverged = [*dict.fromkeys(entry.candidate for entry in compress(self.entries, ~finite))]
+        self.drop(diverged)
+        return diverged
+
+    def validate(self, judge: Judge, checkpoints: Checkpoints) -> None:
+        """Score each member. It keeps this epoch, unless the best is wanted and that is earlier."""
+
+        def scored() -> dict[str, Any]:
+            return {
+                "scores": [s.packed() for s in judge(self.agent)],
+                "steps": judge.simulator_steps,
+            }
+
+        saved = checkpoints.remember(f"{self._name}-scores", scored)
+        judge.simulator_steps = saved["steps"]
+        keeps_best = judge.every_epoch and self.params.keep == "best"
+        for entry, score in zip(self.entries, map(Score.unpacked, saved["scores"]), strict=True):
+            if judge.every_epoch:
+                entry.curve[-1]["validation_return"] = score.estimate.value
+            if not (
+                keeps_best and entry.score and score.estimate.value < entry.score.estimate.value
+            ):
+                entry.score, entry.kept_epoch, entry.kept = score, self.epoch, entry.last
+
+    def drop(self, candidates: Sequence[Candidate]) -> None:
+        staying = [i for i, entry in enumerate(self.entries) if entry.candidate not in candidates]
+        if staying and len(staying) < len(self.entries):
+            self.learner = self.learner.only(staying)
+        self.entries = [self.entries[index] for index in staying]
+
+    @property
+    def _name(self) -> str:
+        """Of this epoch's checkpoint."""
+        members = derive(*(f"{entry.candidate.label} {entry.number}" for entry in self.entries))
+        return f"epoch-{self.epoch}-{members:x}"
+
+    def _update(self, checkpoints: Checkpoints, advance: Callable[[float], None]) -> dict[str, Any]:
+        learner, experience = self.learner, self.experience
+        sizes = len(experience.rows), learner.settings.batch_size
+        updates = self.params.updates(*sizes, learner.setup.problem.actions)
+        if updates < self.params.updates(*sizes) and self.epoch == 1:
+            log.info("So many actions get %d updates an epoch. See train.thrifty.", updates)
+        if isinstance(learner, Imaginer):
+            assert experience.data.imagination is not None
+            run = partial(imagine_epoch, learner, experience.data.imagination)
+        else:
+            partway = f"{self._name}-partway"
+            run = partial(train_epoch, learner, experience, checkpoints=checkpoints, name=partway)
+        loss = run(
+            epoch=self.epoch - 1, epochs=self.params.epochs, updates=updates, advance=advance
+        )
+        return {"loss": loss, "learner": learner.snapshot()}

@@ -1,0 +1,173 @@
+"""The offline loop: race the candidates, then give the winner its full number of seeds."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reverie.algos.learner import MEMBERS, Learner
+from reverie.nets.network import Placement
+from reverie.runtime.checkpoints import Checkpoints
+from reverie.runtime.errors import ReverieError
+from reverie.runtime.progress import progress, record
+from reverie.training.experience import Embedded, Experience
+from reverie.training.offline.candidates import Candidate
+from reverie.training.offline.choosing import Choice, choose, laggards, rank, standings
+from reverie.training.offline.judges import Judge, Score
+from reverie.training.offline.params import TrainParams
+from reverie.training.offline.population import Entry, Population
+
+log = logging.getLogger(__name__)
+
+
+class Diverged(ReverieError):
+    """The last candidate did."""
+
+    def __init__(self, candidate: Candidate, epoch: int) -> None:
+        super().__init__(
+            f"Training diverged in epoch {epoch}: {candidate.algorithm.name} at a learning rate of "
+            f"{candidate.settings.learning_rate} has weights that are no longer finite. "
+            "Lower algo.learning_rate or algo.reward_scale, or set algo.clip_gradient."
+        )
+
+
+class Priced(NamedTuple):
+    """One try at keeping to the limits, as estimated on validation episodes."""
+
+    gain: float
+    spent: dict[str, float]
+    within: bool
+    chosen: bool = False
+
+
+@dataclass(frozen=True)
+class Trained:
+    kept: Learner
+    """The winner's seeds, each at the epoch that was kept."""
+    last: Learner
+    entries: list[Entry]
+    shipped: int
+    """The member that did best on validation."""
+    choice: Choice
+    table: dict[Candidate, Score]
+    """Every candidate's last standing."""
+    dropped: list[Candidate]
+    diverged: list[Candidate]
+    """The winner is among them if its later seeds did, which are then left out."""
+    experience: Experience
+    frontier: tuple[Priced, ...] = ()
+
+
+def train_offline(
+    data: Embedded,
+    candidates: Sequence[Candidate],
+    judge: Judge,
+    params: TrainParams,
+    seed: int,
+    placement: Placement,
+    checkpoints: Checkpoints | None = None,
+) -> Trained:
+    checkpoints = checkpoints or Checkpoints()
+    if params.score_bar is not None and not judge.every_epoch:
+        raise ReverieError("train.score_bar needs a simulator. Set env.id, or set it to null.")
+
+    def start(entries: list[Entry]) -> list[Population]:
+        keys = dict.fromkeys(entry.candidate.population_key for entry in entries)
+        groups = ([e for e in entries if e.candidate.population_key == key] for key in keys)
+        return [Population.start(group, data, params, seed, placement) for group in groups]
+
+    first_seeds = min(params.scouts, params.seeds) if len(candidates) > 1 else params.seeds
+    entries = [Entry(each, number) for each in candidates for number in range(first_seeds)]
+    populations = start(entries)
+    dropped, diverged = _race(populations, judge, params, params.epochs, checkpoints)
+    table = standings(entry for entry in entries if entry.candidate not in diverged)
+    choice = choose({c: score for c, score in table.items() if c not in dropped})
+
+    home = next(p for p in populations if any(e.candidate is choice.winner for e in p.entries))
+    entries = [entry for entry in entries if entry.candidate is choice.winner]
+    members = [home.learner.setup.members[home.entries.index(entry)] for entry in entries]
+    if first_seeds < params.seeds:
+        log.info("Chose %s: %s.", choice.winner.label, choice.reason)
+        (rest,) = start([Entry(choice.winner, n) for n in range(first_seeds, params.seeds)])
+        rest.learner = type(rest.learner)(
+            replace(rest.learner.setup, problem=home.learner.setup.problem)
+        )
+        unbarred = params.model_copy(update={"score_bar": None})
+        try:
+            _race([rest], judge, unbarred, home.epoch, checkpoints)
+        except Diverged:
+            diverged.append(choice.winner)
+        else:
+            entries, members = entries + rest.entries, [*members, *rest.learner.setup.members]
+
+    def assemble(states: Iterable[dict[str, Tensor]]) -> Learner:
+        first, *others = states
+        joined = {
+            k: torch.cat([v, *(state[k] for state in others)], MEMBERS) for k, v in first.items()
+        }
+        return choice.winner.algorithm(replace(home.learner.setup, members=members)).load(joined)
+
+    return Trained(
+        kept=assemble(entry.kept for entry in entries),
+        last=assemble(entry.last for entry in entries),
+        entries=entries,
+        shipped=max(range(len(entries)), key=lambda index: rank(entries[index].score)),
+        choice=choice,
+        table=table,
+        dropped=dropped,
+        diverged=diverged,
+        experience=home.experience,
+    )
+
+
+def _race(
+    populations: list[Population],
+    judge: Judge,
+    params: TrainParams,
+    epochs: int,
+    checkpoints: Checkpoints,
+) -> tuple[list[Candidate], list[Candidate]]:
+    """Train side by side. Returns the candidates dropped half-way, and those that diverged."""
+    dropped: list[Candidate] = []
+    diverged: list[Candidate] = []
+    for epoch in range(1, epochs + 1):
+        running = [population for population in populations if population.entries]
+        with progress(f"epoch {epoch} of {epochs}", len(running), plain=False) as advance:
+            for population in running:
+                for candidate in population.train(checkpoints, advance):
+                    log.warning("Warning: %s diverged in epoch %d.", candidate.label, epoch)
+                    diverged.append(candidate)
+                if population.entries and (judge.every_epoch or epoch == epochs):
+                    population.validate(judge, checkpoints)
+        if not (entries := [entry for population in running for entry in population.entries]):
+            raise Diverged(diverged[-1], epoch)
+        _log_epoch(epoch, epochs, entries)
+        if params.score_bar is not None and _leading_score(entries) >= params.score_bar:
+            log.info("Stopping early: the validation return has reached train.score_bar.")
+            break
+        # An estimate costs more than the updates that dropping a candidate would save.
+        halfway = judge.every_epoch and epoch == (epochs + 1) // 2 < epochs
+        culling = halfway and len({entry.candidate for entry in entries}) > 2
+        if culling and (dropped := laggards(standings(entries))):
+            log.info("Dropped: %s.", "; ".join(candidate.label for candidate in dropped))
+            for population in running:
+                population.drop(dropped)
+    return dropped, diverged
+
+
+def _leading_score(entries: list[Entry]) -> float:
+    return next(iter(standings(entries).values())).estimate.value
+
+
+def _log_epoch(epoch: int, epochs: int, entries: list[Entry]) -> None:
+    for candidate in dict.fromkeys(entry.candidate for entry in entries):
+        rows = [entry.curve[-1] for entry in entries if entry.candidate is candidate]
+        means = {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
+        record(candidate.label, epoch, means)
+        shown = [name for name in ("td_loss", "mean_value", "validation_return") if name in means]
+        figures = ", ".join(f"{name} {means[name]:.4g}" for name in shown)
+        log.info("epoch %d of %d, %s: %s", epoch, epochs, candidate.label, figures)
