@@ -17,14 +17,9 @@ import d3rlpy
 import gymnasium as gym
 import numpy as np
 import torch
+from frames import choices_in, following, stacked
 
 EPISODES = 20
-
-
-def stacked(observations: np.ndarray, steps: int) -> np.ndarray:
-    """Each of an episode's observations joined with those before it, and zeros before the start."""
-    padded = np.pad(observations, [(steps - 1, 0), (0, 0)])
-    return np.hstack([padded[lag : lag + len(observations)] for lag in range(steps)])
 
 
 def make(job: dict, continuous: bool):
@@ -40,18 +35,17 @@ def make(job: dict, continuous: bool):
     return config(**options | job.get("options", {})).create()
 
 
-def mean_return(algorithm, job: dict) -> float:
-    envs = [gym.make(job["env"]) for _ in range(EPISODES)]
-    seen, steps, total = job.get("observe") or slice(None), job.get("stack", 1), 0.0
-    histories = {env: [env.reset(seed=seed)[0][seen]] for seed, env in enumerate(envs)}
-    while histories:
-        states = np.array([stacked(np.array(h[-steps:]), steps)[-1] for h in histories.values()])
-        for env, action in zip(list(histories), algorithm.predict(states), strict=True):
-            observation, reward, terminated, truncated, _ = env.step(action)
-            histories[env].append(observation[seen])
-            total += reward
-            if terminated or truncated:
-                del histories[env]
+def mean_return(algorithm, job: dict, choices: int) -> float:
+    seen, total = job.get("observe") or slice(None), 0.0
+    for seed in range(EPISODES):
+        env, over = gym.make(job["env"]), False
+        act = following(algorithm.predict, job.get("stack", 1), choices, algorithm.action_size)
+        observation = env.reset(seed=seed)[0]
+        while not over:
+            observation, reward, terminated, truncated, _ = env.step(
+                act(observation[None, seen])[0]
+            )
+            total, over = total + reward, terminated or truncated
     return total / EPISODES
 
 
@@ -76,9 +70,7 @@ def repeat(algorithm, dataset, job: dict) -> None:
 
 def main(data: dict, job: dict) -> dict:
     d3rlpy.seed(job.get("seed", 0))
-    ends = np.flatnonzero(data["terminals"] | data["timeouts"])[:-1] + 1
-    episodes = np.split(data["observations"], ends)
-    data["observations"] = np.vstack([stacked(each, job.get("stack", 1)) for each in episodes])
+    data["observations"] = stacked(data, job.get("stack", 1))
     dataset, algorithm = d3rlpy.dataset.MDPDataset(**data), make(job, data["actions"].ndim > 1)
     started, quiet = time.perf_counter(), d3rlpy.logging.NoopAdapterFactory()
     updates = 1 if "repeat" in job else job["updates"]
@@ -86,7 +78,9 @@ def main(data: dict, job: dict) -> dict:
     if "repeat" in job:
         repeat(algorithm, dataset, job)
     result = {"seconds": time.perf_counter() - started}
-    return result | ({"return": float(mean_return(algorithm, job))} if "env" in job else {})
+    return result | (
+        {"return": float(mean_return(algorithm, job, choices_in(data)))} if "env" in job else {}
+    )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """d3rlpy as its users would run it on logs alone, under its own Python.
 
-It stacks four frames, trains each of its usual offline algorithms on its default networks, and
+It stacks four frames and their actions, trains each of its usual offline algorithms on its default networks, and
 keeps the one whose fitted Q evaluation is highest on held-out episodes. Each policy is saved beside
 the data as TorchScript, and the last line is JSON: the estimates, and the processor time.
 """
@@ -14,6 +14,7 @@ import d3rlpy
 import numpy as np
 import torch
 from d3rlpy import algos, ope, preprocessing
+from frames import stacked
 
 FRAMES, UPDATES, EVALUATION_UPDATES, HELD_OUT = 4, 5000, 3000, 0.2
 # Its discrete defaults are for Atari: the target network would not move once in so few updates.
@@ -22,19 +23,12 @@ DISCRETE = [algos.DoubleDQNConfig, algos.DiscreteCQLConfig, algos.DiscreteBCQCon
 CONTINUOUS = [algos.TD3PlusBCConfig, algos.IQLConfig]
 
 
-def stacked(episode: np.ndarray) -> np.ndarray:
-    """Oldest first, with zeros before the start, as its frame-stacking picker lays out images."""
-    padded = np.pad(episode, [(FRAMES - 1, 0), (0, 0)])
-    return np.hstack([padded[lag : lag + len(episode)] for lag in range(FRAMES)])
-
-
 def main(file: Path) -> dict:
     d3rlpy.seed(0)
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     data, started = dict(np.load(file)), time.process_time()
-    ends = np.flatnonzero(data["terminals"] | data["timeouts"])[:-1] + 1
-    data["observations"] = np.vstack([*map(stacked, np.split(data["observations"], ends))])
+    data["observations"] = stacked(data, FRAMES)
     continuous, whole = data["actions"].ndim > 1, d3rlpy.dataset.MDPDataset(**data)
     held = max(1, int(HELD_OUT * len(whole.episodes)))
     training = d3rlpy.dataset.ReplayBuffer(

@@ -117,8 +117,8 @@ def peer_return(result: Run, algorithm: str, **job: Any) -> str:
 def discrete() -> Rows:
     yield ["`algo.name`", *SCORE, "d3rlpy"]
     peers: dict[str, tuple[str, dict[str, Any]]] = {
-        "dqn": ("DiscreteBCQConfig", {}),
-        "qr_dqn": ("DoubleDQNConfig", {"n_quantiles": 8}),
+        "dqn": ("DoubleDQNConfig", {}),
+        "qr_dqn": ("DQNConfig", {"n_quantiles": 8}),
         "cql": ("DiscreteCQLConfig", {}),
     }
     for name in ("dqn", "c51", "qr_dqn", "cql"):

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.frames import following
 from benchmarks.runs import ROOT
 
 sys.path.insert(0, os.environ.get("REVERIE_SUITE", str(ROOT.parent / "shared/suite")))
@@ -120,19 +121,17 @@ class Truth:
 
         return self._gain(act)
 
-    def of_stacking(self, policy, actions, frames: int = 4) -> tuple[float, float]:
-        """Of a torch function of the last few observations, oldest first."""
+    def of_stacking(self, policy, actions) -> tuple[float, float]:
+        """Of a torch function of four stacked frames."""
         import torch
 
-        seen = []
+        def predict(frames):
+            return policy(torch.from_numpy(frames)).detach().numpy()
 
-        def act(observation, _):
-            seen[:] = [*(seen or [np.zeros_like(observation)] * frames)[1:], observation]
-            with torch.no_grad():
-                action = policy(torch.from_numpy(np.hstack(seen))).numpy()
-            return action if actions.kind == "continuous" else np.array(actions.labels)[action]
-
-        return self._gain(act)
+        choices = 0 if actions.kind == "continuous" else actions.size
+        act = following(predict, 4, choices, actions.size)
+        labels = np.array(actions.labels) if choices else None
+        return self._gain(lambda seen, _: labels[act(seen)] if choices else act(seen))
 
     def _gain(self, act) -> tuple[float, float]:
         earned = self.returns(act)

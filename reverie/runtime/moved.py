@@ -44,6 +44,7 @@ MOVED = {f"reverie.{old}": f"reverie.{new}" for old, new in _ALONE.items()} | {
 RENAMED = {
     "reverie.cli.review.verdict": ("Verdict", "Change"),
     "reverie.envs.translation": ("Translation", "EnvAdapter"),
+    "reverie.online.on_policy": ("OnPolicyTeacher", "OnPolicyTrainer"),
     "reverie.online.teacher": ("Teacher", "OnlineTrainer"),
     "reverie.reflex": ("Reflex", "SingleStep"),
 }

@@ -13,7 +13,7 @@ from reverie.training.online.trainer import OnlineTrainer
 from reverie.training.rewards import accumulate
 
 
-class OnPolicyTeacher(OnlineTrainer):
+class OnPolicyTrainer(OnlineTrainer):
     """Feeds each step to the learner in one round of updates, and never again."""
 
     learner: OnPolicyLearner

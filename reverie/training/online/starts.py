@@ -22,7 +22,7 @@ from reverie.policy.agent import Agent
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import derive, generator
 from reverie.training.experience import Embedded, Experience
-from reverie.training.online.on_policy import OnPolicyTeacher
+from reverie.training.online.on_policy import OnPolicyTrainer
 from reverie.training.online.params import BehaviourParams, FinetuneParams
 from reverie.training.online.trainer import OnlineTrainer
 from reverie.training.straying import Support
@@ -44,7 +44,7 @@ def from_scratch(
     experience = Experience(Embedded(states, memory, None, None), settings, placement.device)
     members = [Member(derive(seed, "behaviour"), settings)]
     learner = algorithm(Setup(experience.problem(0, open_ended=True), members, placement))
-    kind = OnPolicyTeacher if isinstance(learner, OnPolicyLearner) else OnlineTrainer
+    kind = OnPolicyTrainer if isinstance(learner, OnPolicyLearner) else OnlineTrainer
     trainer = kind(Agent(memory, None, learner), params.loop)
     trainer.preload(states)
     return trainer
@@ -83,7 +83,7 @@ def _on_policy(agent: Agent, params: FinetuneParams, placement: Placement) -> On
     shared = member.settings.model_dump(include=set(ppo.Settings.model_fields))
     shared["learning_rate"] = params.learning_rate or member.settings.learning_rate
     setup = Setup(offline.setup.problem, [Member(member.seed, ppo.Settings(**shared))], placement)
-    return OnPolicyTeacher(Agent(agent.memory, None, ppo(setup).load(offline.state())), params.loop)
+    return OnPolicyTrainer(Agent(agent.memory, None, ppo(setup).load(offline.state())), params.loop)
 
 
 def _online_algorithm(
