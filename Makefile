@@ -2,6 +2,8 @@ PYTHON ?= python3
 # DVC runs the stages with the first Python on the path.
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
+# Packages are compiled as they are first imported, and not all at once by pip.
+unexport PYTHONDONTWRITEBYTECODE
 
 BIN := .venv/bin
 # Two test processes of one thread each.

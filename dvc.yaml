@@ -1,5 +1,6 @@
 # Each stage lists the params that it reads and the code that it imports; a test holds it to that.
 # A listed param must exist, and `limits` need not. So it ends two commands, as a shell comment.
+# Diagnostic JSON stands under `plots`: an uncached file under `outs` would turn off the run cache.
 vars:
   - limits: {}
 
@@ -31,8 +32,8 @@ stages:
       - reverie/runtime
     outs:
       - data/collect
-      - metrics/collect.json: {cache: false}
     plots:
+      - metrics/collect.json: {cache: false}
       - metrics/collect/returns.csv: {cache: false, x: from, y: episodes, title: Logged returns}
       - metrics/collect/features.csv:
           {cache: false, template: bar_horizontal, x: missing, y: feature, title: Missing values}
@@ -56,8 +57,8 @@ stages:
       - reverie/runtime
     outs:
       - data/world_model
-      - metrics/world_model.json: {cache: false}
     plots:
+      - metrics/world_model.json: {cache: false}
       - metrics/world_model: {cache: false, x: update, y: observation}
 
   embed:
@@ -79,6 +80,7 @@ stages:
       - reverie/runtime
     outs:
       - data/embed
+    plots:
       - metrics/embed.json: {cache: false}
 
   imitator:
@@ -98,6 +100,7 @@ stages:
       - reverie/runtime
     outs:
       - data/imitator
+    plots:
       - metrics/imitator.json: {cache: false}
 
   train:
@@ -137,8 +140,8 @@ stages:
       - reverie/training/offline
     outs:
       - data/train
-      - metrics/train.json: {cache: false}
     plots:
+      - metrics/train.json: {cache: false}
       - metrics/train/curves.csv: {cache: false, x: epoch, y: td_loss, title: TD loss}
       - metrics/train/candidates.csv:
           {cache: false, template: bar_horizontal, x: score, y: candidate, title: Candidates}

@@ -1,8 +1,8 @@
 """d3rlpy as its users would run it on logs alone, under its own Python.
 
-It stacks four frames and their actions, trains each of its usual offline algorithms on its default networks, and
-keeps the one whose fitted Q evaluation is highest on held-out episodes. Each policy is saved beside
-the data as TorchScript, and the last line is JSON: the estimates, and the processor time.
+It stacks four frames and their actions, trains each of its usual offline algorithms on its default
+networks, and keeps the one whose fitted Q evaluation is highest on held-out episodes. Each policy
+is saved beside the data as TorchScript. The last line is JSON: estimates, and the processor time.
 """
 
 import json

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,14 @@ from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.split import Part, SplitParams, split
 from reverie.dynamics.ensembles import Ensembles
 from reverie.dynamics.params import ModelParams, SimulatorParams
+from reverie.dynamics.storage import SIMULATOR
 from reverie.dynamics.worlds import Worlds
 from reverie.imitator.fitting import ImitatorParams, can_imitate, fit_imitator
 from reverie.logs.formats.files import frame_source
 from reverie.logs.importing import import_logs
 from reverie.logs.params import ColumnsParams, LogsParams
 from reverie.memory.embedding import embed
-from reverie.memory.fitting import TRAINING_STEPS, fit_world_model, training_sample
-from reverie.memory.memories import Memory
+from reverie.memory.fitting import TRAINING_STEPS, fit_world_model
 from reverie.memory.params import HistoryParams
 from reverie.memory.simple import simple_memory
 from reverie.nets.device import prepare_device
@@ -33,6 +34,7 @@ from reverie.policy.adapted import Adapted
 from reverie.policy.agent import Agent
 from reverie.policy.provenance import Provenance
 from reverie.policy.rule import Rule
+from reverie.runtime.deadline import share_of_time, within
 from reverie.runtime.errors import ReverieError, suggestion
 from reverie.runtime.progress import showing_progress
 from reverie.runtime.seeding import generator
@@ -50,8 +52,8 @@ MODELS = ModelParams(simulator=SimulatorParams(worlds=4, judges=8, updates=1000)
 IMITATOR = ImitatorParams(trees=20, depth=6, learning_rate=0.3, max_rows=30_000)
 ALGO = {"name": "auto", "batch_size": 256}
 TRAIN = TrainParams(updates_per_epoch="auto", seeds=1, scouts=1, validation_episodes=None)
-USUAL_MINUTES = 2.0
-"""About what those settings take on two cores, for logs of 100,000 steps."""
+MODELS_SHARE = 0.35
+"""Of `minutes`, the most that the memory and the learned simulator take."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,8 +114,8 @@ def fit(
 ) -> Policy:
     """Train several candidates and return the best by a cautious estimate, as the preset auto does.
 
-    It leaves three tenths of the episodes for `evaluate`. `minutes` scales the work, as a rough
-    guide to the time on two cores; the result depends on the seed alone, never on the clock.
+    It leaves three tenths of the episodes for `evaluate`. Given `minutes`, it takes about that
+    long, and its result depends on the clock; otherwise on the seed alone.
     `limits` gives the most that each named outcome's discounted sum may be, on average.
     """
     episodes, seed, gamma = (
@@ -122,23 +124,19 @@ def fit(
         parse(Share, gamma, "gamma"),
     )
     limits = check_limits(limits, episodes)
-    effort = 1 if minutes is None else parse(Positive, minutes, "minutes") / USUAL_MINUTES
-    models, train = _scaled(effort, len(episodes.complete_steps(Part.TRAINING)))
-    placement = Placement(prepare_device("cpu"))
-    with showing_progress():
-        memory: Memory
-        if episodes.spec.image is None:
-            memory = fit_world_model(episodes, models, HISTORY, seed).model.memory
-        else:
-            memory = simple_memory(training_sample(episodes, seed), True, HISTORY)
+    seconds = math.inf if minutes is None else 60 * parse(Positive, minutes, "minutes")
+    placement, algo = Placement(prepare_device("cpu")), ALGO | {"gamma": gamma}
+    ensembles = Ensembles(episodes, MODELS.simulator, seed)
+    with showing_progress(), within(seconds):
+        with share_of_time(MODELS_SHARE):
+            work = partial(fit_world_model, episodes, MODELS, HISTORY, seed)
+            memory = ensembles.fit_beside(work, SIMULATOR).memory
         data = Embedded(concatenate(embed(memory, episodes)), memory, None, None)
         if can_imitate(episodes.spec):
             forest, imitated, _ = fit_imitator(data.episodes, IMITATOR, seed)
             data = replace(data, imitator=forest, probabilities=imitated)
-        ensembles = Ensembles(episodes, models.simulator, seed)
-        algo = ALGO | {"gamma": gamma}
         trained, _ = fit_learners(
-            data, ensembles, algo, train, gamma=gamma, placement=placement, limits=limits
+            data, ensembles, algo, TRAIN, gamma=gamma, placement=placement, limits=limits
         )
     agent = Agent(memory, data.imitator, trained.kept).only(trained.shipped)
     return Policy(agent, provenance=Provenance.of(episodes, limits))
@@ -177,14 +175,17 @@ def evaluate(
     episodes = replace(episodes, part=np.where(unseen, Part.TEST, Part.TRAINING).astype(np.int8))
     if isinstance(actor, Policy) and actor.spec == episodes.spec:
         # Wholly new logs may come from another policy than the one that its imitator knows.
-        memory, imitator = actor.agent.memory, None if unseen.all() else actor.agent.imitator
+        memory, imitator = actor.agent.memory.shared, None if unseen.all() else actor.agent.imitator
     else:
         sample = episodes.sample(Part.TEST, TRAINING_STEPS, generator(seed, "memory"))
         memory, imitator = simple_memory(sample, True, HISTORY), None
     with showing_progress():
         if (key := f"{seed} ".encode() + np.packbits(unseen).tobytes()) not in logs._judges:
             logs._judges[key] = Ensembles(episodes, MODELS.simulator, seed).judges
-        held_out = HeldOut(episodes, Part.TEST, memory, imitator, logs._judges[key], gamma, seed)
+        thrift = actor.agent.thrift if isinstance(actor, Policy) else 1
+        held_out = HeldOut(
+            episodes, Part.TEST, memory, imitator, logs._judges[key], gamma, seed, thrift
+        )
         return replace(judge(acting, held_out), ceilings=limits)
 
 
@@ -211,17 +212,3 @@ def _unseen(policy: Policy, adapted: Adapted, episodes: Episodes) -> np.ndarray:
     if not unseen.any():
         raise ReverieError("The policy has learnt from every one of these episodes. Bring others.")
     return unseen
-
-
-def _scaled(effort: float, rows: int) -> tuple[ModelParams, TrainParams]:
-    if effort == 1:
-        return MODELS, TRAIN
-
-    def scaled(updates: int) -> int:
-        return math.ceil(effort * updates)
-
-    simulator = MODELS.simulator.model_copy(update={"updates": scaled(MODELS.simulator.updates)})
-    return (
-        MODELS.model_copy(update={"updates": scaled(MODELS.updates), "simulator": simulator}),
-        TRAIN.model_copy(update={"updates_per_epoch": scaled(TRAIN.updates(rows, 256))}),
-    )

@@ -8,7 +8,7 @@ from reverie.memory.fitting import training_sample
 from reverie.memory.memories import Memory
 from reverie.memory.params import HistoryParams, MemoryKind
 from reverie.memory.simple import simple_memory
-from reverie.memory.storage import EMBEDDED_MEMORY, load_world_model, save_memory
+from reverie.memory.storage import EMBEDDED_MEMORY, load_fitted_memory, save_memory
 from stages.stage import Stage, run
 
 
@@ -18,7 +18,7 @@ def main(stage: Stage) -> None:
     episodes = read_episodes(Path("data/collect"))
     memory: Memory
     if kind == "mdn_rnn":
-        memory = load_world_model(Path("data/world_model")).memory
+        memory = load_fitted_memory(Path("data/world_model"))
     else:
         memory = simple_memory(training_sample(episodes, stage.seed), kind == "stack", history)
     write_episodes(stage.output, embed(memory, episodes), column="state")

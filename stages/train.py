@@ -32,6 +32,7 @@ def main(stage: Stage) -> None:
         view=open_simulator(stage, data.memory.encoder.spec),
         checkpoints=stage.checkpoints,
         limits=stage.limits,
+        cluster=stage.cluster,
     )
 
     records.save_learners(stage.output, trained)

@@ -1,6 +1,7 @@
 """The MDN-RNN and the learned simulator, with how well they do. Other memories skip it."""
 
 from pathlib import Path
+from typing import Any
 
 from reverie.dynamics.params import ModelParams
 from reverie.memory.params import HistoryParams, MemoryKind
@@ -20,9 +21,10 @@ def fit(stage: Stage) -> None:
     from reverie.dataset.parquet import read_episodes
     from reverie.dynamics.ensembles import Ensembles
     from reverie.dynamics.fidelity import check_fidelity
+    from reverie.dynamics.storage import JUDGES, SIMULATOR
     from reverie.memory.diagnosis import diagnose
-    from reverie.memory.fitting import fit_world_model
-    from reverie.memory.storage import save_world_model
+    from reverie.memory.fitting import Fit, fit_world_model
+    from reverie.memory.storage import save_memory, save_world_model
     from reverie.nets.device import DeviceName, prepare_device
 
     stage.watch()
@@ -30,14 +32,20 @@ def fit(stage: Stage) -> None:
     device, seed = prepare_device(stage.param("device", DeviceName)), stage.seed
     episodes = read_episodes(Path("data/collect"))
 
-    model, curve = fit_world_model(episodes, params, history, seed, device, stage.checkpoints)
     ensembles = Ensembles(episodes, params.simulator, seed)
 
-    save_world_model(stage.output, model)
+    def fit_memory() -> tuple[Fit, dict[str, Any]]:
+        fitted = fit_world_model(episodes, params, history, seed, device, stage.checkpoints)
+        return fitted, diagnose(fitted, episodes, seed, stage.plots)
+
+    fitted, metrics = ensembles.fit_beside(fit_memory, JUDGES, SIMULATOR, cluster=stage.cluster)
+
+    save_world_model(stage.output, fitted.model)
+    if fitted.pixels:
+        save_memory(stage.output, fitted.pixels)
     ensembles.save(stage.output)
-    metrics = diagnose(model, episodes, seed, stage.plots)
     stage.write_metrics(metrics | {"simulator": check_fidelity(ensembles, stage.plots)})
-    stage.write_table("losses", curve)
+    stage.write_table("losses", fitted.curve)
 
 
 if __name__ == "__main__":

@@ -23,13 +23,13 @@ from reverie.algos.losses import (
     take,
 )
 from reverie.algos.models import Model
-from reverie.algos.settings import ActingSettings, AlgoSettings
+from reverie.algos.settings import ActingSettings, CriticSettings
 from reverie.runtime.settings import NonNegative, Positive
 
 CLIP_RATIO = 0.2
 
 
-class ImagineSettings(AlgoSettings):
+class ImagineSettings(CriticSettings):
     kl_weight: NonNegative = 0.04
     """pull towards the logging policy, in deviations of the advantage"""
     support_penalty: NonNegative = 1.0

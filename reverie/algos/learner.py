@@ -1,5 +1,6 @@
 """What every algorithm is given, and what it offers."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,13 +10,15 @@ import torch
 from torch import Tensor
 
 from reverie.algos.settings import AlgoSettings
+from reverie.dynamics.worlds import Worlds
+from reverie.memory.memories import Memory
 from reverie.nets.network import Placement
 from reverie.nets.recording import Recorded, from_host
 from reverie.runtime.seeding import derive
 
 S = TypeVar("S", bound=AlgoSettings, covariant=True)
 
-SMALL = 5_000_000
+SMALL, MODERATE = 5_000_000, 100_000_000
 """Multiplications in one pass through a network."""
 
 MEMBERS = -2
@@ -42,7 +45,7 @@ class Batch(NamedTuple):
     next_state: Tensor
     legal: Tensor | None = None  # [..., actions]
     next_allowed: Tensor | None = None  # [..., actions]: legal, and kept by BCQ
-    next_action: Tensor | None = None  # for SARSA; -1 where the logs stop
+    next_action: Tensor | None = None  # as logged; where the logs stop, -1 or NaN
     candidates: Tensor | None = None  # [..., actions, action features]
     next_candidates: Tensor | None = None
     weight: Tensor | None = None  # [critics, members, batch]: each critic's share of a row
@@ -71,6 +74,9 @@ class Problem:
     """The shape of a state that is made of pixels."""
     past: Sequence[int] = ()
     """The entries of a state that tell of earlier steps, and not of the observation."""
+    good_return: float = 0.0
+    """Undiscounted and unscaled: what the best of the logged episodes earned."""
+    return_deviation: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,8 @@ class Setup(Generic[S]):
     problem: Problem
     members: Sequence[Member[S]]
     placement: Placement = field(default_factory=Placement)
+    worlds: Worlds | None = None
+    """For a learner that `plans`."""
 
     @property
     def settings(self) -> S:
@@ -122,6 +130,8 @@ class Learner(ABC, Generic[S]):
     Settings: ClassVar[type[AlgoSettings]]
     recordable: ClassVar[bool] = False
     """Whether `update` takes the same steps for every batch, and changes nothing but tensors."""
+    plans: ClassVar[bool] = False
+    """Whether it decides by playing in the learned simulator, which is slow."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -134,6 +144,13 @@ class Learner(ABC, Generic[S]):
         pays = setup.problem.image is None or setup.placement.device.type == "cuda"
         self.records = self.recordable and self.settings.accumulate == 1 and pays
         self._recorded = Recorded(self._update_from)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its tensors are views of one another, which a plain copy would part."""
+        return type(self), (self.setup,), self.snapshot()
+
+    def __setstate__(self, snapshot: dict[str, Any]) -> None:
+        self.restore(snapshot)
 
     def step(self, batch: Batch) -> Tensor:
         """`update`, replayed from a recording where that is sound."""
@@ -155,6 +172,10 @@ class Learner(ABC, Generic[S]):
         """[members, batch], in the units of the unscaled reward. None if it learns no values."""
         return None
 
+    def own_memory(self, memory: Memory) -> Memory:
+        """What makes its states, if it needs more of the history than this memory holds."""
+        return memory
+
     @property
     def description(self) -> dict[str, Any]:
         """The `algo` section that makes it."""
@@ -163,8 +184,17 @@ class Learner(ABC, Generic[S]):
     @property
     def is_small(self) -> bool:
         """Whether one thread updates it faster than several."""
+        return self._multiplications < SMALL
+
+    @property
+    def suits_one_core(self) -> bool:
+        """Whether several such learners are quicker on a core each than on all cores in turn."""
+        return self._multiplications < MODERATE and self.setup.placement.device.type == "cpu"
+
+    @property
+    def _multiplications(self) -> float:
         weights = max(tensor.numel() for tensor in self._tensors().values())
-        return self.setup.problem.image is None and weights * self.settings.batch_size < SMALL
+        return math.inf if self.setup.problem.image else weights * self.settings.batch_size
 
     def phase(self) -> int:
         """Which form the next update takes, for a recordable learner that has several."""

@@ -64,15 +64,19 @@ def project(atoms: Tensor, probabilities: Tensor, support: Tensor) -> Tensor:
     return projected.scatter_add_(-1, below + 1, upper_mass)
 
 
-def quantile_loss(quantiles: Tensor, targets: Tensor) -> Tensor:
-    """Quantile Huber loss of width 1, at midpoint levels (Dabney et al. 2018).
+def midpoints(count: int, device: torch.device) -> Tensor:
+    """Of so many equal parts of [0, 1]."""
+    return (torch.arange(count, device=device) + 0.5) / count
 
-    quantiles [..., n]; targets [..., m]. Averaged over both, so its scale does not grow with n.
+
+def quantile_loss(quantiles: Tensor, targets: Tensor, levels: Tensor | None = None) -> Tensor:
+    """Quantile Huber loss of width 1, at these levels or else the midpoints (Dabney et al. 2018).
+
+    quantiles, levels [..., n]; targets [..., m]. Averaged over both, so it does not grow with n.
     """
-    count = quantiles.shape[-1]
-    levels = (torch.arange(count, device=quantiles.device) + 0.5) / count
+    levels = midpoints(quantiles.shape[-1], quantiles.device) if levels is None else levels
     estimate, target = torch.broadcast_tensors(quantiles[..., None, :], targets.detach()[..., None])
-    weight = (levels - (target < estimate).float()).abs_()
+    weight = (levels[..., None, :] - (target < estimate).float()).abs_()
     return (nn.functional.huber_loss(estimate, target, reduction="none") * weight).mean((-2, -1))
 
 

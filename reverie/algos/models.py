@@ -1,5 +1,7 @@
 """Networks that learn: each owns its optimiser and, when it needs one, a slow target copy."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -11,14 +13,20 @@ from reverie.nets.recording import from_host
 
 
 class Model:
+    """Its `name` seeds it. Any but the "actor" is a critic."""
+
     def __init__(
         self, setup: Setup, name: str, inputs: int, outputs: int, copies: int | None = None
     ) -> None:
         sizes = [inputs, *setup.settings.hidden, outputs]
-        self.network = Network(
-            sizes, setup.seeds(name), setup.placement, copies, setup.problem.image
+        normalised = name != "actor" and getattr(setup.settings, "layer_norm", False)
+        self.network = self.architecture(setup)(
+            sizes, setup.seeds(name), setup.placement, copies, setup.problem.image, normalised
         )
         self.optimiser = Optimiser(self.network.weights, setup.settings)
+
+    def architecture(self, setup: Setup) -> Callable[..., Network]:
+        return Network
 
     def __call__(self, inputs: Tensor) -> Tensor:
         return self.network(inputs)

@@ -14,11 +14,11 @@ from reverie.algos.actors import GaussianActor
 from reverie.algos.learner import Batch, Learner, Setup
 from reverie.algos.losses import clipped_surrogate, gaussian_log_density, masked, take
 from reverie.algos.models import Model, pair_up
-from reverie.algos.settings import ActingSettings, AlgoSettings
+from reverie.algos.settings import ActingSettings, CriticSettings
 from reverie.runtime.settings import Count, NonNegative, Positive, Share
 
 
-class PPOSettings(AlgoSettings):
+class PPOSettings(CriticSettings):
     rollout_steps: Count = 1024
     """steps gathered before each round of updates"""
     passes: Count = 10

@@ -8,13 +8,17 @@ from typing import Any, TypeVar
 from reverie.algos.awac import AWAC
 from reverie.algos.bc import BC, DiscreteBC
 from reverie.algos.c51 import C51
+from reverie.algos.cem import CEM, DiscreteCEM
 from reverie.algos.cql import CQL, DiscreteCQL
+from reverie.algos.decision_transformer import DecisionTransformer, DiscreteDecisionTransformer
 from reverie.algos.dqn import DQN
 from reverie.algos.imagine import DiscreteImagine, Imagine
 from reverie.algos.iql import IQL
+from reverie.algos.iqn import IQN
 from reverie.algos.learner import Learner
 from reverie.algos.ppo import PPO, DiscretePPO
 from reverie.algos.qr_dqn import QRDQN
+from reverie.algos.rebrac import ReBRAC
 from reverie.algos.sac import SAC
 from reverie.algos.settings import AlgoSettings
 from reverie.algos.td3_bc import TD3BC
@@ -27,31 +31,26 @@ L = TypeVar("L", bound=Learner)
 
 DEFAULT_ALGORITHM = "dqn"
 ALGORITHMS: list[type[Learner]] = [
-    DQN,
-    C51,
-    QRDQN,
-    DiscreteCQL,
-    DiscreteBC,
-    SAC,
-    AWAC,
-    TD3BC,
-    IQL,
-    CQL,
-    BC,
+    *(DQN, C51, QRDQN, IQN, DiscreteCQL, DiscreteBC),
+    *(SAC, AWAC, TD3BC, ReBRAC, IQL, CQL, BC),
 ]
-
-MODEL_BASED: list[type[Learner]] = [DiscreteImagine, Imagine]
-"""These learn from imagined steps, and not from batches of the logs."""
-
+"""These learn from batches of transitions."""
+MODEL_BASED: list[type[Learner]] = [DiscreteImagine, Imagine, DiscreteCEM, CEM]
+"""These need the learned simulator."""
+SEQUENCE_MODELS: list[type[Learner]] = [DiscreteDecisionTransformer, DecisionTransformer]
 ONLINE_ONLY: list[type[Learner]] = [DiscretePPO, PPO]
 
 FIXED_ACTIONS_ONLY = {"dueling", "reward_boost"}
 """Settings that need each action to be the same one at every step."""
 
 
+def offline_algorithms() -> list[type[Learner]]:
+    return ALGORITHMS + MODEL_BASED + SEQUENCE_MODELS
+
+
 def register(algorithm: type[L]) -> type[L]:
     """A class decorator that lets `algo.name` choose an algorithm of your own."""
-    for known in ALGORITHMS + MODEL_BASED + ONLINE_ONLY:
+    for known in offline_algorithms() + ONLINE_ONLY:
         if (known.name, known.continuous) == (algorithm.name, algorithm.continuous):
             raise ReverieError(
                 f"{algorithm.__module__} names its algorithm {known.name}, as "
@@ -69,12 +68,12 @@ def import_algorithms(package: Path) -> None:
 
 def find_algorithm(name: str, continuous: bool, section: str = "algo") -> type[Learner]:
     """`section` is where params.yaml named it. The section `algo` trains offline."""
-    offered = ALGORITHMS + MODEL_BASED + ([] if section == "algo" else ONLINE_ONLY)
+    offered = offline_algorithms() + ([] if section == "algo" else ONLINE_ONLY)
     offered += [DiscreteTree, Tree] if section == "learner" else []
     fitting = {each.name: each for each in offered if each.continuous == continuous}
     if name in fitting:
         return fitting[name]
-    if any(each.name == name for each in ALGORITHMS + MODEL_BASED + ONLINE_ONLY):
+    if any(each.name == name for each in offline_algorithms() + ONLINE_ONLY):
         kind = "continuous" if continuous else "discrete"
         what = f"{kind} actions" if any(each.name == name for each in offered) else "logs"
         raise ReverieError(
@@ -101,7 +100,7 @@ def settle(
     """The algorithm's defaults, overridden by the given values."""
     usable = applicable(algorithm, actions)
     known = {
-        key for each in ALGORITHMS + MODEL_BASED + ONLINE_ONLY for key in each.Settings.model_fields
+        key for each in offline_algorithms() + ONLINE_ONLY for key in each.Settings.model_fields
     }
     for key in given:
         if key not in known:

@@ -11,6 +11,7 @@ PER_MEMBER = {
     "support_penalty",
     "cql_weight",
     "bc_weight",
+    "critic_bc_weight",
     "kl_weight",
     "tau",
     "expectile",
@@ -38,7 +39,12 @@ class AlgoSettings(Settings):
     """the longest that a member's gradient may be"""
 
 
-class ValueSettings(AlgoSettings):
+class CriticSettings(AlgoSettings):
+    layer_norm: bool = False
+    """LayerNorm in the critics, which bounds the values that they give to unlogged actions"""
+
+
+class ValueSettings(CriticSettings):
     """For algorithms that learn what actions are worth."""
 
     support_penalty: NonNegative = 0.0

@@ -7,7 +7,10 @@ import torch
 
 from reverie.algos.learner import Learner, Member, Problem, Setup
 from reverie.algos.registry import find_algorithm
-from reverie.runtime.artifacts import load_artifact, save_artifact
+from reverie.dynamics.storage import load_worlds, save_worlds
+from reverie.runtime.artifacts import load_artifact, remove_artifact, save_artifact
+
+WORLDS = "worlds"
 
 
 def save_learner(folder: Path, learner: Learner, resumable: bool = True) -> None:
@@ -26,6 +29,9 @@ def save_learner(folder: Path, learner: Learner, resumable: bool = True) -> None
         for name, tensor in learner.state().items()
         if resumable or name.endswith(".weights")
     }
+    remove_artifact(folder, WORLDS)
+    if learner.setup.worlds is not None:
+        save_worlds(folder, WORLDS, learner.setup.worlds)
     save_artifact(folder, "learner", description, arrays)
 
 
@@ -37,5 +43,6 @@ def load_learner(folder: Path) -> Learner:
         Member(member["seed"], algorithm.Settings.model_validate(member["settings"]))
         for member in description["members"]
     ]
-    learner = algorithm(Setup(Problem(**description["problem"]), members))
+    worlds = load_worlds(folder, WORLDS) if algorithm.plans else None
+    learner = algorithm(Setup(Problem(**description["problem"]), members, worlds=worlds))
     return learner.load({name: torch.tensor(array) for name, array in arrays.items()})

@@ -37,9 +37,8 @@ class TD3BC(Learner[TD3BCSettings]):
 
     def update(self, batch: Batch) -> Tensor:
         with torch.no_grad():
-            noise = SMOOTHING * self.noise(*batch.action.shape[1:])
-            next_action = self.actor.target(batch.next_state).tanh()
-            next_action = (next_action + noise.clamp(-SMOOTHING_CLIP, SMOOTHING_CLIP)).clamp(-1, 1)
+            noise = self.noise(*batch.action.shape[1:])
+            next_action = smoothed_action(self.actor, batch.next_state, noise)
             next_value = self.critic.joint(batch.next_state, next_action, target=True)
 
         values = self.critic.each(batch.state, batch.action)
@@ -47,11 +46,7 @@ class TD3BC(Learner[TD3BCSettings]):
         self.critic.minimise(loss, batch.weight)
 
         if self.phase() == 0:
-            action = self.prefer(batch.state)
-            value = self.critic.joint(batch.state, action)
-            size = value.detach().abs().mean(-1, keepdim=True) + 1e-8
-            cloning = (action - batch.action).square().mean(-1)
-            self.actor.minimise(self.bc_weight * cloning - value / size)
+            cloning_actor_step(self.actor, self.critic, batch, self.bc_weight)
         return loss.detach()
 
     def phase(self) -> int:
@@ -62,3 +57,16 @@ class TD3BC(Learner[TD3BCSettings]):
 
     def value(self, state: Tensor, action: Tensor, candidates: Tensor | None = None) -> Tensor:
         return self.critic.unscaled(state, action)
+
+
+def smoothed_action(actor: TargetedModel, state: Tensor, noise: Tensor) -> Tensor:
+    jitter = (SMOOTHING * noise).clamp(-SMOOTHING_CLIP, SMOOTHING_CLIP)
+    return (actor.target(state).tanh() + jitter).clamp(-1, 1)
+
+
+def cloning_actor_step(actor: TargetedModel, critic: Critics, batch: Batch, weight: Tensor) -> None:
+    action = actor(batch.state).tanh()
+    value = critic.joint(batch.state, action)
+    size = value.detach().abs().mean(-1, keepdim=True) + 1e-8
+    cloning = (action - batch.action).square().mean(-1)
+    actor.minimise(weight * cloning - value / size)

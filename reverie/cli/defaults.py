@@ -6,7 +6,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from reverie.algos.learner import Learner
-from reverie.algos.registry import ALGORITHMS, DEFAULT_ALGORITHM, MODEL_BASED, ONLINE_ONLY
+from reverie.algos.registry import ALGORITHMS, DEFAULT_ALGORITHM, ONLINE_ONLY, offline_algorithms
 from reverie.dataset.params import CollectParams
 from reverie.dynamics.params import ModelParams
 from reverie.envs.simulator import EnvParams
@@ -49,7 +49,7 @@ def default_keys() -> dict[str, Key]:
         "world_model": Key(_keys(ModelParams()), "the MDN-RNN"),
         "imitator": Key(_keys(ImitatorParams()), "boosted trees that predict the logged action"),
         "algo": Key(
-            _algo_keys(ALGORITHMS + MODEL_BASED, " or auto"),
+            _algo_keys(offline_algorithms(), " or auto"),
             "null is the algorithm's default; a list of numbers tries each",
         ),
         "limits": Key(
@@ -58,9 +58,7 @@ def default_keys() -> dict[str, Key]:
         "train": Key(_keys(TrainParams()), "the offline loop"),
         "evaluate": Key(_keys(EvaluateParams()), "the reported figures"),
         "tensorboard": Key(False, "write learning curves to .scratch/tensorboard"),
-        "cluster": Key(
-            _keys(ClusterParams()), "optional: where episodes are played; no result depends on it"
-        ),
+        "cluster": Key(_keys(ClusterParams()), "optional: other machines to work on"),
         "behaviour": Key(behaviour, "optional: learn online from nothing, and log it"),
         "finetune": Key(_keys(FinetuneParams()), "optional: continue the shipped learner online"),
     }

@@ -11,6 +11,7 @@ from reverie.dataset.episodes import Episodes
 from reverie.dynamics.recurrent import MEMORY, Recurrent, Sizes
 from reverie.nets.adam import Adam, cosine_decay
 from reverie.nets.recording import Recorded
+from reverie.runtime.deadline import Pace
 from reverie.runtime.seeding import derive, generator
 
 LANES, SEQUENCE = 32, 16
@@ -89,16 +90,18 @@ def descend(
             min=1
         ), memory
 
-    stale = 0
+    stale, taken, pace = 0, 0, Pace()
     for share in np.array_split(np.arange(updates), min(ROUNDS, updates)):
         advance(len(share) / updates)
-        if stale >= PATIENCE:
+        if stale >= PATIENCE or (taken and pace.is_behind((share[-1] + 1) / updates)):
             continue
         memory = torch.zeros(members, LANES, MEMORY)
         stream = _lanes(episodes, [bag.drawn for bag in bags], len(share) * SEQUENCE, LANES, rng)
         for done, at in zip(share.tolist(), stream.split(SEQUENCE, 1), strict=True):
+            if taken and pace.is_behind((done + 1) / updates):
+                continue
             gradient, memory = slope(at, memory)
-            optimiser.step([gradient], rate * cosine_decay(done / updates), done + 1)
+            optimiser.step([gradient], rate * cosine_decay(done / updates), taken := taken + 1)
             mean.lerp_(weights, min(1, 3 / len(share)))
         loss, memory = torch.zeros(members), torch.zeros_like(memory)
         for at in checked.split(SEQUENCE, 1):

@@ -1,8 +1,10 @@
 """The three ensembles that a run uses, and the episodes that each may see."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,9 +14,20 @@ from reverie.dynamics.fitting import can_simulate, fit_worlds, most_steps
 from reverie.dynamics.params import SimulatorParams
 from reverie.dynamics.storage import JUDGES, SIMULATOR, load_worlds, save_worlds
 from reverie.dynamics.worlds import Worlds
+from reverie.nets.cores import side_by_side
+from reverie.nets.device import one_thread
 from reverie.runtime.artifacts import has_artifact
+from reverie.runtime.cluster import Cluster
 from reverie.runtime.seeding import derive, generator
 
+T = TypeVar("T")
+
+CHOOSERS = "choosers"
+PARTS = {
+    SIMULATOR: [Part.TRAINING],
+    CHOOSERS: [Part.TRAINING, Part.VALIDATION],
+    JUDGES: [Part.TEST],
+}
 VALIDATION_EMPHASIS = 3
 USUAL_STEPS, MOST_EFFORT = 80_000, 3
 
@@ -27,25 +40,31 @@ class Ensembles:
     params: SimulatorParams
     seed: int
     folder: Path | None = None
+    _found: dict[str, Worlds] = field(default_factory=dict, init=False)
 
-    @cached_property
+    @property
     def simulator(self) -> Worlds | None:
         """For a policy to learn in."""
-        return self._provide(SIMULATOR, self.params.worlds, Part.TRAINING)
+        return self._provide(SIMULATOR)
 
-    @cached_property
+    @property
     def choosers(self) -> Worlds | None:
         """To choose among candidates. Validation episodes, which are new to every candidate,
         count more; alone they are often too few to fit a world on.
         """
-        return self._provide("choosers", self.params.worlds, Part.TRAINING, Part.VALIDATION)
+        return self._provide(CHOOSERS)
 
-    @cached_property
+    @property
     def judges(self) -> Worlds | None:
         """For the verdict. They share no episode, weight or statistic with the other two."""
-        if is_one_step(self.logs):
-            return None
-        return self._provide(JUDGES, self.params.judges, Part.TEST)
+        return self._provide(JUDGES)
+
+    def fit_beside(self, work: Callable[[], T], *names: str, cluster: Cluster | None = None) -> T:
+        """Do some other work while the named ensembles are fitted."""
+        wanted = [*filter(self._applies, names)]
+        result, *fitted = side_by_side([work, *map(self._fitting, wanted)], cluster)
+        self._found.update(zip(wanted, fitted, strict=True))
+        return result
 
     def save(self, folder: Path) -> None:
         for name, worlds in ((SIMULATOR, self.simulator), (JUDGES, self.judges)):
@@ -54,21 +73,36 @@ class Ensembles:
 
     def sample(self, part: Part) -> np.ndarray:
         """The episodes of a part that worlds are fitted on."""
-        return self.logs.draw(
-            part, most_steps(self.logs, self.params.updates), generator(self.seed, "worlds", part)
-        )
+        steps = most_steps(self.logs, self.params.updates)
+        return self.logs.draw(part, steps, generator(self.seed, "worlds", part))
 
-    def _provide(self, name: str, count: int, *parts: Part) -> Worlds | None:
-        if not can_simulate(self.logs):
-            return None
-        if self.folder is not None and has_artifact(self.folder, name):
-            return load_worlds(self.folder, name)
-        drawn = [*map(self.sample, parts)]
+    def _applies(self, name: str) -> bool:
+        return can_simulate(self.logs) and not (name == JUDGES and is_one_step(self.logs))
+
+    def _provide(self, name: str) -> Worlds | None:
+        if self._applies(name) and name not in self._found:
+            if self.folder is not None and has_artifact(self.folder, name):
+                self._found[name] = load_worlds(self.folder, name)
+            else:
+                with one_thread():
+                    self._found[name] = self._fitting(name)()
+        return self._found.get(name)
+
+    def _fitting(self, name: str) -> Callable[[], Worlds]:
+        drawn = [*map(self.sample, PARTS[name])]
         emphasis = np.repeat([1, VALIDATION_EMPHASIS][: len(drawn)], [*map(len, drawn)])
-        episodes, seed = self.logs.take(np.concatenate(drawn)), derive(self.seed, name)
-        chances, kinds = emphasis / emphasis.sum(), 1 if name == SIMULATOR else 2
-        size = effort(episodes.transitions) if name == JUDGES else 1
-        return fit_worlds(episodes, count, self.params.updates, seed, name, chances, kinds, size)
+        episodes = self.logs.take(np.concatenate(drawn))
+        return partial(
+            fit_worlds,
+            episodes,
+            count=self.params.judges if name == JUDGES else self.params.worlds,
+            updates=self.params.updates,
+            seed=derive(self.seed, name),
+            label=name,
+            emphasis=emphasis / emphasis.sum(),
+            kinds=1 if name == SIMULATOR else 2,
+            effort=effort(episodes.transitions) if name == JUDGES else 1,
+        )
 
 
 def effort(steps: int) -> float:

@@ -17,6 +17,7 @@ from reverie.dynamics.mixture import flag_loss
 from reverie.dynamics.recurrent import MEMORY, Recurrent, Sizes
 from reverie.dynamics.support import Support
 from reverie.dynamics.worlds import LEAST_VARIATION, NEVER, Facts, Worlds, as_read, clock, point
+from reverie.runtime.deadline import share_of_time
 from reverie.runtime.progress import progress
 from reverie.runtime.seeding import derive, generator
 
@@ -69,18 +70,21 @@ def fit_worlds(
     with progress(label, 100) as advance:
 
         def fit(
-            task: Cloning | _Rows | _Payoffs, bags: list[Bag], updates: int, share: int
+            task: Cloning | _Rows | _Payoffs, bags: list[Bag], updates: int, span: tuple[int, int]
         ) -> Recurrent:
+            """`span` is where it starts and ends, in hundredths of the work."""
             weights = sum(into * out for into, out in task.sizes.layers)
             wanted = math.ceil(updates * min(1, USUAL_WEIGHTS / weights) ** 0.5)
             key = derive(seed, type(task).__name__)
-            return descend(
-                task, episodes, bags, wanted, key, lambda done: advance(share * done), effort
-            )
+            first, last = span
+            with share_of_time((last - first) / (105 - first)):
+                return descend(
+                    task, episodes, bags, wanted, key, lambda x: advance((last - first) * x), effort
+                )
 
         cloning = Cloning.of(code, encoded, episodes, rng)
         most = rng.permutation(total)[: total - int(np.ceil(SPARE * (total - 1)))]
-        behaviour = fit(cloning, [Bag.of(most, total)], math.ceil(updates * 2 / 3), 10)
+        behaviour = fit(cloning, [Bag.of(most, total)], math.ceil(updates * 2 / 3), (0, 10))
         expected = replay(behaviour, cloning, episodes).expected()
         inputs = _Inputs.of(
             encoded, as_read(action.expand(kinds, -1, -1), expected, kinds), episodes, facts
@@ -89,10 +93,10 @@ def fit_worlds(
         targets = columns.targets(encoded, *(each.roll(-1, 0) for each in following))
         bags = [Bag.of(rng.choice(total, total, p=emphasis), total) for _ in range(count)]
         of_rows = fit(
-            _Rows(inputs, columns, targets, len(episodes.spec.features)), bags, updates, 55
+            _Rows(inputs, columns, targets, len(episodes.spec.features)), bags, updates, (10, 65)
         )
         hinted = replace(inputs, hints=of_rows.replay(lambda at: inputs(at)[0], episodes))
-        payoffs = fit(_Payoffs.of(hinted, episodes, facts), bags, updates, 35)
+        payoffs = fit(_Payoffs.of(hinted, episodes, facts), bags, updates, (65, 100))
     steps = episodes.steps()
     points, owner = point(columns, code, encoded, action), episodes.spread(np.arange(total))
     support = Support.fit(points[steps], owner[steps], rng)

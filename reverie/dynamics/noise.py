@@ -26,3 +26,16 @@ class Noise:
 
     def _shared(self, drawn: Tensor) -> Tensor:
         return drawn if self._twins == 1 else drawn.repeat_interleave(self._twins, 1)
+
+
+class NoLuck(Noise):
+    """Every draw is the median."""
+
+    def __init__(self) -> None:
+        super().__init__(0)
+
+    def uniform(self, worlds: int, lanes: int, *rest: int) -> Tensor:
+        return torch.full((worlds, lanes, *rest), 0.5)
+
+    def normal(self, worlds: int, lanes: int, *rest: int) -> Tensor:
+        return torch.zeros(worlds, lanes, *rest)

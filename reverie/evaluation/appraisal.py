@@ -59,8 +59,9 @@ def appraise(
     prepare_device("cpu")
     logs, seed, network = ensembles.logs, ensembles.seed, seeds.kept.only(seeds.best)
     limits, live = check_limits(limits, logs), Baseline.of(baseline, logs) if baseline else None
+    memory, imitator = network.memory.shared, network.imitator
     held_out = HeldOut(
-        logs, Part.TEST, network.memory, network.imitator, ensembles.judges, params.gamma, seed
+        logs, Part.TEST, memory, imitator, ensembles.judges, params.gamma, seed, network.thrift
     )
 
     tree, shipped, others = None, network, {}
@@ -89,7 +90,9 @@ def _wants_tree(params: EvaluateParams, network: Agent, view: EnvAdapter | None)
             "Images, lists of candidates and hundreds of actions give no tree. Set "
             "evaluate.ship to network, and evaluate.tree to null."
         )
-    return asked or (params.tree is None and view is None and possible)
+    return asked or (
+        params.tree is None and view is None and possible and not network.learner.plans
+    )
 
 
 def _distilled(
@@ -116,7 +119,8 @@ def _explained(
 ) -> tuple[dict[str, Any], explanation.Rows]:
     logs, verdict, rng = found.held_out.logs, found.verdict, generator("reasons")
     width = found.held_out.memory.width + logs.spec.actions.size
-    sample = logs.sample(Part.TEST, min(EXPLAINED_STEPS, EXPLAINED_NUMBERS // width), rng)
+    steps = min(EXPLAINED_STEPS, EXPLAINED_NUMBERS // width) * shipped.thrift
+    sample = logs.sample(Part.TEST, round(steps), rng)
     decisions, returns = shipped.decisions(sample), verdict.findings.returns
     importance = explanation.importance(shipped, sample, rng)
     reasons = {

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,11 +22,15 @@ from reverie.dataset.spec import MANY_ACTIONS, ContinuousActions, Spec
 from reverie.dynamics.rollouts import draw_starts, unfold
 from reverie.evaluation.actions import spelled
 from reverie.memory.summaries import Entry, SummaryMemory
+from reverie.nets.cores import side_by_side
 from reverie.ope.rollouts import ModelRollouts, acting_in
 from reverie.policy.agent import Agent
+from reverie.runtime.seeding import generator
 
 LEAVES, STEPS = (8, 4), 30_000
 SMALLEST_LEAF = 0.005
+MOST_CELLS, FEWEST_ROWS = 20_000_000, 5000
+"""A tree's time goes as rows × entries × actions. Past that, it learns from a draw of the rows."""
 LEAF_COST = 0.01
 """The share of the policy's gain that one more leaf must earn."""
 
@@ -66,15 +70,15 @@ def distil(
         within = all(each.value <= most for each, most in zip(outcomes, ceilings, strict=True))
         return within, gain.value - gain.bias - leaf_cost * len(_leaves(tree.agent))
 
-    lessons, player, tried = [logged], policy, {}
+    def attempt(leaves: int, weighted: bool) -> tuple[tuple[bool, float], Distilled]:
+        tree = student.fit(lessons, leaves, weighted)
+        return merit(tree), tree
+
+    lessons, player, tried = [logged], policy, []
     for _ in range(2):
         lessons.append(student.lessons(*_play(player, rollouts)))
-        for tree in (
-            student.fit(lessons, n, weighted) for n in LEAVES for weighted in (True, False)
-        ):
-            if (key := tuple(leaf.conditions for leaf in _leaves(tree.agent))) not in tried:
-                tried[key] = merit(tree), tree
-        _, best = max(tried.values(), key=lambda each: each[0])
+        tried += side_by_side([partial(attempt, *each) for each in product(LEAVES, (True, False))])
+        _, best = max(tried, key=lambda each: each[0])
         player = best.agent
     return best
 
@@ -100,12 +104,15 @@ class _Student:
         from sklearn.tree import DecisionTreeRegressor
 
         states, wanted, weight, stakes = map(np.concatenate, zip(*lessons, strict=True))
-        entries = self.memory.entries
+        entries, weight = self.memory.entries, weight * stakes**weighted
+        if len(states) > (most := MOST_CELLS // states.shape[1] // wanted.shape[1] + FEWEST_ROWS):
+            drawn = generator("lessons").choice(len(states), most, p=weight / weight.sum())
+            states, wanted, weight = states[drawn], wanted[drawn], np.ones(most)
         states[:, list(echoes(states, entries))] = 0
         model = DecisionTreeRegressor(
             max_leaf_nodes=leaves, min_weight_fraction_leaf=SMALLEST_LEAF, random_state=0
         )
-        nodes = model.fit(states, wanted, weight * stakes**weighted).tree_
+        nodes = model.fit(states, wanted, weight).tree_
         actions, explained = self.policy.spec.actions, Counter[str]()
         continuous = isinstance(actions, ContinuousActions)
         error = nodes.impurity * nodes.weighted_n_node_samples

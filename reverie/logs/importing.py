@@ -67,6 +67,8 @@ def import_logs(
         report.warnings += unheeded(dict.fromkeys(given, "the table is Reverie's own"))
         report.doubts += episodes.doubts
     else:
+        if simulator and simulator.image and params.images is None:
+            params = params.model_copy(update={"images": True})
         table = read_table(sources, params, simulator)
         report = table.report
         try:
@@ -90,8 +92,8 @@ def _own_files(sources: list[Source]) -> Iterator[Episodes]:
         if is_own_dataset(source):
             with source.on_disk() as path:
                 episodes = read_file(path)
-            width, image = episodes.observation.shape[1], episodes.spec.image
-            if not image and width != len(episodes.spec.features):
+            width, pixels = episodes.observation.shape[1], episodes.observation.dtype == np.uint8
+            if not pixels and width != len(episodes.spec.features):
                 raise ReverieError(f"{source.name} holds embedded states. Use data/collect.")
             spec = spec or episodes.spec
             if episodes.spec == spec:

@@ -82,6 +82,8 @@ class LogsParams(Settings):
     """a category's levels seen in fewer rows are pooled as one"""
     max_levels: Count = 100
     """a category keeps at most this many levels, the commonest"""
+    images: bool | None = None
+    """whether arrays of uint8 with two or three axes are images; null is from 32 pixels a side"""
     actions: Literal["discrete", "continuous"] | None = None
     """discrete or continuous; null goes by the simulator, else the values"""
     action_low: Bounds | None = None

@@ -7,7 +7,6 @@ from typing import Any
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.split import Part
 from reverie.memory import fitting, insight, pictures
-from reverie.memory.world_model import WorldModel
 from reverie.runtime.seeding import generator
 
 NAMED_IN_METRICS = 10
@@ -15,8 +14,9 @@ INSIGHT_CELLS = 40_000
 """Steps times features: importance takes a pass over its sample for each feature."""
 
 
-def diagnose(model: WorldModel, episodes: Episodes, seed: int, plots: Path) -> dict[str, Any]:
+def diagnose(fit: fitting.Fit, episodes: Episodes, seed: int, plots: Path) -> dict[str, Any]:
     """Draws its pictures, and returns its metrics."""
+    model, episodes = fit.model, fit.pixels.frames.encode(episodes) if fit.pixels else episodes
     rng, features = generator(seed, "insight"), len(episodes.spec.features)
     test = episodes.sample(Part.TEST, fitting.HELD_OUT_STEPS, rng)
     steps = INSIGHT_CELLS // (min(features, insight.MOST_MEASURED) + 8)

@@ -104,17 +104,17 @@ class Encoder(nn.Module):
 
     def standardise(self, observation: Tensor) -> Tensor:
         """[rows, numbers], still NaN where missing."""
-        return (self._screened(observation).index_select(1, self.numeric) - self.mean) / self.scale
+        return (self.screened(observation).index_select(1, self.numeric) - self.mean) / self.scale
 
     def indicate(self, observation: Tensor) -> Tensor:
         """[rows, indicators]: the levels, then the missing-value flags."""
         if not self.indicators:
             return observation[:, :0]
         levels = observation.index_select(1, self.level_feature) == self.level_code
-        missing = self._screened(observation).index_select(1, self.missing_feature).isnan()
+        missing = self.screened(observation).index_select(1, self.missing_feature).isnan()
         return torch.cat([levels, missing], 1).float()
 
-    def _screened(self, observation: Tensor) -> Tensor:
+    def screened(self, observation: Tensor) -> Tensor:
         """A sentinel is missing here as it was in the logs, however the observation came."""
         if not self._screens:
             return observation
@@ -131,6 +131,14 @@ class Encoder(nn.Module):
             assert candidates is not None
             action = candidates[torch.arange(action.shape[0]), action]
         return self.action_features(action)
+
+    def as_learnt(self, encoded: Tensor) -> Tensor:
+        """An encoded action as learners have one: still one-hot, or a vector within [-1, 1]."""
+        if not isinstance(actions := self.spec.actions, ContinuousActions):
+            return encoded
+        low, high = torch.tensor(actions.low), torch.tensor(actions.high)
+        action = encoded * self.action_scale + self.action_mean
+        return (2 * (action - low) / (high - low).clamp(min=1e-12) - 1).clamp(-1, 1)
 
     def action_features(self, features: Tensor) -> Tensor:
         return bounded((features - self.action_mean) / self.action_scale)

@@ -11,13 +11,15 @@ from torch import Tensor, nn
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.split import Part
 from reverie.memory.encoder import Encoder
-from reverie.memory.memories import RecurrentMemory
+from reverie.memory.memories import Memory, RecurrentMemory
 from reverie.memory.params import HistoryParams, WorldModelParams
+from reverie.memory.pixels import PixelMemory, fit_frame_encoder
 from reverie.memory.sequences import summaries
 from reverie.memory.world_model import Losses, Prediction, WorldModel
 from reverie.nets.adam import Adam, cosine_decay
 from reverie.nets.device import CPU, one_thread
 from reverie.runtime.checkpoints import Checkpoints
+from reverie.runtime.deadline import Pace, share_of_time
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.progress import progress, record
 from reverie.runtime.seeding import derive, generator
@@ -33,6 +35,12 @@ class Fit(NamedTuple):
     model: WorldModel
     curve: list[dict[str, float]]
     """Validation losses after each round."""
+    pixels: PixelMemory | None = None
+    """For images, whose codes are all that the model knows."""
+
+    @property
+    def memory(self) -> Memory:
+        return self.pixels or self.model.memory
 
 
 def training_sample(episodes: Episodes, seed: int) -> Episodes:
@@ -50,7 +58,12 @@ def fit_world_model(
 ) -> Fit:
     """Train on the training episodes, and keep the weights that did best on validation."""
     if episodes.spec.image is not None:
-        raise ReverieError("The world model does not take images. Set memory to stack or none.")
+        with share_of_time(0.5):
+            frames = fit_frame_encoder(
+                training_sample(episodes, seed), params.updates, seed, device
+            )
+        fit = fit_world_model(frames.encode(episodes), params, history, seed, device, checkpoints)
+        return fit._replace(pixels=PixelMemory(episodes.spec, frames, fit.model.memory))
     training = training_sample(episodes, seed)
     steps = min(HELD_OUT_STEPS, HELD_OUT_NUMBERS // max(1, len(episodes.spec.features)))
     validation = episodes.sample(Part.VALIDATION, steps, generator(seed, "memory"))
@@ -61,11 +74,11 @@ def fit_world_model(
     outcomes, optimiser = model.outcomes(training), Adam(weights)
     emphasis = list(params.weights.model_dump().values())
 
-    def update(at: np.ndarray, summary: Tensor, done: int) -> None:
+    def update(at: np.ndarray, summary: Tensor, done: int, number: int) -> None:
         losses = model.losses(model(tokens[at], summary, actions[at]), outcomes.at(at))
         gradients = torch.autograd.grad(torch.stack(losses) @ summary.new_tensor(emphasis), weights)
         optimiser.step(
-            gradients, params.learning_rate * cosine_decay(done / params.updates), done + 1
+            gradients, params.learning_rate * cosine_decay(done / params.updates), number
         )
 
     def snapshot() -> list[np.ndarray]:
@@ -83,6 +96,7 @@ def fit_world_model(
     state = checkpoints.load("rounds") or {"last": snapshot(), "best": None, "curve": []}
     restore(state["last"])
     curve, rounds = state["curve"], max(FEWEST_ROUNDS, params.updates // LONGEST_ROUND)
+    pace, skipped = Pace(), 0
     small = sum(each.numel() for each in weights) < FEW_WEIGHTS
     with one_thread(small), progress("world model", params.updates) as advance:
         for share in np.array_split(np.arange(params.updates), min(rounds, params.updates))[
@@ -91,8 +105,11 @@ def fit_world_model(
             batches = summaries(
                 model.memory, tokens, training, params, generator(seed, "memory", share[0])
             )
-            for done, (at, summary) in zip(share.tolist(), batches, strict=False):
-                update(at, summary, done)
+            for done in share.tolist():
+                if done and pace.is_behind((done + 1) / params.updates):
+                    skipped += 1
+                else:
+                    update(*next(batches), done, done + 1 - skipped)
             losses = held_out_losses(model, validation)
             if not math.isfinite(total(losses)):
                 raise ReverieError("The world model diverged. Lower world_model.learning_rate.")

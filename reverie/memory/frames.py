@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from reverie.dataset.episodes import Episodes
 from reverie.memory.encoder import Encoder
-from reverie.memory.memories import DEFAULT_STACK, Memory
+from reverie.memory.memories import DEFAULT_STACK, Memory, recent
 
 THUMBNAIL = (10, 10)
 
@@ -17,6 +17,7 @@ class FrameMemory(Memory):
     """A state is the frames, newest first, from 0 to 255. The first stands in for any before it."""
 
     image: tuple[int, int, int]
+    recordable = False
 
     def __init__(self, encoder: Encoder, window: int | None) -> None:
         super().__init__(encoder)
@@ -46,11 +47,7 @@ class FrameMemory(Memory):
         return state[:, : self._frame].to(torch.uint8).numpy()
 
     def recall(self, stored: Tensor, previous: np.ndarray, at: Tensor) -> Tensor:
-        places = [at.numpy(force=True)]
-        for _ in range(self.window - 1):
-            places.append(previous[places[-1]])
-        stack = torch.as_tensor(np.stack(places, -1), device=stored.device)
-        return torch.embedding(stored, stack).flatten(-2).float()
+        return recent(stored, previous, at, self.window).flatten(-2).float()
 
     def condense(self, state: Tensor) -> Tensor:
         size = np.minimum(THUMBNAIL, self.image[1:]).tolist()

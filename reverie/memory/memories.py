@@ -29,10 +29,21 @@ class Memory(nn.Module, ABC):
     """How many leading entries of a state are measured quantities, and so have a distance."""
     image: tuple[int, int, int] | None = None
     """The shape of a state that is made of pixels."""
+    recordable = True
+    """Whether `step` takes the same steps for any numbers, and is small enough to gain by that."""
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
         self.encoder = encoder
+
+    @property
+    def shared(self) -> "Memory":
+        """The pipeline's memory, which is the one that is stored. A learner's own may wrap it."""
+        return self
+
+    @property
+    def needs_reward(self) -> bool:
+        return self.encoder.uses_reward and self.carry_width > 0
 
     @property
     def chunk_positions(self) -> int:
@@ -72,7 +83,13 @@ class Memory(nn.Module, ABC):
             going = np.flatnonzero(at < ends)
             at, ends, carry = at[going] + 1, ends[going], carry[torch.from_numpy(going)]
 
-    # A memory of images overrides the rest, as its states are too large to keep whole.
+    def embed_by_steps(self, episodes: Episodes) -> Tensor:
+        states = torch.zeros(len(episodes.reward), self.width)
+        for at, state in self.replay(episodes):
+            states[at] = state
+        return states
+
+    # A memory whose states are too large to keep whole overrides the rest.
 
     def embed_for_storage(self, episodes: Episodes) -> np.ndarray:
         return self.for_storage(self.embed(episodes))
@@ -233,3 +250,11 @@ class RecurrentMemory(TokenMemory):
             summary, cell = torch.lstm_cell(summary, before[2 * layer : 2 * layer + 2], *weights)
             after += [summary, cell]
         return self._state(token, summary), torch.cat(after, 1)
+
+
+def recent(stored: Tensor, previous: np.ndarray, at: Tensor, count: int) -> Tensor:
+    """[..., count, width]: rows back from each position. An episode's first repeats before it."""
+    places = [at.numpy(force=True)]
+    for _ in range(count - 1):
+        places.append(previous[places[-1]])
+    return torch.embedding(stored, torch.as_tensor(np.stack(places, -1), device=stored.device))

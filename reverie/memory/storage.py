@@ -11,9 +11,10 @@ from reverie.dataset.spec import Spec
 from reverie.memory.encoder import Encoder
 from reverie.memory.frames import FrameMemory
 from reverie.memory.memories import Memory, NoMemory, RecurrentMemory, StackMemory
+from reverie.memory.pixels import FrameEncoder, PixelMemory
 from reverie.memory.summaries import SummaryMemory
 from reverie.memory.world_model import WorldModel
-from reverie.runtime.artifacts import load_artifact, save_artifact
+from reverie.runtime.artifacts import has_artifact, load_artifact, save_artifact
 
 EMBEDDED_MEMORY = "_memory"
 """The memory's folder inside an embedded table. Readers of Parquet skip names that start so."""
@@ -40,7 +41,17 @@ def load_world_model(folder: Path) -> WorldModel:
     return _restore(WorldModel(memory, description["gaussians"]), arrays)
 
 
+def load_fitted_memory(folder: Path) -> Memory:
+    """Of the world model in this folder. One of images is stored beside it."""
+    return (
+        load_memory(folder) if has_artifact(folder, "memory") else load_world_model(folder).memory
+    )
+
+
 def _describe(memory: Memory) -> dict[str, Any]:
+    if isinstance(memory, PixelMemory):
+        spec = memory.encoder.spec.model_dump(mode="json")
+        return {"kind": "pixels", "inner": _describe(memory.inner), "spec": spec}
     shape: dict[str, Any] = {"kind": "none"}
     if isinstance(memory, StackMemory):
         shape = {"kind": "stack", "window": memory.window}
@@ -56,10 +67,14 @@ def _describe(memory: Memory) -> dict[str, Any]:
 
 
 def _blank(description: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str) -> Memory:
+    spec = Spec.model_validate(description["spec"])
+    if description["kind"] == "pixels":
+        inner = _blank(description["inner"], arrays, "inner.encoder.")
+        assert isinstance(inner, RecurrentMemory)
+        return PixelMemory(spec, FrameEncoder(spec), inner)
     statistics = {
         k.removeprefix(prefix): v for k, v in sorted(arrays.items()) if k.startswith(prefix)
     }
-    spec = Spec.model_validate(description["spec"])
     encoder = Encoder(spec, description["previous_reward"], statistics)
     if description["kind"] == "none":
         return NoMemory(encoder)

@@ -43,10 +43,7 @@ class SummaryMemory(Memory):
         self.width = len(self.entries)
 
     def embed(self, episodes: Episodes) -> Tensor:
-        states = torch.zeros(len(episodes.reward), self.width)
-        for at, state in self.replay(episodes):
-            states[at] = state
-        return states
+        return self.embed_by_steps(episodes)
 
     def step(
         self, carry: Tensor, observation: Tensor, action: Tensor, reward: Tensor

@@ -3,6 +3,7 @@
 import copy
 import logging
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -16,6 +17,9 @@ from reverie.nets.device import CPU, DeviceName, emulates_bfloat16, prepare_devi
 from reverie.runtime.seeding import generator
 
 log = logging.getLogger("reverie")
+
+Layer = tuple[Tensor, Tensor]
+"""The matrices and the biases of one layer, [networks, ...]."""
 
 
 class Placement(NamedTuple):
@@ -45,15 +49,17 @@ class Network:
         placement: Placement,
         copies: int | None = None,
         image: Sequence[int] | None = None,
+        normalised: bool = False,
     ) -> None:
-        """With an `image` shape, the inputs start with its pixels, which convolutions read."""
+        """With an `image` shape, the inputs start with its pixels, which convolutions read.
+
+        `normalised` puts a LayerNorm, with no weights of its own, before each ReLU.
+        """
         self._front, self._precision = None if image is None else Front(image), placement.precision
-        self._shapes = shapes = list(pairwise(sizes))
-        if front := self._front:
-            shapes[:1] = [*front.shapes, (sizes[0] - front.pixels + front.outputs, sizes[1])]
-        drawn = np.array([[_initial(shapes, s, c) for s in seeds] for c in range(copies or 1)])
-        weights = torch.from_numpy(drawn if copies else drawn[0]).to(placement.device)
-        self._adopt(weights, trainable=True)
+        self._normalised, self._shapes = normalised, self._layout(sizes)
+        drawn = [[_initial(self._shapes, s, c) for s in seeds] for c in range(copies or 1)]
+        weights = torch.from_numpy(np.array(drawn if copies else drawn[0]))
+        self._adopt(weights.to(placement.device), trainable=True)
 
     def __call__(self, inputs: Tensor) -> Tensor:
         """[members, batch, inputs] to [members, batch, outputs], after any axis of copies."""
@@ -62,14 +68,28 @@ class Network:
         layers = self.layers
         if self._precision != x.dtype:
             x, *layers = (tensor.to(self._precision) for tensor in (x, *layers))
-        *hidden, (matrix, bias) = zip(layers[::2], layers[1::2], strict=True)
-        if self._front:
-            depth = len(self._front.shapes)
-            x, hidden = self._front(x, hidden[:depth]), hidden[depth:]
-        for hidden_matrix, hidden_bias in hidden:
-            x = affine(x, hidden_matrix, hidden_bias).relu_()
-        x = affine(x, matrix, bias)
+        x = self._forward(x, [*zip(layers[::2], layers[1::2], strict=True)])
         return x.float().unflatten(0, self.weights.shape[:2]) if has_copies else x.float()
+
+    def _layout(self, sizes: Sequence[int]) -> list[tuple[int, int]]:
+        """Each layer's inputs and outputs. Another architecture overrides this and `_forward`."""
+        shapes = list(pairwise(sizes))
+        if front := self._front:
+            shapes[:1] = [*front.shapes, (sizes[0] - front.pixels + front.outputs, sizes[1])]
+        return shapes
+
+    def _forward(self, x: Tensor, layers: list[Layer]) -> Tensor:
+        x, (*hidden, last) = self._seen(x, layers)
+        return affine(reduce(self._activate, hidden, x), *last)
+
+    def _seen(self, x: Tensor, layers: list[Layer]) -> tuple[Tensor, list[Layer]]:
+        """The inputs after any convolutions, and the layers that are left."""
+        depth = len(self._front.shapes) if self._front else 0
+        return self._front(x, layers[:depth]) if self._front else x, layers[depth:]
+
+    def _activate(self, x: Tensor, layer: Layer) -> Tensor:
+        x = affine(x, *layer)
+        return (torch.layer_norm(x, x.shape[-1:]) if self._normalised else x).relu_()
 
     def gradient(self, loss: Tensor) -> Tensor:
         """The gradient of a scalar, laid out as `weights` is."""

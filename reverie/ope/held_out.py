@@ -41,6 +41,8 @@ class HeldOut:
     worlds: Worlds | None
     gamma: float
     seed: int
+    thrift: float = 1.0
+    """The share of the usual steps that a slow actor is asked about."""
 
     @cached_property
     def horizon(self) -> Horizon:
@@ -55,7 +57,7 @@ class HeldOut:
     def episodes(self) -> Episodes:
         """As much of the part as the estimators that read states can take."""
         most = ONE_STEP_ROWS if self.one_step else HELD_OUT_STEPS
-        return self.horizon.close(self._sample(self.part, most))
+        return self.horizon.close(self._sample(self.part, round(most * self.thrift)))
 
     @cached_property
     def training(self) -> Episodes:
@@ -102,6 +104,7 @@ class HeldOut:
         if self.worlds is None:
             return None
         size = effort(self.population.transitions) if self.part == Part.TEST else 1
+        size *= self.thrift**0.5
         return ModelRollouts(self.worlds, self.horizon.steps, self.gamma, self.seed, size)
 
     @cached_property
@@ -166,7 +169,9 @@ class HeldOut:
     @cached_property
     def _training(self) -> Episodes:
         has_any = len(self.logs.members(Part.TRAINING)) > 0
-        return self._sample(Part.TRAINING if has_any else self.part, TRAINING_STEPS)
+        return self._sample(
+            Part.TRAINING if has_any else self.part, round(TRAINING_STEPS * self.thrift)
+        )
 
     def _sample(self, part: Part, steps: int) -> Episodes:
         rng = generator(self.seed, "estimates", part.name)

@@ -19,6 +19,8 @@ from reverie.memory.memories import Memory
 from reverie.nets.recording import Recorded
 from reverie.policy import acting
 
+PLANNERS_SHARE = 0.1
+
 
 @dataclass(frozen=True, eq=False)
 class Agent:
@@ -27,6 +29,9 @@ class Agent:
     memory: Memory
     imitator: Forest | None
     learner: Learner
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "memory", self.learner.own_memory(self.memory.shared))
 
     def for_rollouts(self) -> "Agent":
         """The same agent, quicker for one thread that asks about the same lanes again and again."""
@@ -43,6 +48,11 @@ class Agent:
     @property
     def members(self) -> int:
         return len(self.learner.setup.members)
+
+    @property
+    def thrift(self) -> float:
+        """The share of the usual samples that it is asked about."""
+        return PLANNERS_SHARE if self.learner.plans else 1.0
 
     def only(self, member: int) -> Self:
         return replace(self, learner=self.learner.only([member]))
@@ -175,7 +185,7 @@ class Tracker:
         self._carry = torch.zeros(lanes, agent.memory.carry_width)
         self._previous = torch.zeros(lanes, agent.memory.encoder.action_width)
         step = partial(_step, agent.memory)
-        self._step = step if agent.memory.image else Recorded(step)
+        self._step = Recorded(step) if agent.memory.recordable else step
 
     @torch.no_grad()
     def __call__(self, now: Situation) -> Choice:

@@ -65,7 +65,7 @@ class Policy:
         self._read = RowReader(agent.spec)
         self._seeded = None if seed is None else np.random.default_rng(seed)
         self._widths = [agent.memory.carry_width, agent.memory.encoder.action_width]
-        self.needs_reward = agent.memory.encoder.uses_reward and agent.memory.carry_width > 0
+        self.needs_reward = agent.memory.needs_reward
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_single_steps"}
@@ -79,7 +79,7 @@ class Policy:
 
     def save(self, path: str | Path) -> None:
         folder = Path(path)
-        save_memory(folder, self.agent.memory)
+        save_memory(folder, self.agent.memory.shared)
         for name, part in (("imitator", self.agent.imitator), ("provenance", self.provenance)):
             remove_artifact(folder, name)  # another policy's would be taken for this one's
             if part is not None:

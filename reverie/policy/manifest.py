@@ -7,7 +7,7 @@ from pathlib import Path
 from reverie.runtime.errors import ReverieError, needing_room
 
 MANIFEST, VERSION = "manifest.json", 1
-PARTS = ("memory", "imitator", "learner", "provenance")
+PARTS = ("memory", "imitator", "learner", "worlds", "provenance")
 FILES = [f"{part}.{suffix}" for part in PARTS for suffix in ("json", "safetensors")]
 REMEDY = "Copy or `dvc pull` the whole folder again."
 

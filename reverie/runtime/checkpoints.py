@@ -31,6 +31,9 @@ class Checkpoints:
     def __init__(self, folder: Path | None = None) -> None:
         self.folder, self._next = folder, time.monotonic() + INTERVAL
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Checkpoints, ()  # the folder is not on another machine
+
     def due(self) -> bool:
         """True every few seconds, or less often if saving would cost over 5% of the time."""
         return self.folder is not None and time.monotonic() >= self._next

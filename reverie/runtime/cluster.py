@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pickle
 import socket
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -37,7 +38,7 @@ def _host_and_port(address: str) -> str:
 
 class ClusterParams(Settings):
     address: Annotated[str, AfterValidator(_host_and_port)] | None = None
-    """host:port of a Ray cluster's head; null plays every episode in this process"""
+    """host:port of a Ray cluster's head; null does all the work on this machine"""
     workers: Count | None = None
     """how many collect or evaluate at once; null is one for each of the cluster's CPUs"""
     files: tuple[str, ...] = ()
@@ -79,6 +80,12 @@ class Cluster:
             for unwanted in pending:
                 self._ray.cancel(unwanted, force=True)
 
+    def begin(self, work: Callable[[], Any]) -> Promise:
+        """Work and result travel as bytes, since Ray would make their arrays read-only."""
+        task = self._ray.remote(max_retries=RETRIES, scheduling_strategy="SPREAD")(_perform)
+        reference = task.remote(self._ray.cloudpickle.dumps(work))
+        return lambda: pickle.loads(_fetch(reference))
+
     def start(self, kind: type, *arguments: Any) -> Worker:
         # By Ray's default an actor holds no CPU, so a cluster that has lost a machine has room.
         return _Remote(
@@ -118,7 +125,7 @@ class Cluster:
                     f"one of its nodes (`ray start --address={address}`), with the same token "
                     "and the same versions of Python and Ray."
                 ) from None
-        log.info("Playing on the cluster at %s.", address)
+        log.info("Working on the cluster at %s.", address)
         return ray
 
 
@@ -147,6 +154,10 @@ class _Remote:
 
 def _apply(function: Callable[[Any], T], item: Any) -> T:
     return function(item)
+
+
+def _perform(work: bytes) -> bytes:
+    return pickle.dumps(pickle.loads(work)())
 
 
 def _fetch(reference: Any) -> Any:

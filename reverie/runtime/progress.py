@@ -1,6 +1,7 @@
 """Progress: a bar on a terminal, a few plain lines anywhere else."""
 
 import logging
+import multiprocessing
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -19,7 +20,8 @@ def progress(label: str, total: int, plain: bool = True) -> Iterator[Callable[[f
 
     Work that logs lines of its own passes `plain=False`, to have the bar alone.
     """
-    if log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
+    owns_terminal = sys.stderr.isatty() and multiprocessing.parent_process() is None
+    if log.isEnabledFor(logging.INFO) and owns_terminal:
         from rich.console import Console
         from rich.progress import Progress
 

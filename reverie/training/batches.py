@@ -91,6 +91,9 @@ class Transitions:
             columns["next_allowed"] = allowed(imitated, columns.get("next_allowed"), threshold)
         if getattr(settings, "sarsa", False):
             columns["next_action"] = np.where(self.closing[arrival], -1, self.action[arrival])
+        if isinstance(actions, ContinuousActions) and hasattr(settings, "critic_bc_weight"):
+            logged = actions.to_unit(self.action[arrival])
+            columns["next_action"] = np.where(self.closing[arrival, None], np.nan, logged)
         if self.candidates is not None:
             for name, where in (("candidates", at), ("next_candidates", arrival)):
                 raw = torch.from_numpy(self.candidates.take(where, 0))

@@ -10,15 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reverie.algos.learner import Problem
-from reverie.algos.settings import AlgoSettings, ValueSettings
+from reverie.algos.learner import Learner, Problem
+from reverie.algos.settings import AlgoSettings
 from reverie.dataset.columns import in_chunks, spilled
-from reverie.dataset.episodes import Episodes
+from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.parquet import read_episodes
 from reverie.dataset.spec import ParametricActions
 from reverie.dataset.split import Part
 from reverie.imitator.forest import PROBABILITIES, Forest
 from reverie.imitator.groups import Imitated, at_positions
+from reverie.memory.embedding import embed
 from reverie.memory.memories import Memory
 from reverie.memory.storage import EMBEDDED_MEMORY, load_memory
 from reverie.runtime.errors import ReverieError
@@ -67,6 +68,16 @@ class Embedded:
         measured = self.episodes.observation[:, : self.memory.numbers]
         return replace(self.episodes, observation=measured).take(self.sample)
 
+    def as_seen_by(self, learner: Learner) -> "Embedded":
+        """With the states of its own memory, if it has one."""
+        if (memory := learner.own_memory(self.memory)) is self.memory:
+            return self
+        assert self.imagination is not None
+        if self.imagination.prices:
+            raise ReverieError(f"{learner.name} cannot be trained to limits. Change algo.name.")
+        states = concatenate(embed(memory, self.imagination.ensembles.logs))
+        return Embedded(states, memory, None, None, self.imagination)
+
     def reader(self, device: torch.device) -> Callable[[Tensor], Tensor]:
         """The function from positions to their states."""
         stored = torch.from_numpy(self.episodes.observation).to(device)
@@ -92,7 +103,7 @@ class Experience:
     def __init__(self, data: Embedded, settings: AlgoSettings, device: torch.device) -> None:
         self.data, self._settings = data, settings
         episodes = data.episodes
-        learns_values = isinstance(settings, ValueSettings)
+        learns_values = hasattr(settings, "n_step")
         steps = episodes.complete_steps if learns_values else episodes.steps
         self.rows = spilled(steps(Part.TRAINING))
         if len(self.rows) < settings.batch_size:
@@ -144,6 +155,7 @@ class Experience:
         # A good policy may beat every logged episode, but not what the rewards allow.
         ceiling = self.possible(0)[1] * self.scale
         high = max(high, ceiling if open_ended else min(high + 2 * spread, ceiling))
+        returns = self.data.sample_episodes.returns()
         return Problem(
             state_width=self.data.memory.width,
             image=self.data.memory.image,
@@ -152,6 +164,8 @@ class Experience:
             action_features=len(actions.features) if isinstance(actions, ParametricActions) else 0,
             reward_scale=self.scale,
             value_range=(float(low - spread / 20), float(high + spread / 20)),
+            good_return=float(returns.max()),
+            return_deviation=float(max(returns.std(), abs(returns.mean()) / 4)) or 1.0,
         )
 
     def possible(self, penalty: float) -> tuple[float, float]:

@@ -88,8 +88,8 @@ class Imagination:
     def worlds(self) -> Worlds:
         if (worlds := self.ensembles.simulator) is None:
             raise ReverieError(
-                "algo.name imagine needs a learned simulator, and there is none for images, "
-                "lists of candidates or so many actions or features. Choose another algorithm."
+                "imagine and cem need a learned simulator, and there is none for images, "
+                "lists of candidates or so many actions or features. Change algo.name."
             )
         return worlds
 

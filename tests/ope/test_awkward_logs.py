@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from reverie.dataset.split import Part
+from reverie.evaluation import records
 from reverie.evaluation.assessment import Baseline, Simulated, assess
 from reverie.ope.horizon import Horizon
 from reverie.policy.agent import Agent
@@ -26,7 +27,7 @@ def lab(rewards, features=None, **ends):
 def assessed(place, imagined=False, simulated=None, twin=False):
     agent = Agent(place.data.memory, None, place.train({"name": "bc"}, 5, judge=Scripted([0])).kept)
     baseline = Baseline(agent) if twin else None
-    return assess(agent, place.held_out(imagined=imagined), simulated, baseline).metrics()
+    return records.metrics(assess(agent, place.held_out(imagined=imagined), simulated, baseline))
 
 
 @either_way
@@ -94,7 +95,7 @@ def test_test_episodes_have_no_say_in_a_choice_and_no_others_in_the_judges():
 
 def test_whatever_auto_finds_in_pure_noise_the_verdict_claims_nothing():
     place = lab(np.random.default_rng(2).normal(size=(1000, 1)))
-    judge = EstimateJudge(place.held_out(part=Part.VALIDATION, imagined=True))
+    judge = EstimateJudge(lambda: place.held_out(part=Part.VALIDATION, imagined=True))
     learner = place.train({"name": "auto"}, 200, judge=judge).kept
     shipped = Agent(place.data.memory, place.data.imitator, learner)
     verdict = assess(shipped, place.held_out(), None, None).verdict

@@ -57,7 +57,7 @@ def test_a_race_of_noisy_learners_resumes_to_the_same_bytes_from_within_an_epoch
         return place.train(algo, 40, checkpoints=checkpoints, epochs=2, seeds=2, scouts=1)
 
     (resumed, kills), whole = after_many_kills(train, tmp_path), train(None)
-    assert kills == 12
+    assert kills == 16
     assert [entry.curve for entry in resumed.entries] == [entry.curve for entry in whole.entries]
     assert_close(resumed.kept.state(), whole.kept.state(), atol=0, rtol=0)
 

@@ -146,7 +146,7 @@ def test_a_mode_with_an_amount_and_a_sentinel_are_exported(tmp_path):
     table.loc[:5, "level"] = -9999
     logs = read_logs(table, action=["mode", "flow"], max_steps=1).episodes
     place = Lab(None, logs, prepare(logs))
-    policy = Policy(place.agent({"name": "td3_bc"}, 15, judge=EstimateJudge(place.held_out())))
+    policy = Policy(place.agent({"name": "td3_bc"}, 15, judge=EstimateJudge(place.held_out)))
     export_policy(policy, tmp_path / "policy.onnx")
     session, rows = (
         onnxruntime.InferenceSession(tmp_path / "policy.onnx"),

@@ -32,6 +32,9 @@ class Scripted:
     def __init__(self, *epochs):
         self.epochs = iter(epochs)
 
+    def preparations(self):
+        return []
+
     def __call__(self, agent):
         return [Score(mean_of(np.full(3, value))) for value in next(self.epochs)]
 
@@ -133,7 +136,7 @@ def test_poor_candidates_are_dropped_and_the_winner_trains_as_it_would_alone(del
 
 
 def estimates(place, imagined=False):
-    return EstimateJudge(place.held_out(part=Part.VALIDATION, imagined=imagined))
+    return EstimateJudge(lambda: place.held_out(part=Part.VALIDATION, imagined=imagined))
 
 
 @pytest.mark.parametrize("by", ["simulator", "worlds", "model-free estimates"])

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from reverie.dataset.episodes import Episodes
 from reverie.logs.checks.leaks import find_leaks
 from reverie.logs.checks.outliers import screen
@@ -13,6 +15,11 @@ from reverie.logs.params import LogsParams
 
 
 def check(episodes: Episodes, params: LogsParams, report: Report) -> Episodes:
+    if episodes.spec.image:  # the checks know nothing of pixels
+        spec = episodes.spec.model_copy(update={"image": None})
+        blind = replace(episodes, spec=spec, observation=np.zeros((len(episodes.reward), 0), "f"))
+        checked = check(blind, params, report)
+        return replace(checked, spec=episodes.spec, observation=episodes.observation)
     episodes = screen(episodes, params.numeric, report)
     if evidence := contradiction(episodes):
         name, episodes = str(report.columns["propensity"]), replace(episodes, propensity=None)

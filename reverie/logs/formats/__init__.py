@@ -91,7 +91,7 @@ def _naming_damage(source: Source) -> Iterator[None]:
 def _read(source: Source, params: LogsParams, id_prefix: str) -> Iterator[Batch]:
     head = source.head(4096)
     if head.startswith((PARQUET, ARROW, ARROW_STREAM)):
-        return _read_columnar(source, head, id_prefix)
+        return _read_columnar(source, head, params, id_prefix)
     if head.startswith(HDF5):
         return read_hdf5(source, params, id_prefix)
     if head.startswith(ZIP):
@@ -111,7 +111,9 @@ def _read(source: Source, params: LogsParams, id_prefix: str) -> Iterator[Batch]
     return parse_delimited(line_blocks(source, params.encoding, quoted=True), source.name, params)
 
 
-def _read_columnar(source: Source, head: bytes, id_prefix: str) -> Iterator[Batch]:
+def _read_columnar(
+    source: Source, head: bytes, params: LogsParams, id_prefix: str
+) -> Iterator[Batch]:
     with (
         source.on_disk() as plain,
         pa.OSFile(str(plain)) if isinstance(plain, Path) else pa.PythonFile(plain, "r") as stream,
@@ -133,8 +135,10 @@ def _read_columnar(source: Source, head: bytes, id_prefix: str) -> Iterator[Batc
             )
         if number := minari.folder_number(source, schema.names):
             whole = Batch.of(pa.Table.from_batches(pieces, schema), Origin(source.name, range(0)))
-            columns = minari.episode(whole.columns, source.name)
-            yield episode_batch(columns, source, id_prefix, number, minari.stated(source, 1))
+            stated = minari.stated(source, 1)
+            images = minari.images(whole.columns["observations"], stated, params)
+            columns = minari.episode(whole.columns, images, source.name)
+            yield episode_batch(columns, images, source, id_prefix, number, stated)
             return
         row = 1
         for piece in pieces:

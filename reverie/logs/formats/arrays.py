@@ -11,17 +11,17 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
+from reverie.dataset.images import channels_first
 from reverie.logs import limits
 from reverie.logs.formats import batch, minari
 from reverie.logs.formats.batch import IMAGES, Batch, Origin
 from reverie.logs.formats.files import Source, natural
 from reverie.logs.formats.nested import from_numpy
+from reverie.logs.formats.pictures import SIDE, are_pictures
 from reverie.logs.formats.workbook import read_workbook
 from reverie.logs.names import fits, role_of
 from reverie.logs.params import LogsParams
 from reverie.runtime.errors import ReverieError
-
-IMAGE_SIDE = 32
 
 
 def read_npz(source: Source, params: LogsParams) -> Iterator[Batch]:
@@ -56,15 +56,18 @@ def read_hdf5(source: Source, params: LogsParams, id_prefix: str) -> Iterator[Ba
             stated = minari.stated(source, older=file.attrs)
             for name in sorted(groups, key=natural):
                 place, group = f"{source.name}/{name}", file[name]
-                arrays = {key: _loaded(group[key], place) for key in minari.COLUMNS if key in group}
+                images = minari.images(group.get("observations"), stated, params)
+                wanted = (key for key in minari.COLUMNS if key in group and key not in images)
+                arrays = {key: _loaded(group[key], place) for key in wanted}
                 if "infos/action_mask" in group:
                     arrays["infos"] = {"action_mask": group["infos/action_mask"][()]}
-                columns = minari.episode({k: from_numpy(v) for k, v in arrays.items()}, place)
-                yield episode_batch(columns, source, id_prefix, name[len("episode_") :], stated)
+                columns = {key: from_numpy(values) for key, values in arrays.items()}
+                columns, number = minari.episode(columns, images, place), name[len("episode_") :]
+                yield episode_batch(columns, images, source, id_prefix, number, stated)
         elif "num_episodes" in file and "rewards_0" in file:
             for number in range(int(file["num_episodes"][()])):
-                columns = _d3rlpy_episode(file, number, source.name)
-                yield episode_batch(columns, source, id_prefix, str(number), {})
+                columns, images = _d3rlpy_episode(file, number, source.name, params)
+                yield episode_batch(columns, images, source, id_prefix, str(number), {})
         else:
             stated = {}
             if "discrete_action" in file:  # d3rlpy before 2.0, which began to write versions in 1.0
@@ -119,7 +122,10 @@ def _flat(
     kept = {name: arrays[name] for name, length in lengths.items() if length == rows}
     kept = {name: array for name, array in kept.items() if not fits(params.ignore, name)}
     widths = {name: math.prod(array.shape[1:]) for name, array in kept.items()}
+    pictured = [name for name, x in kept.items() if are_pictures(x.shape[1:], x.dtype, params)]
     for name, width in widths.items():
+        if name in pictured:
+            continue
         _refuse_images(kept[name], f"{file}, column {name}")
         if width > limits.FEATURES:
             raise ReverieError(
@@ -129,13 +135,21 @@ def _flat(
     size = max(1, batch.BATCH_BYTES // (8 * max(1, sum(widths.values()))))
     for start in range(0, rows, size):
         stop = min(start + size, rows)
-        columns = {name: from_numpy(array[start:stop]) for name, array in kept.items()}
-        yield Batch(columns, Origin(file, range(start + 1, stop + 1)), stated, start == 0)
+        pieces = {name: array[start:stop] for name, array in kept.items()}
+        images = {name: channels_first(pieces.pop(name)) for name in pictured}
+        columns = {name: from_numpy(piece) for name, piece in pieces.items()}
+        origin = Origin(file, range(start + 1, stop + 1))
+        yield Batch(columns, origin, stated, start == 0, images=images)
 
 
-def _d3rlpy_episode(file: Any, number: int, place: str) -> dict[str, pa.Array]:
+def _d3rlpy_episode(
+    file: Any, number: int, place: str, params: LogsParams
+) -> tuple[dict[str, pa.Array], dict[str, np.ndarray]]:
     columns = {name: from_numpy(file[f"{name}_{number}"][()]) for name in ("actions", "rewards")}
-    if (name := f"observations_{number}") in file:
+    name, images = f"observations_{number}", {}
+    if name in file and are_pictures(file[name].shape[1:], file[name].dtype, params):
+        images["observations"] = channels_first(file[name][()])
+    elif name in file:
         columns["observations"] = from_numpy(_loaded(file[name], place))
     else:  # A tuple of observations.
         parts = sorted((key for key in file if key.startswith(f"{name}_")), key=natural)
@@ -144,7 +158,7 @@ def _d3rlpy_episode(file: Any, number: int, place: str) -> dict[str, pa.Array]:
     terminated = bool(file[f"terminated_{number}"][()])
     columns["terminated"] = pa.array(last & terminated)
     columns["truncated"] = pa.array(last & (not terminated))
-    return columns
+    return columns, images
 
 
 def _loaded(item: Any, place: str) -> Any:
@@ -155,16 +169,21 @@ def _loaded(item: Any, place: str) -> Any:
 
 
 def _refuse_images(array: Any, place: str) -> None:
-    """Pixels, or the bytes of a JPEG for each row."""
-    pixels = array.dtype == np.uint8 and sum(side >= IMAGE_SIDE for side in array.shape[1:]) > 1
+    """Those that are nested, or that have no known shape."""
+    pixels = array.dtype == np.uint8 and sum(side >= SIDE for side in array.shape[1:]) > 1
     if pixels or (array.dtype.metadata or {}).get("vlen") == np.uint8:
         raise ReverieError(f"{place}: it {IMAGES}")
 
 
 def episode_batch(
-    columns: dict[str, pa.Array], source: Source, prefix: str, name: str, stated: Mapping[str, Any]
+    columns: dict[str, pa.Array],
+    images: Mapping[str, np.ndarray],
+    source: Source,
+    prefix: str,
+    name: str,
+    stated: Mapping[str, Any],
 ) -> Batch:
     rows = len(columns["rewards"])
     table = pa.table({"episode": pa.repeat(prefix + name, rows), **columns})
     origin = Origin(f"{source.name}, episode {name}", range(1, rows + 1))
-    return Batch.of(table, origin, stated=stated)
+    return Batch.of(table, origin, stated=stated, images=images)

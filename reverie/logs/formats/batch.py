@@ -10,7 +10,10 @@ import pyarrow as pa
 from reverie.runtime.errors import ReverieError
 
 BATCH_BYTES = 4 * 2**20
-IMAGES = "holds images, which cannot be imported. Log features of them, or use logs.ignore."
+IMAGES = (
+    "holds images in a form that cannot be imported. Save them as a uint8 array of their own in "
+    "NPZ or HDF5, or use logs.ignore."
+)
 
 Row = int | np.integer
 
@@ -30,10 +33,13 @@ class Batch:
     columns: Mapping[str, pa.Array]
     origin: Origin
     stated: Mapping[str, Any] = field(default_factory=dict)
-    """Values of `LogsParams` that the file gives, its actions' `labels`, and its time `limit`."""
+    """Values of `LogsParams` that the file gives, its actions' `labels`, its time `limit`, and the
+    shape of an observation of `bytes`."""
     opens_episode: bool = False
     """Whether no episode can run on from the batch before."""
     notes: tuple[str, ...] = ()
+    images: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Further columns: uint8 [rows, channels, height, width]."""
 
     @classmethod
     def of(cls, table: pa.Table, origin: Origin, **more: Any) -> Self:
@@ -50,7 +56,8 @@ class Batch:
     def take(self, indices: np.ndarray) -> Self:
         columns = {name: array.take(indices) for name, array in self.columns.items()}
         origin = Origin(self.origin.file, np.asarray(self.origin.rows)[indices])
-        return replace(self, columns=columns, origin=origin)
+        images = {name: pictures[indices] for name, pictures in self.images.items()}
+        return replace(self, columns=columns, origin=origin, images=images)
 
 
 class Origins:

@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from reverie.logs.formats.files import Source, natural
+from reverie.logs.formats.pictures import are_pictures, from_minari
+from reverie.logs.params import LogsParams
 from reverie.runtime.errors import ReverieError
 
 COLUMNS = ("observations", "actions", "rewards", "terminations", "truncations")
@@ -20,10 +22,21 @@ def folder_number(source: Source, names: list[str]) -> str | None:
     return folder if set(COLUMNS) <= set(names) and folder.isdigit() else None
 
 
-def episode(columns: Mapping[str, pa.Array], place: str) -> dict[str, pa.Array]:
+def images(column: Any, stated: Mapping[str, Any], params: LogsParams) -> dict[str, np.ndarray]:
+    """The observations, if they are images."""
+    shape = stated.get("bytes") or getattr(column, "shape", ())[1:]
+    dtype = np.uint8 if stated.get("bytes") else getattr(column, "dtype", object)
+    if column is None or not are_pictures(shape, dtype, params):
+        return {}
+    return {"observations": from_minari(column[:], shape)}
+
+
+def episode(
+    columns: Mapping[str, pa.Array], images: Mapping[str, np.ndarray], place: str
+) -> dict[str, pa.Array]:
     """The closing row has only an observation and a mask. In Arrow files the rest is padding."""
-    rows = len(columns.get("observations", ()))
-    if not rows or any(len(columns.get(name, ())) not in (rows - 1, rows) for name in COLUMNS):
+    rows = len(images.get("observations", columns.get("observations", ())))
+    if not rows or any(len(columns.get(name, ())) not in (rows - 1, rows) for name in COLUMNS[1:]):
         raise ReverieError(f"{place} needs T + 1 observations and T {', '.join(COLUMNS[1:])}.")
     steps = pa.array(np.arange(rows), mask=np.arange(rows) == rows - 1)
     kept = {name: columns[name].take(steps) for name in COLUMNS[1:]}
@@ -31,7 +44,7 @@ def episode(columns: Mapping[str, pa.Array], place: str) -> dict[str, pa.Array]:
     if isinstance(infos, pa.StructArray) and "action_mask" in infos.type.names:
         mask = infos.field("action_mask")
         kept["action_mask"] = mask if len(mask) == rows else mask.take(steps)
-    return {"observations": columns["observations"], **kept}
+    return kept if images else {"observations": columns["observations"], **kept}
 
 
 def stated(source: Source, levels_up: int = 0, older: Mapping[str, Any] = {}) -> dict[str, Any]:
@@ -43,6 +56,8 @@ def stated(source: Source, levels_up: int = 0, older: Mapping[str, Any] = {}) ->
         for key in ("env_spec", "observation_space", "action_space")
     )
     settings = {"limit": limit.get("max_episode_steps")}
+    if observation.get("type") == "Box" and observation.get("dtype") == "uint8":
+        settings["bytes"] = observation["shape"]
     levels = {
         name: int(np.max(space.get("n") or space["nvec"]))
         for name, space in _leaves(observation, "observations")

@@ -8,6 +8,7 @@ from reverie.dataset.spec import Spec
 from reverie.logs.reading.choices import read_choices, read_propensity
 from reverie.logs.reading.continuing import cut, is_continuing
 from reverie.logs.reading.ends import find_ends
+from reverie.logs.reading.frames import Frames
 from reverie.logs.reading.grouping import group_rows
 from reverie.logs.reading.kinds import Encoding, encode_features
 from reverie.logs.reading.layout import Layout
@@ -31,13 +32,17 @@ def assemble(table: Table, simulator: Spec | None) -> tuple[Episodes, np.ndarray
     encoding = encode_features(
         table.features, table.roles.observation, len(table), params, simulator, table.report
     )
-    observation, final_known = _observation(table, layout, encoding)
+    frames = table.frames
+    observation, final_known = (
+        _pictures(frames, layout) if frames else _observation(table, layout, encoding)
+    )
     if table.candidates:  # The final observation is of no use without its candidates.
         final_known = layout.closed & (table.candidates.counts[layout.rows[layout.ends]] > 0)
     episodes = Episodes(
         spec=Spec(
             features=encoding.features,
             actions=choices.space,
+            image=frames.shape if frames else None,
             horizon=horizon,
             decimal=params.decimal,
         ),
@@ -100,6 +105,15 @@ def _observation(table: Table, layout: Layout, encode: Encoding) -> tuple[np.nda
         known[episodes] = ~np.isnan(final).all(axis=1) | (not encode.features)
         observation[ends] = np.where(known[episodes, None], final, 0)
     return observation, known
+
+
+def _pictures(frames: Frames, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    """As `_observation`."""
+    chunk, unclosed = BLOCK_VALUES // frames.now.shape[1] + 1, layout.ends[~layout.closed]
+    observation = in_chunks(lambda part: frames.now[layout.rows[part]], len(layout.rows), chunk)
+    following = frames.following
+    observation[unclosed] = 0 if following is None else following[layout.rows[unclosed]]
+    return observation, layout.closed | (following is not None)
 
 
 def _results(table: Table, layout: Layout, name: str | None, values: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ from reverie.logs.reading.actions import ActionLog, LoggedActions
 from reverie.logs.reading.candidates import CandidateLog, Candidates
 from reverie.logs.reading.cells import Cells
 from reverie.logs.reading.features import FeatureLog
+from reverie.logs.reading.frames import FrameLog, Frames
 from reverie.logs.reading.ids import Ids, joined
 from reverie.logs.reading.legal import LegalLog
 from reverie.logs.reading.roles import FLAGS, Roles, recognise
@@ -55,6 +56,7 @@ class Table:
     now: np.ndarray
     """[rows, the features' leaves]."""
     following: np.ndarray | None
+    frames: Frames | None
     legal: LegalLog
     candidates: Candidates | None
     outcomes: dict[str, np.ndarray]
@@ -126,7 +128,16 @@ class _Reader:
         )
         self._report = Report(notes=[*first.notes, *filter(None, [shape and shape.why])])
         self._suspect, self._stated = shape and shape.suspect, first.stated
+        self._frames = FrameLog.of(first, params)
+        if self._frames:
+            blind = params.columns.model_copy(update={"observation": (), "next_observation": None})
+            params = params.model_copy(update={"columns": blind})
         self.roles = recognise(sample, first.origin.file, params, self._report)
+        if self._frames:
+            self._report.columns["observation"] = self._frames.names[:1]
+            self._report.notes.append("The observation is an image, so there are no features.")
+        unread = first.images.keys() - (self._frames.names if self._frames else ())
+        self._report.left_out |= dict.fromkeys(sorted(unread), "not part of the observation")
         if squeezed(self.roles.get("reward") or "") == LATE:
             self.params = self.params.model_copy(update={"late_rewards": True})
         simulated = simulator and isinstance(simulator.actions, ContinuousActions)
@@ -149,6 +160,10 @@ class _Reader:
         if batch.opens_episode:
             self._openings.append(self._origins.count)
         self._origins.add(batch.origin)
+        if self._frames:
+            self._frames.add(batch)
+        elif batch.images and FrameLog.of(batch, self.params):
+            raise ReverieError(f"{batch.origin.file} has images, which the logs before it lack.")
         for name in (*roles.action, *(roles.terms.values() or filter(None, [roles.get("reward")]))):
             if name not in cells and rows > 1:
                 raise ReverieError(f"{batch.origin.file} has no column {name}, as other logs do.")
@@ -232,6 +247,7 @@ class _Reader:
             features=self._features,
             now=self._features.now.finish(width),
             following=self._features.next.finish(width) if roles.following else None,
+            frames=self._frames.finish() if self._frames else None,
             legal=self._legal,
             candidates=self._candidates.finish() if roles.get("candidates") else None,
             outcomes={name: column.finish() for name, column in self._outcomes.items()},

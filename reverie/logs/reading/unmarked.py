@@ -21,6 +21,8 @@ def is_series(table: Table, rows: np.ndarray, limit: int | None) -> bool:
     report, ends = table.report, table.params.ends
     if limit or ends == "timeout":
         return limit != 1
+    if table.frames and not ends:
+        raise ReverieError(f"{table.params.path} has images, and nothing marks episodes. {REMEDY}")
     leaves = [x for x in table.features.leaves.values() if not CALENDAR.fullmatch(name_key(x.name))]
     leaves, rows = leaves[:FEATURES], rows[:ROWS]
     features = table.now[rows[:, None], np.array([leaf.index for leaf in leaves], int)]

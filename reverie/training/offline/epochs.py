@@ -12,6 +12,7 @@ from reverie.dataset.spec import MANY_ACTIONS
 from reverie.nets.adam import cosine_decay
 from reverie.nets.device import one_thread
 from reverie.runtime.checkpoints import Checkpoints
+from reverie.runtime.deadline import Pace
 from reverie.runtime.seeding import derive, generator
 from reverie.training.experience import Experience
 from reverie.training.imagination import Imagination
@@ -40,12 +41,13 @@ def train_epoch(
     if saved := checkpoints.load(name):
         learner.restore(saved["learner"])
         losses = list(torch.tensor(saved["losses"], device=setup.placement.device))
+    pace = Pace()
     with one_thread(learner.is_small):
         for block, done in enumerate(range(0, updates, size)):
             shape = (min(size, updates - done), learner.settings.batch_size)
             at = rows[np.stack([rng.integers(len(rows), size=shape) for rng in streams], 1)]
             advance(len(at) / updates)
-            if block < len(losses):
+            if block < len(losses) or (losses and pace.is_behind((done + size) / updates)):
                 continue
             learner.anneal(cosine_decay((epoch + done / updates) / epochs))
             first, *_ = map(learner.step, batches(at))
@@ -66,11 +68,15 @@ def imagine_epoch(
 ) -> np.ndarray:
     """As `train_epoch`, on imagined steps. A checkpoint takes it up only from its start."""
     learner.reseed(epoch)
-    seed, losses = derive(*learner.setup.seeds("imagination", epoch)), []
+    seed, losses = derive(*learner.setup.seeds("imagination", epoch)), list[Tensor]()
     batches = imagination.batches(learner, updates, epoch / epochs, 1 / epochs, seed)
+    pace = Pace()
     with one_thread(learner.is_small):
         for done, batch in enumerate(batches):
-            learner.anneal(cosine_decay((epoch + done / updates) / epochs))
+            if losses and pace.is_behind(1):
+                break
+            share = max(done / updates, min(pace.spent, 1))
+            learner.anneal(cosine_decay((epoch + share) / epochs))
             losses.append(learner.step(batch).mean(-1))
             advance(1 / updates)
     return _fetch(losses).mean(0)

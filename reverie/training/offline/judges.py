@@ -1,11 +1,14 @@
 """Scoring learners on validation: by playing when there is a simulator, else by the estimates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from reverie.envs.adapter import EnvAdapter
+from reverie.nets.cores import Work, side_by_side
 from reverie.nets.device import one_thread
 from reverie.ope.checks import MOST_UNSUPPORTED
 from reverie.ope.findings import examine
@@ -42,6 +45,9 @@ class Judge(Protocol):
     every_epoch: bool
     simulator_steps: int
 
+    def preparations(self) -> list[Work]:
+        """What it has yet to do before any score, and can do while the learners train."""
+
     def __call__(self, agent: Agent) -> list[Score]:
         """A score for each member. Every call uses the same episodes, so differences are paired."""
 
@@ -55,6 +61,9 @@ class SimulatorJudge:
     every_epoch: bool = field(default=True, init=False)
     simulator_steps: int = field(default=0, init=False)
 
+    def preparations(self) -> list[Work]:
+        return []
+
     def __call__(self, agent: Agent) -> list[Score]:
         played = play_episodes(agent, self.view, self.episodes, self.seed, "validation")
         self.simulator_steps += played.steps
@@ -65,13 +74,24 @@ class SimulatorJudge:
 class EstimateJudge:
     """A cautious value: the estimate less part of its noise, and all of its support charge."""
 
-    held_out: HeldOut
+    prepare: Callable[[], HeldOut]
     method: str = field(default="estimated value on validation episodes of the logs", init=False)
     every_epoch: bool = field(default=False, init=False)
     simulator_steps: int = field(default=0, init=False)
 
+    @cached_property
+    def held_out(self) -> HeldOut:
+        held_out = self.prepare()
+        if held_out.explored and held_out.rollouts is not None:
+            with one_thread():
+                _ = held_out.rollouts.logging  # once, and not in each fork
+        return held_out
+
+    def preparations(self) -> list[Work]:
+        return [] if "held_out" in vars(self) else [lambda: self.held_out]
+
     def __call__(self, agent: Agent) -> list[Score]:
-        return [self._score(agent.only(member)) for member in range(agent.members)]
+        return side_by_side([partial(self._score, agent.only(m)) for m in range(agent.members)])
 
     def _score(self, agent: Agent) -> Score:
         held_out = self.held_out

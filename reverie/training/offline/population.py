@@ -15,6 +15,8 @@ from reverie.algos.learner import Learner, Member, Setup, select
 from reverie.nets.network import Placement
 from reverie.policy.agent import Agent
 from reverie.runtime.checkpoints import Checkpoints
+from reverie.runtime.deadline import share_of_time
+from reverie.runtime.progress import progress
 from reverie.runtime.seeding import derive
 from reverie.training.experience import Embedded, Experience
 from reverie.training.offline.candidates import Candidate
@@ -24,6 +26,10 @@ from reverie.training.offline.params import TrainParams
 from reverie.training.offline.scorers import held_out_scores
 
 log = logging.getLogger("reverie")
+
+Advance = Callable[[float], None]
+Epoch = dict[str, Any]
+"""The learner's snapshot after one, and its members' figures."""
 
 
 @dataclass(eq=False)
@@ -61,28 +67,44 @@ class Population:
         experience = Experience(data, candidate.settings, placement.device)
         members = [Member(derive(seed, "learner", e.number), e.candidate.settings) for e in entries]
         penalty = max(getattr(member.settings, "support_penalty", 0) for member in members)
-        setup = Setup(experience.problem(penalty), members, placement)
-        return cls(entries, candidate.algorithm(setup), experience, params)
+        worlds = data.imagination.worlds if data.imagination and candidate.algorithm.plans else None
+        learner = candidate.algorithm(
+            Setup(experience.problem(penalty), members, placement, worlds)
+        )
+        if (seen := data.as_seen_by(learner)) is not data:
+            experience = Experience(seen, candidate.settings, placement.device)
+        return cls(entries, learner, experience, params)
 
     @property
     def agent(self) -> Agent:
         return Agent(self.experience.data.memory, self.experience.data.imitator, self.learner)
 
-    def train(self, checkpoints: Checkpoints, advance: Callable[[float], None]) -> list[Candidate]:
-        """One epoch. Returns the candidates that diverged in it, which are dropped."""
-        self.epoch += 1
-        trained = checkpoints.remember(self._name, partial(self._update, checkpoints, advance))
-        self.learner.restore(trained["learner"])
-        with np.errstate(all="ignore"):
-            figures = {"td_loss": trained["loss"]} | held_out_scores(self.agent, self.experience)
-        state = self.learner.state()
-        for member, entry in enumerate(self.entries):
-            entry.curve.append({name: float(values[member]) for name, values in figures.items()})
-            entry.last = select(state, [member])
+    def train(self, epochs: int, checkpoints: Checkpoints) -> list[Epoch]:
+        """So many more. This may run on a copy, so `take_in` is what makes them count."""
+        trained, total = [], self.params.epochs
+        names = [self.learner.name, *[f"epoch {self.epoch + 1} of {total}"] * (epochs == 1)]
+        with progress(", ".join(names), epochs, plain=epochs > 1) as advance:
+            for epoch in range(self.epoch + 1, self.epoch + epochs + 1):
+                with share_of_time(1 / (total + 1 - epoch)):
+                    work = partial(self._update, epoch, checkpoints, advance)
+                    trained.append(checkpoints.remember(self._name(epoch), work))
+                self.learner.restore(trained[-1]["learner"])
+        return trained
 
-        finite = self.learner.finite().numpy() & np.isfinite([*figures.values()]).all(0)
-        diverged = [*dict.fromkeys(entry.candidate for entry in compress(self.entries, ~finite))]
-        self.drop(diverged)
+    def take_in(self, trained: list[Epoch]) -> dict[Candidate, int]:
+        """Returns the candidates that diverged, which are dropped, and the epoch when they did."""
+        diverged: dict[Candidate, int] = {}
+        for epoch in trained:
+            self.epoch += 1
+            self.learner.restore(epoch["learner"])
+            state, figures = self.learner.state(), epoch["figures"]
+            for member, entry in enumerate(self.entries):
+                entry.curve.append({name: float(each[member]) for name, each in figures.items()})
+                entry.last = select(state, [member])
+            finite = self.learner.finite().numpy() & np.isfinite([*figures.values()]).all(0)
+            for entry in compress(self.entries, ~finite):
+                diverged.setdefault(entry.candidate, self.epoch)
+        self.drop([*diverged])
         return diverged
 
     def validate(self, judge: Judge, checkpoints: Checkpoints) -> None:
@@ -94,7 +116,7 @@ class Population:
                 "steps": judge.simulator_steps,
             }
 
-        saved = checkpoints.remember(f"{self._name}-scores", scored)
+        saved = checkpoints.remember(f"{self._name(self.epoch)}-scores", scored)
         judge.simulator_steps = saved["steps"]
         keeps_best = judge.every_epoch and self.params.keep == "best"
         for entry, score in zip(self.entries, map(Score.unpacked, saved["scores"]), strict=True):
@@ -111,25 +133,24 @@ class Population:
             self.learner = self.learner.only(staying)
         self.entries = [self.entries[index] for index in staying]
 
-    @property
-    def _name(self) -> str:
-        """Of this epoch's checkpoint."""
+    def _name(self, epoch: int) -> str:
+        """Of its checkpoint."""
         members = derive(*(f"{entry.candidate.label} {entry.number}" for entry in self.entries))
-        return f"epoch-{self.epoch}-{members:x}"
+        return f"epoch-{epoch}-{members:x}"
 
-    def _update(self, checkpoints: Checkpoints, advance: Callable[[float], None]) -> dict[str, Any]:
+    def _update(self, epoch: int, checkpoints: Checkpoints, advance: Advance) -> Epoch:
         learner, experience = self.learner, self.experience
         sizes = len(experience.rows), learner.settings.batch_size
         updates = self.params.updates(*sizes, learner.setup.problem.actions)
-        if updates < self.params.updates(*sizes) and self.epoch == 1:
+        if updates < self.params.updates(*sizes) and epoch == 1:
             log.info("So many actions get %d updates an epoch. See train.thrifty.", updates)
         if isinstance(learner, Imaginer):
             assert experience.data.imagination is not None
             run = partial(imagine_epoch, learner, experience.data.imagination)
         else:
-            partway = f"{self._name}-partway"
+            partway = f"{self._name(epoch)}-partway"
             run = partial(train_epoch, learner, experience, checkpoints=checkpoints, name=partway)
-        loss = run(
-            epoch=self.epoch - 1, epochs=self.params.epochs, updates=updates, advance=advance
-        )
-        return {"loss": loss, "learner": learner.snapshot()}
+        loss = run(epoch=epoch - 1, epochs=self.params.epochs, updates=updates, advance=advance)
+        with np.errstate(all="ignore"):
+            figures = {"td_loss": loss} | held_out_scores(self.agent, experience)
+        return {"figures": figures, "learner": learner.snapshot()}

@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,13 @@ import torch
 from torch import Tensor
 
 from reverie.algos.learner import MEMBERS, Learner
+from reverie.nets.cores import in_turn, side_by_side
 from reverie.nets.network import Placement
 from reverie.runtime.checkpoints import Checkpoints
+from reverie.runtime.cluster import Cluster
+from reverie.runtime.deadline import share_of_time
 from reverie.runtime.errors import ReverieError
-from reverie.runtime.progress import progress, record
+from reverie.runtime.progress import record
 from reverie.training.experience import Embedded, Experience
 from reverie.training.offline.candidates import Candidate
 from reverie.training.offline.choosing import Choice, choose, laggards, rank, standings
@@ -22,6 +26,9 @@ from reverie.training.offline.params import TrainParams
 from reverie.training.offline.population import Entry, Population
 
 log = logging.getLogger(__name__)
+
+TRAINING_SHARE = 0.8
+"""Of the time that is left, under a deadline. The rest is for the scores."""
 
 
 class Diverged(ReverieError):
@@ -70,8 +77,9 @@ def train_offline(
     seed: int,
     placement: Placement,
     checkpoints: Checkpoints | None = None,
+    cluster: Cluster | None = None,
 ) -> Trained:
-    checkpoints = checkpoints or Checkpoints()
+    race = _Race(judge, checkpoints or Checkpoints(), cluster)
     if params.score_bar is not None and not judge.every_epoch:
         raise ReverieError("train.score_bar needs a simulator. Set env.id, or set it to null.")
 
@@ -83,7 +91,8 @@ def train_offline(
     first_seeds = min(params.scouts, params.seeds) if len(candidates) > 1 else params.seeds
     entries = [Entry(each, number) for each in candidates for number in range(first_seeds)]
     populations = start(entries)
-    dropped, diverged = _race(populations, judge, params, params.epochs, checkpoints)
+    race.run(populations, params.epochs, params.score_bar)
+    dropped, diverged = race.dropped, [*race.diverged]
     table = standings(entry for entry in entries if entry.candidate not in diverged)
     choice = choose({c: score for c, score in table.items() if c not in dropped})
 
@@ -96,9 +105,8 @@ def train_offline(
         rest.learner = type(rest.learner)(
             replace(rest.learner.setup, problem=home.learner.setup.problem)
         )
-        unbarred = params.model_copy(update={"score_bar": None})
         try:
-            _race([rest], judge, unbarred, home.epoch, checkpoints)
+            race.run([rest], home.epoch)
         except Diverged:
             diverged.append(choice.winner)
         else:
@@ -124,39 +132,58 @@ def train_offline(
     )
 
 
-def _race(
-    populations: list[Population],
-    judge: Judge,
-    params: TrainParams,
-    epochs: int,
-    checkpoints: Checkpoints,
-) -> tuple[list[Candidate], list[Candidate]]:
-    """Train side by side. Returns the candidates dropped half-way, and those that diverged."""
-    dropped: list[Candidate] = []
-    diverged: list[Candidate] = []
-    for epoch in range(1, epochs + 1):
-        running = [population for population in populations if population.entries]
-        with progress(f"epoch {epoch} of {epochs}", len(running), plain=False) as advance:
+@dataclass
+class _Race:
+    judge: Judge
+    checkpoints: Checkpoints
+    cluster: Cluster | None
+    dropped: list[Candidate] = field(default_factory=list)
+    """Half-way, for being far behind."""
+    diverged: dict[Candidate, int] = field(default_factory=dict)
+    """In which epoch."""
+
+    def run(self, populations: list[Population], epochs: int, bar: float | None = None) -> None:
+        judge, done = self.judge, 0
+        while done < epochs:
+            running = [population for population in populations if population.entries]
+            first, done = done + 1, done + self._train(running, epochs - done)
+            if not (entries := [entry for population in running for entry in population.entries]):
+                raise Diverged(*self.diverged.popitem())
             for population in running:
-                for candidate in population.train(checkpoints, advance):
-                    log.warning("Warning: %s diverged in epoch %d.", candidate.label, epoch)
-                    diverged.append(candidate)
-                if population.entries and (judge.every_epoch or epoch == epochs):
-                    population.validate(judge, checkpoints)
-        if not (entries := [entry for population in running for entry in population.entries]):
-            raise Diverged(diverged[-1], epoch)
-        _log_epoch(epoch, epochs, entries)
-        if params.score_bar is not None and _leading_score(entries) >= params.score_bar:
-            log.info("Stopping early: the validation return has reached train.score_bar.")
-            break
-        # An estimate costs more than the updates that dropping a candidate would save.
-        halfway = judge.every_epoch and epoch == (epochs + 1) // 2 < epochs
-        culling = halfway and len({entry.candidate for entry in entries}) > 2
-        if culling and (dropped := laggards(standings(entries))):
-            log.info("Dropped: %s.", "; ".join(candidate.label for candidate in dropped))
+                if population.entries and (judge.every_epoch or done == epochs):
+                    population.validate(judge, self.checkpoints)
+            for epoch in range(first, done + 1):
+                _log_epoch(epoch, epochs, entries)
+            if bar is not None and _leading_score(entries) >= bar:
+                log.info("Stopping early: the validation return has reached train.score_bar.")
+                break
+            # An estimate costs more than the updates that dropping a candidate would save.
+            if judge.every_epoch and done == (epochs + 1) // 2 < epochs:
+                self._cull(running, entries)
+
+    def _train(self, running: list[Population], most: int) -> int:
+        """One epoch; or all, if nothing is decided between them and there is work to overlap."""
+        running, chores = running[::-1], self.judge.preparations()  # the slowest is listed last
+        apart = all(population.learner.suits_one_core for population in running)
+        epochs = (
+            most if apart and len(chores) + len(running) > 1 and not self.judge.every_epoch else 1
+        )
+        works = chores + [partial(each.train, epochs, self.checkpoints) for each in running]
+        with share_of_time(TRAINING_SHARE):
+            results = side_by_side(works, self.cluster) if apart else in_turn(works)
+        for population, trained in zip(running, results[len(chores) :], strict=True):
+            for candidate, epoch in population.take_in(trained).items():
+                log.warning("Warning: %s diverged in epoch %d.", candidate.label, epoch)
+                self.diverged[candidate] = epoch
+        return epochs
+
+    def _cull(self, running: list[Population], entries: list[Entry]) -> None:
+        several = len({entry.candidate for entry in entries}) > 2
+        if several and (behind := laggards(standings(entries))):
+            log.info("Dropped: %s.", "; ".join(candidate.label for candidate in behind))
+            self.dropped += behind
             for population in running:
-                population.drop(dropped)
-    return dropped, diverged
+                population.drop(behind)
 
 
 def _leading_score(entries: list[Entry]) -> float:
@@ -165,7 +192,7 @@ def _leading_score(entries: list[Entry]) -> float:
 
 def _log_epoch(epoch: int, epochs: int, entries: list[Entry]) -> None:
     for candidate in dict.fromkeys(entry.candidate for entry in entries):
-        rows = [entry.curve[-1] for entry in entries if entry.candidate is candidate]
+        rows = [entry.curve[epoch - 1] for entry in entries if entry.candidate is candidate]
         means = {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
         record(candidate.label, epoch, means)
         shown = [name for name in ("td_loss", "mean_value", "validation_return") if name in means]

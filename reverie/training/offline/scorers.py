@@ -17,9 +17,10 @@ SAMPLE_STEPS, SAMPLE_NUMBERS = 2000, 2_000_000
 def held_out_scores(agent: Agent, experience: Experience) -> dict[str, np.ndarray]:
     """Each is [members]. Values are in the reward's own units, with any boost and penalty in."""
     data, actions, members = experience.data, agent.spec.actions, agent.members
+    most = min(SAMPLE_STEPS, SAMPLE_NUMBERS // (agent.memory.width + actions.size))
     drawn = data.episodes.draw(
         Part.VALIDATION,
-        min(SAMPLE_STEPS, SAMPLE_NUMBERS // (agent.memory.width + actions.size)),
+        round(most * agent.thrift),
         generator("scorers"),
     )
     episodes, positions = data.episodes.take(drawn), data.episodes.positions(drawn)

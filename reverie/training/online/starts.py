@@ -28,7 +28,7 @@ from reverie.training.online.trainer import OnlineTrainer
 from reverie.training.straying import Support
 
 SECTION = "behaviour.algo"
-CONSTRAINTS = ("bcq_threshold", "support_penalty", "cql_weight", "bc_weight")
+CONSTRAINTS = ("bcq_threshold", "support_penalty", "cql_weight", "bc_weight", "critic_bc_weight")
 ONLINE_DEFAULTS = {"batch_size": 128, "learning_rate": 1e-3}
 
 
