@@ -29,13 +29,15 @@ evaluate:  # the reported figures
 algo: {name: dqn, gamma: 0.99, batch_size: 256, hidden: null, bcq_threshold: 
     null, support_penalty: null, cql_weight: null, acting: null, epsilon: null, 
     temperature: null, learning_rate: null, optimiser: null, weight_decay: null, 
-    accumulate: null, clip_gradient: null, n_step: null, discount_by_gap: null, 
-    reward_scale: null, reward_clip: null, critics: null, combine: null, 
-    shared_encoder: null, bootstrap: null, tau: null, target_period: null, 
-    double: null, dueling: null, sarsa: null, reward_boost: null, atoms: null, 
-    value_min: null, value_max: null, quantiles: null, remember: null, 
-    entropy_weight: null, advantage_temperature: null, bc_weight: null, 
-    expectile: null, cql_samples: null, kl_weight: null}
+    accumulate: null, clip_gradient: null, layer_norm: null, n_step: null, 
+    discount_by_gap: null, reward_scale: null, reward_clip: null, critics: null, 
+    combine: null, shared_encoder: null, bootstrap: null, tau: null, 
+    target_period: null, double: null, dueling: null, sarsa: null, reward_boost: 
+    null, atoms: null, value_min: null, value_max: null, quantiles: null, 
+    worst_share: null, remember: null, entropy_weight: null, 
+    advantage_temperature: null, bc_weight: null, critic_bc_weight: null, 
+    expectile: null, cql_samples: null, kl_weight: null, plans: null, plan_steps: 
+    null, plan_rounds: null, context: null, target_return: null}
 
 # Seldom changed.
 device: cpu
@@ -46,9 +48,10 @@ logs: {path: data/logs, columns: {episode: null, step: null, time: null,
       null, done: null, start: null, next_observation: null, propensity: null, 
       legal: null, next_legal: null, candidates: null, policy_id: null}, 
     max_steps: null, ends: null, ignore: [], outcomes: [], known_before: [], 
-    categorical: [], numeric: [], min_level_count: 5, max_levels: 100, actions: 
-    null, action_low: null, action_high: null, empty_action: null, late_rewards: 
-    false, time_unit: null, decimal: null, date_format: null, encoding: null}
+    categorical: [], numeric: [], min_level_count: 5, max_levels: 100, images: 
+    null, actions: null, action_low: null, action_high: null, empty_action: null,
+  late_rewards: false, time_unit: null, decimal: null, date_format: null, 
+    encoding: null}
 world_model: {hidden: 32, layers: 1, gaussians: 3, updates: 800, batch_size: 
     1024, sequence_length: 64, learning_rate: 0.02, weights: {observation: 1.0, 
       reward: 1.0, termination: 1.0}, simulator: {worlds: 3, judges: 6, updates: 
@@ -71,14 +74,15 @@ behaviour: {run: [], policy: data/behaviour_policy, memory: none, warm_up: 1000,
       score_bar: null, stop_when_solved: true, test_episodes: 50}, algo: {name: 
       dqn, gamma: 0.99, batch_size: null, hidden: null, cql_weight: null, acting: 
       null, epsilon: null, temperature: null, learning_rate: null, optimiser: 
-      null, weight_decay: null, accumulate: null, clip_gradient: null, n_step: 
-      null, discount_by_gap: null, reward_scale: null, reward_clip: null, 
-      critics: null, combine: null, shared_encoder: null, bootstrap: null, tau: 
-      null, target_period: null, double: null, dueling: null, sarsa: null, 
-      reward_boost: null, atoms: null, value_min: null, value_max: null, 
-      quantiles: null, entropy_weight: null, advantage_temperature: null, 
-      bc_weight: null, expectile: null, cql_samples: null, rollout_steps: null, 
-      passes: null, gae_lambda: null, clip_ratio: null, entropy_bonus: null}}
+      null, weight_decay: null, accumulate: null, clip_gradient: null, 
+      layer_norm: null, n_step: null, discount_by_gap: null, reward_scale: null, 
+      reward_clip: null, critics: null, combine: null, shared_encoder: null, 
+      bootstrap: null, tau: null, target_period: null, double: null, dueling: 
+      null, sarsa: null, reward_boost: null, atoms: null, value_min: null, 
+      value_max: null, quantiles: null, worst_share: null, entropy_weight: null, 
+      advantage_temperature: null, bc_weight: null, critic_bc_weight: null, 
+      expectile: null, cql_samples: null, rollout_steps: null, passes: null, 
+      gae_lambda: null, clip_ratio: null, entropy_bonus: null}}
 finetune: {run: [], learning_rate: null, keep_constraints: false, warm_up: 0, 
     loop: {budget: {steps: 20000, episodes: null, updates: null}, lanes: 8, 
       update_interval: 32, updates_per_step: 0.25, apex: {actors: null, 

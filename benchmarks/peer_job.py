@@ -2,6 +2,7 @@
 
 The job names a config class (`algorithm`) and `updates`. It may give `hidden`, `gamma`, `stack`,
 `seed`, other `options`, and an `env` to play in, of which the agent sees the features `observe`.
+A decision transformer needs a `target_return`.
 Observations are standardised and actions scaled, as d3rlpy advises; all else is its default.
 
 With `repeat`, "update" or "predict", it does that `updates` times for each line that it reads,
@@ -19,7 +20,7 @@ import numpy as np
 import torch
 from frames import choices_in, following, stacked
 
-EPISODES = 20
+EPISODES = 50
 
 
 def make(job: dict, continuous: bool):
@@ -30,6 +31,8 @@ def make(job: dict, continuous: bool):
         options["q_func_factory"] = d3rlpy.models.QRQFunctionFactory(n_quantiles=job["n_quantiles"])
     if continuous:
         options["action_scaler"] = d3rlpy.preprocessing.MinMaxActionScaler()
+    if "target_return" in job:
+        options["reward_scaler"] = d3rlpy.preprocessing.MultiplyRewardScaler(0.005)
     scaler = d3rlpy.preprocessing.StandardObservationScaler()
     options |= {"batch_size": 256, "gamma": job.get("gamma", 0.99), "observation_scaler": scaler}
     return config(**options | job.get("options", {})).create()
@@ -40,11 +43,13 @@ def mean_return(algorithm, job: dict, choices: int) -> float:
     for seed in range(EPISODES):
         env, over = gym.make(job["env"]), False
         act = following(algorithm.predict, job.get("stack", 1), choices, algorithm.action_size)
-        observation = env.reset(seed=seed)[0]
+        asking = "target_return" in job and algorithm.as_stateful_wrapper(job["target_return"])
+        observation, reward = env.reset(seed=seed)[0], 0.0
         while not over:
-            observation, reward, terminated, truncated, _ = env.step(
-                act(observation[None, seen])[0]
+            action = (
+                asking.predict(observation, reward) if asking else act(observation[None, seen])[0]
             )
+            observation, reward, terminated, truncated, _ = env.step(action)
             total, over = total + reward, terminated or truncated
     return total / EPISODES
 

@@ -5,14 +5,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from benchmarks import peer
+from benchmarks.controllers import swing_up
 from benchmarks.runs import SCRATCH, SHARED_LOGS, Run, arguments, number, publish, run
 from reverie import Policy
-from reverie.dataset.parquet import write_episodes
+from reverie.dataset.parquet import read_episodes, write_episodes
 from reverie.envs.adapter import EnvAdapter
 from reverie.envs.collection import collect
+from reverie.envs.rollout import Choice, Follower, Situation
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.envs.tasks.shop import write_logs
+from reverie.evaluation.latency import latency
 
 Rows = Iterator[list[str]]
 SCORE = ["mean return", "worst seed"]
@@ -121,9 +126,9 @@ def discrete() -> Rows:
         "qr_dqn": ("DQNConfig", {"n_quantiles": 8}),
         "cql": ("DiscreteCQLConfig", {}),
     }
-    for name in ("dqn", "c51", "qr_dqn", "cql"):
+    for name in ("dqn", "c51", "qr_dqn", "iqn", "cql"):
         result = run("default", {"algo.name": name})
-        theirs = "has none"
+        theirs = "not run"
         if name in peers:
             # At its default of 8,000 the target network would never move in so few updates.
             options = {"target_update_interval": 100, "learning_rate": 1e-3}
@@ -167,7 +172,69 @@ def continuous() -> Rows:
         ]
 
 
+def mixed_pendulum() -> dict[str, Any]:
+    """Logs of a hand-written controller, whose noise grows from lane to lane until it drowns it."""
+
+    def follow(lanes: int, rng: np.random.Generator) -> Follower:
+        def act(now: Situation) -> Choice:
+            noisy = swing_up(*now.observation.T) + rng.normal(0, np.geomspace(0.2, 20, lanes))
+            return Choice(np.float32(noisy.clip(-2, 2)[:, None]), np.ones(lanes))
+
+        return act
+
+    if not (folder := SCRATCH / "mixed-pendulum").exists():
+        simulator = Simulator(EnvParams(id="Pendulum-v1"))
+        write_episodes(folder, [collect(EnvAdapter(simulator, simulator.spec), 100_000, 0, follow)])
+    return logs(folder, "Pendulum-v1", 200)
+
+
+def newer() -> Rows:
+    yield ["`algo.name`", "logs", "logged", *SCORE, "d3rlpy"]
+    mixed, seeds = mixed_pendulum(), {"train.seeds": 3}
+    result = run("pendulum", mixed | seeds | {"algo.name": "rebrac"})
+    theirs = peer_return(result, "ReBRACConfig", hidden=[64, 64, 64])
+    yield ["`rebrac`", "mixed Pendulum", logged(result), *score(result), theirs]
+    same = {"batch_size": 64, "context_size": 4, "num_layers": 2, "learning_rate": 1e-3}
+    for name, data, config, target in (
+        ("mixed Pendulum", mixed, "DecisionTransformerConfig", 0),
+        ("expert-npz", EXPERT, "DiscreteDecisionTransformerConfig", 500),
+    ):
+        result = run("decision-transformer", data | seeds)
+        theirs = peer_return(result, config, hidden=[64], options=same, target_return=target)
+        yield ["`decision_transformer`", name, logged(result), *score(result), theirs]
+
+
+def planning() -> Rows:
+    yield ["task", "logged", "`cem`", "ms a decision"]
+    for name, changes in (("CartPole-v1", {"env.id": "CartPole-v1"}), ("the default task", {})):
+        result = run("cem", changes)
+        policy = Policy.load(result.folder / "data/policy")
+        delay = 1000 * latency(policy, read_episodes(result.folder / "data/collect"))
+        yield [name, logged(result), score(result)[0], f"{delay:.0f}"]
+
+
+def pixels() -> Rows:
+    yield ["`memory`", "logged", *SCORE]
+    for memory in ("mdn_rnn", "none"):
+        result = run("catch-memory", {"memory": memory, "train.seeds": 3})
+        yield [f"`{memory}`", logged(result), *score(result)]
+
+
+def layer_norm() -> Rows:
+    yield ["`algo.name`", "logs", "without", "with"]
+    for name, kind, preset, data in (
+        ("dqn", "the default task", "default", {}),
+        ("sac", "random Pendulum", "pendulum", {}),
+        ("td3_bc", "mixed Pendulum", "pendulum", mixed_pendulum()),
+        ("rebrac", "mixed Pendulum", "pendulum", mixed_pendulum()),
+    ):
+        changes = data | {"algo.name": name, "train.seeds": 3}
+        results = (run(preset, changes | {"algo.layer_norm": on}) for on in (False, True))
+        yield [f"`{name}`", kind, *(score(each)[0] for each in results)]
+
+
 TABLES = (seeds, ablation, precision, own_logs, tasks, discrete, continuous)
+TABLES += (newer, planning, pixels, layer_norm)
 
 
 def main() -> None:

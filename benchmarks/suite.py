@@ -50,12 +50,12 @@ class Trial(NamedTuple):
     def _policy(self, file: Path, limit: int) -> dict[str, Any]:
         """Through the pipeline's stages."""
         settings = {"collect.source": "logs", "logs.path": str(file), "logs.max_steps": limit}
-        started = time.process_time()
+        started = time.perf_counter()
         run = runs.run(self.kind, settings | {"env.id": None, "seed": self.seed})
         metrics = run.metrics()
         shipped = metrics["gain"] | {"reason": metrics["estimate"].get("reason")}
         result = {
-            "seconds": time.process_time() - started,
+            "seconds": time.perf_counter() - started,
             "gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
             "winner": run.metrics("train")["choice"]["winner"],
             "candidates": (run.folder / "metrics/train/candidates.csv").read_text(),
@@ -63,9 +63,8 @@ class Trial(NamedTuple):
         }
         true, error = 0.0, 0.0
         if self.task not in PLACEBOS:
-            true, error = Truth(self.task).of_policy(
-                reverie.Policy.load(run.folder / "data/policy")
-            )
+            policy = reverie.Policy.load(run.folder / "data/policy")
+            true, error = Truth(self.task, share=policy.agent.thrift).of_policy(policy)
         return result | {"actors": {"shipped": shipped | {"true": true, "error": error}}}
 
     def _rules(self, file: Path, limit: int) -> dict[str, Any]:

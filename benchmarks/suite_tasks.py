@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.controllers import swing_up
 from benchmarks.frames import following
 from benchmarks.runs import ROOT
 
@@ -16,13 +17,6 @@ problems, exports = import_module("problems"), import_module("exports")
 
 TRUE_EPISODES = {"Retention": 20_000, "Sepsis": 30_000, "Pricing": 2000, "Heating": 1000}
 USUAL_TRUE_EPISODES, TRUE_SEED = 300, 10**6
-
-
-def swing_up(cosine, sine, speed):
-    """Pumps energy until the pendulum is near the top, and then holds it there."""
-    energy = speed**2 / 2 + 15 * (cosine - 1)
-    pump = np.where(abs(speed) < 0.01, 2, -2 * np.sign(speed) * np.tanh(energy / 2))
-    return np.where(cosine > 0.85, -12 * np.arctan2(sine, cosine) - 2.5 * speed, pump).clip(-2, 2)
 
 
 class ExpertPendulum(problems.Pendulum):
@@ -85,9 +79,9 @@ class Truth:
     Acrobot's logging policy is not at hand, so its logs stand for it.
     """
 
-    def __init__(self, name: str, lanes: int | None = None) -> None:
+    def __init__(self, name: str, lanes: int | None = None, share: float = 1) -> None:
         self._kind = TASKS[name]
-        self._lanes = lanes or TRUE_EPISODES.get(name, USUAL_TRUE_EPISODES)
+        self._lanes = lanes or round(share * TRUE_EPISODES.get(name, USUAL_TRUE_EPISODES))
         self._paired = name != "Acrobot"
         if self._paired:
             self._logged = self.returns(None)

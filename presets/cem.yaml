@@ -10,4 +10,4 @@ train:
   seeds: 1
   validation_episodes: 2
 evaluate:
-  episodes: 20
+  episodes: 10

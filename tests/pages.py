@@ -14,10 +14,14 @@ def blocks(page):
     return re.findall(r"^```(sh|python)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
-def follow(page, workspace, part=slice(None), prelude=""):
-    """Returns what each block printed. Python that starts with a file's name is saved as that."""
+def follow(page, workspace, part=slice(None), prelude="", sooner=("", "")):
+    """Returns what each block printed. Python that starts with a file's name is saved as that.
+
+    `sooner` is a command, and what stands in for it to make the run short.
+    """
     printed = []
     for language, code in blocks(page)[part]:
+        code = code.replace(*sooner)
         if named := re.match(r"# (\S+\.py)\n", code):
             (workspace.folder / named[1]).write_text(code, encoding="utf-8")
         elif language == "python":

@@ -62,15 +62,19 @@ def make_episodes(rewards, terminated=True, final_known=True, labels=(0, 1), **c
     )
 
 
-def fit_model(logs, window=None, previous_reward=False, **params):
+def fit_model(*arguments, **params):
+    return _fit(*arguments, **params).model
+
+
+def _fit(logs, window=None, previous_reward=False, **params):
     params = WorldModelParams(**{"updates": 10, "hidden": 8, "batch_size": 256} | params)
     history = HistoryParams(window=window, previous_reward=previous_reward)
-    return fit_world_model(logs, params, history, seed=0).model
+    return fit_world_model(logs, params, history, seed=0)
 
 
 def make_memory(logs, kind="none", window=None, previous_reward=False, **params):
     if kind == "mdn_rnn":
-        return fit_model(logs, window, previous_reward, **params).memory
+        return _fit(logs, window, previous_reward, **params).memory
     return simple_memory(
         logs, kind == "stack", HistoryParams(window=window, previous_reward=previous_reward)
     )

@@ -1,4 +1,5 @@
 import importlib
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -60,6 +61,22 @@ def test_three_calls_give_a_better_policy_and_prove_it(policy, logs, tmp_path):
     loaded = Policy.load(tmp_path)
     assert loaded.act({"open_ticket": 1, "plan": "plus", "usage": 0})[0] == "call"
     assert reverie.evaluate(loaded, logs).gain == verdict.gain
+
+
+def test_minutes_are_used_up_by_the_clock_and_more_of_them_never_score_worse(logs, monkeypatch):
+    """The clock moves by a hundredth of a second each time that it is read."""
+
+    def fit(minutes):
+        ticks = itertools.count()
+        monkeypatch.setattr(
+            "reverie.runtime.deadline.time", SimpleNamespace(monotonic=lambda: next(ticks) / 100)
+        )
+        policy = reverie.fit(logs, minutes=minutes)
+        assert next(ticks) / 100 == pytest.approx(60 * minutes, rel=0.2)
+        return reverie.evaluate(policy, logs)
+
+    hurried, unhurried = fit(0.03), fit(0.2)
+    assert unhurried.answer == "yes" and unhurried.gain > hurried.gain - 0.05
 
 
 def test_rules_are_judged_on_a_frame_in_the_logs_own_terms(logs):

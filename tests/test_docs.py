@@ -1,10 +1,6 @@
 import json
 import re
-import shutil
-import sys
-from pathlib import Path
 
-import pandas as pd
 import pytest
 
 from reverie import Policy
@@ -54,50 +50,49 @@ def workspace(finished, tmp_path):
     return finished.copy(tmp_path / "workspace")
 
 
-@pytest.mark.slow
-def test_the_readme(workspace):
-    # A clone whose environment is installed already.
-    for name in ("Makefile", "pyproject.toml", "requirements.lock"):
-        shutil.copy2(ROOT / name, workspace.folder)
-    (workspace.folder / ".venv").mkdir()
-    (workspace.folder / ".venv/bin").symlink_to(Path(sys.executable).parent)
-    (workspace.folder / ".venv/installed").touch()
-    printed = "".join(follow("README.md", workspace, slice(1, 3)))
-    assert ran(printed) == ["train", "evaluate"]
-    assert "| mean_value" in printed
-    assert "## Reverie: " in printed
+SMALL_FIT = """
+from reverie import api
+worlds = api.SimulatorParams(worlds=2, judges=4, updates=8)
+api.MODELS = api.ModelParams(updates=20, simulator=worlds)
+api.TRAIN = api.TRAIN.model_copy(update={"updates_per_epoch": 10})
+"""
 
-    workspace.shell("reverie example orders.csv --episodes 60")
-    (trained,) = follow("README.md", workspace, slice(3, 4))
-    assert "Shipped the seed with the best estimated value" in trained
-    rows = "row = next_row = dict(store='city', stock=1, temperature=9, waste=0); reward = 1\n"
-    follow("README.md", Workspace(workspace.folder / "my-policy"), slice(4, None), rows)
+
+@pytest.mark.slow
+def test_the_readme(tmp_path):
+    Workspace(tmp_path).shell("reverie example shop.csv --episodes 60")
+    smoke = "dvc repro", "reverie preset smoke && dvc repro"
+    (trained,) = follow("README.md", Workspace(tmp_path), slice(1, 2), sooner=smoke)
+    assert "Is this policy better than the one that made the logs?" in trained
+    reviewed, _ = follow("README.md", Workspace(tmp_path / "my-policy"), slice(2, None))
+    assert ran(reviewed) == ["train", "evaluate"]
+    assert re.search(r"Path +Metric .*\nmetrics/evaluate.json +answer", reviewed)
+    assert "## Reverie: " in reviewed
 
 
 @pytest.mark.slow
 def test_the_python_in_the_readme_and_its_pages(workspace):
     workspace.shell("reverie example shop.csv --episodes 30")
-    (fitted,) = follow("README.md", workspace, slice(1))
+    (fitted,) = follow("README.md", workspace, slice(1), SMALL_FIT)
     assert "imagine kl_weight" in fitted and "Better than the logs?" in fitted
-    assert "Better than the logs?" in follow("docs/python.md", workspace)[0]
+    assert "Better than the logs?" in follow("docs/python.md", workspace, prelude=SMALL_FIT)[0]
     assert float(follow("docs/simulator.md", workspace)[0]) >= 0
 
 
 @pytest.mark.slow
-def test_the_walkthrough_reaches_a_yes_that_its_trial_bears_out(workspace):
+def test_the_walkthrough(workspace):
+    """With less training. `benchmarks.walkthrough` holds the whole of it to its "yes"."""
     workspace.shell("reverie preset default")
-    _, trained, explained, decided, served, tried = follow("docs/walkthrough.md", workspace)
-    assert "Is this policy better than the one that made the logs? Yes." in trained
+    less = "-S world_model.updates=100 -S world_model.simulator.updates=150 -S train.epochs=1"
+    sooner = "dvc exp run", f"dvc exp run {less} -S train.updates_per_epoch=200"
+    printed = follow("docs/walkthrough.md", workspace, sooner=sooner)
+    _, trained, explained, decided, served, tried = printed
     assert "The rule restock gains" in trained
     assert "The policy as a tree" in explained
-    assert "<h1>Yes: the new policy" in (workspace.folder / "report.html").read_text()
+    assert "the new policy" in (workspace.folder / "report.html").read_text()
     assert "Wrote 200 open episodes" in decided
     assert served.strip() in ("none", "small", "large")
-    assert "episodes per arm" in tried
-    assert "Did the policy beat the control? Yes." in tried
-    assert "The two disagree" not in tried
-    logs = pd.read_csv(workspace.folder / "trial.csv").query("propensity == 1")
-    assert (logs.waste * 0.99**logs.step).sum() / logs.episode.nunique() < 25 * 1.05
+    assert "Did the policy beat the control?" in tried
 
 
 @pytest.mark.slow

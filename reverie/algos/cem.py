@@ -109,7 +109,7 @@ class Planner(Learner[CEMSettings]):
         return values.unflatten(1, (len(features), -1)).transpose(0, 1)
 
     def _belief(self, state: Tensor) -> Belief:
-        return self._packing.unpack(state.flatten(0, 1))
+        return self._packing.unpack(state.flatten(0, 1)[:, -self._packing.width :])
 
     def _features(self, belief: Belief) -> Tensor:
         which = torch.eye(len(self._worlds))[:, None].expand(*belief.age.shape, -1)

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -112,7 +112,6 @@ class Setup(Generic[S]):
         return [derive(member.seed, *purpose) for member in self.members]
 
 
-@runtime_checkable
 class Part(Protocol):
     """Something that learns. A learner's attributes of this kind make up its state."""
 
@@ -252,7 +251,7 @@ class Learner(ABC, Generic[S]):
         return [self.update(Batch._make([*plain, OnPolicy._make(nested) if nested else None]))]
 
     def _parts(self) -> Iterator[tuple[str, Part]]:
-        return ((name, part) for name, part in vars(self).items() if isinstance(part, Part))
+        return ((name, part) for name, part in vars(self).items() if hasattr(part, "anneal"))
 
     def _tensors(self) -> dict[str, Tensor]:
         return {

@@ -5,8 +5,9 @@ import math
 import torch
 from torch import Tensor, nn
 
+from reverie.dynamics.mixture import SHORT_AXIS
+
 MAX_ADVANTAGE_WEIGHT = 100.0
-SHORT_AXIS = 64
 
 
 def take(values: Tensor, action: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from reverie.dynamics.mixture import Mixture, choose, flag_loss
+from reverie.dynamics.mixture import SHORT_AXIS, Mixture, choose, flag_loss
 from reverie.dynamics.noise import Noise
 
 MOST_DEVIATIONS = 12.0
@@ -122,10 +122,13 @@ class Columns(nn.Module):
         levels = targets.level.split_with_sizes([count for count, _ in self._shapes], -1)
         for logits, shape, level in zip(tables, self._shapes, levels, strict=True):
             if shape[1] > 1:
-                # Along axis 1, since torch's CPU softmax is slow over a short last one.
-                logits = logits.unflatten(-1, shape).movedim(-1, 1)
-                each = nn.functional.cross_entropy(logits, level, ignore_index=-1, reduction="none")
-                loss = loss + each.sum(-1)
+                logits, wanted = logits.unflatten(-1, shape), level
+                if shape[1] > SHORT_AXIS:
+                    logits, wanted = logits.flatten(0, -2), level.flatten()
+                each = nn.functional.cross_entropy(
+                    logits.movedim(-1, 1), wanted, ignore_index=-1, reduction="none"
+                )
+                loss = loss + each.view_as(level).sum(-1)
         return loss
 
     def draw(self, outputs: Tensor, row: Tensor, encoded: Tensor, noise: Noise) -> Tensor:

@@ -33,14 +33,18 @@ class Packing:
 
 
 class BeliefMemory(Memory):
-    """A state is a packed belief. Outcomes are not told to a live policy, and read as unknown."""
+    """A state is the numbers and their changes, and then the packed belief.
+
+    Outcomes are not told to a live policy, and read as unknown.
+    """
 
     recordable = False
 
     def __init__(self, inner: Memory, worlds: Worlds) -> None:
         super().__init__(inner.encoder)
         self.inner, self._worlds, self._packing = inner, worlds, Packing(worlds)
-        self.numbers, self.width, self.carry_width = 0, self._packing.width, 1 + self._packing.width
+        self.numbers = worlds.columns.linear - 1 + len(worlds.columns.moving)
+        self.width, self.carry_width = self.numbers + self._packing.width, 1 + self._packing.width
 
     @property
     def shared(self) -> Memory:
@@ -65,5 +69,6 @@ class BeliefMemory(Memory):
         row = worlds.blank_row(observation)
         worlds.earned(row)[..., 0, 0] = reward
         belief = worlds.advance(self._packing.unpack(carry[:, 1:]), action, row, NoLuck())
-        state = self._packing.pack(belief.where(started, worlds.start(observation, NoLuck())))
-        return state, torch.cat([torch.ones(len(state), 1), state], 1)
+        belief = belief.where(started, worlds.start(observation, NoLuck()))
+        packed, measured = self._packing.pack(belief), belief.encoded[0, :, 1 : 1 + self.numbers]
+        return torch.cat([measured, packed], 1), torch.cat([torch.ones(len(packed), 1), packed], 1)

@@ -2,11 +2,14 @@
 
 from typing import NamedTuple, Self
 
+import torch
 from torch import Tensor, nn
 
 from reverie.dynamics.noise import Noise
 
 GAUSSIANS = 3
+SHORT_AXIS = 64
+"""Torch's softmax is slow over a last axis up to this long, and quickest over a longer one."""
 LOG_SIGMA_RANGE = (-4.0, 2.0)
 
 
@@ -59,6 +62,10 @@ class Mixture(NamedTuple):
 
 def choose(logits: Tensor, noise: Noise) -> Tensor:
     """An index into the last axis, from one uniform number, so that paired rollouts stay close."""
+    if logits.shape[-1] > SHORT_AXIS:
+        running = logits.softmax(-1).cumsum_(-1)
+        drawn = noise.uniform(*logits.shape[:-1], 1) * running[..., -1:]
+        return torch.searchsorted(running, drawn)[..., 0]
     running = logits.movedim(-1, 0).softmax(0).cumsum(0)
     return (running < noise.uniform(*running.shape[1:]) * running[-1]).sum(0)
 

@@ -58,7 +58,7 @@ def fit_frame_encoder(
     image = training.spec.image
     assert image is not None
     frames = torch.from_numpy(training.observation[training.steps()]).to(device)
-    size = [min(side, REDRAWN_SIDE) for side in image[1:]]
+    size = min(image[1], REDRAWN_SIDE), min(image[2], REDRAWN_SIDE)
 
     def small(batch: Tensor) -> Tensor:
         return nn.functional.adaptive_avg_pool2d(batch.float().unflatten(1, image), size).flatten(1)

@@ -31,11 +31,14 @@ class Transformer(Network):
         return [*embeddings, *block * len(blocks), (width, outputs)]
 
     def _forward(self, x: Tensor, layers: list[Layer]) -> Tensor:
-        (places, _), *layers, last = layers
+        places, *layers, last = layers
         kinds, (batch, steps) = len(self._tokens), x.shape[1:3]
         inputs = x.flatten(1, 2).split_with_sizes(self._tokens, -1)
         tokens = [affine(each, *layer) for each, layer in zip(inputs, layers, strict=False)]
-        x = torch.stack(tokens, 2).unflatten(1, (batch, steps)) + places[:, None, :, None]
+        x = (
+            torch.stack(tokens, 2).unflatten(1, (batch, steps))
+            + torch.add(*places)[:, None, :, None]
+        )
         x = x.flatten(1, 3)  # [members, batch × steps × kinds, width]
         for first in range(kinds, len(layers), 4):
             into, out, widen, narrow = layers[first : first + 4]

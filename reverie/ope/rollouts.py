@@ -61,9 +61,8 @@ class ModelRollouts:
 
     @cached_property
     def _starts(self) -> Tensor:
-        lanes = np.clip(
-            STEPS * self.effort**2 // self.horizon // len(self.worlds), FEWEST_LANES, MOST_LANES
-        )
+        wanted = STEPS * self.effort**2 // self.horizon // len(self.worlds)
+        lanes = np.clip(wanted, FEWEST_LANES * min(1, self.effort), MOST_LANES)
         return draw_starts(self.worlds, int(lanes), self.seed)
 
 

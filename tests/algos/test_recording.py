@@ -19,6 +19,7 @@ MEMBERS, ROWS, WIDTH, ACTIONS = 2, 16, 18, 3
 BY_NAME = {
     each.name + "-continuous" * each.continuous: each
     for each in ALGORITHMS + MODEL_BASED + ONLINE_ONLY
+    if each.recordable
 }
 VARIANTS = [
     *((name, {}) for name in BY_NAME),
@@ -47,6 +48,8 @@ def random_batch(learner):
     if features := learner.setup.problem.action_features:
         lists = normal(ACTIONS, features)
         batch = batch._replace(candidates=lists, next_candidates=-lists)
+    if learner.name == "rebrac":
+        batch = batch._replace(next_action=normal(ACTIONS).tanh())
     if learner.name == "ppo":
         batch = batch._replace(on_policy=OnPolicy(-normal().abs(), normal(), normal()))
     if learner.name == "imagine":

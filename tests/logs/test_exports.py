@@ -185,7 +185,10 @@ def test_minaris_dict_of_boxes_is_one_vector_with_its_bounds(load, tmp_path):
 
 def test_images_and_rllibs_episodes_are_refused_for_what_they_are(load, tmp_path):
     np.savez(
-        tmp_path / "a.npz", obs=np.zeros((2, 84, 84), np.uint8), actions=[0, 1], rewards=[0, 1]
+        tmp_path / "a.npz",
+        obs=np.zeros((2, 4, 84, 84, 3), np.uint8),
+        actions=[0, 1],
+        rewards=[0, 1],
     )
     pictures = {"obs": [b"\x89PNG\r\n"] * 2, "action": [0, 1], "reward": [0, 1]}
     pq.write_table(pa.table(pictures), tmp_path / "b.parquet")

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from reverie import Policy, read_logs
 from reverie.algos.learner import Member, Setup
-from reverie.algos.registry import ALGORITHMS, MODEL_BASED, ONLINE_ONLY, settle
+from reverie.algos.registry import ONLINE_ONLY, offline_algorithms, settle
 from reverie.envs.rollout import Situation
 from reverie.evaluation.distilling import distil
 from reverie.runtime.errors import ReverieError
@@ -42,10 +42,13 @@ CASES = [
     (JOINS, "mdn_rnn", None, {"name": "cql", "bcq_threshold": 0.8}),
     (JOINS, "none", None, {"name": "bc"}),
     (PIXELS, "stack", 2, {"name": "dqn"}),
+    (PIXELS, "mdn_rnn", None, {"name": "iqn", "worst_share": 0.5}),
+    (SHOP, "none", None, {"name": "decision_transformer"}),
+    (ARM, "none", None, {"name": "decision_transformer"}),
     (ARM, "mdn_rnn", None, {"name": "sac"}),
     (ARM, "mdn_rnn", 2, {"name": "td3_bc"}),
     (ARM, "stack", None, {"name": "iql"}),
-    *((ARM, "none", None, {"name": name}) for name in ("awac", "cql", "bc", "ppo")),
+    *((ARM, "none", None, {"name": name}) for name in ("awac", "rebrac", "cql", "bc", "ppo")),
 ]
 
 
@@ -77,7 +80,9 @@ def as_a_user_has_it(row, spec):
 def test_the_cases_cover_every_algorithm():
     tried = {(algo["name"], task == ARM) for task, _, _, algo in CASES}
     assert tried == {
-        (each.name, each.continuous) for each in ALGORITHMS + MODEL_BASED + ONLINE_ONLY
+        (each.name, each.continuous)
+        for each in offline_algorithms() + ONLINE_ONLY
+        if not each.plans
     }
 
 

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 from benchmarks.loopback import PRIVATE, loopback
 from reverie.dataset.parquet import read_episodes
+from reverie.runtime.cluster import Cluster
 from tests.stages.workspace import ENVIRONMENT, ROOT, STAGES, Workspace
 
 pytestmark = pytest.mark.slow
@@ -73,6 +74,17 @@ def test_episodes_are_spread_and_a_killed_worker_changes_no_byte(stage, doom, lo
     assert workers_seen(local) >= {"collect": 2, "evaluate": 3}[stage]
     assert workspace.outputs() == local.outputs()
     assert (" torch" in imports) == (stage == "evaluate")
+
+
+def test_worlds_and_candidates_are_fitted_on_the_cluster_to_the_same_bytes(workspace, address):
+    changes = {"env.id": None, "memory": "mdn_rnn", "algo.name": "auto", "train.seeds": 1}
+    outputs, stages = [], ["world_model", "embed", "imitator", "train"]
+    for where in (None, address):
+        workspace.set(changes | {"cluster.address": where})
+        with patch.object(Cluster, "begin", autospec=True, side_effect=Cluster.begin) as begun:
+            workspace.run_here(stages)
+        outputs.append((begun.call_count, workspace.outputs()))
+    assert outputs[1] == (5, outputs[0][1])  # two ensembles, and three populations
 
 
 def test_ape_x_gives_the_same_bytes_as_in_one_process(local, workspace):
