@@ -11,6 +11,8 @@ import io
 import json
 import os
 import shutil
+import subprocess
+import sys
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -75,6 +77,17 @@ def arguments(description: str) -> argparse.Namespace:
         shutil.rmtree(SCRATCH, ignore_errors=True)
     SCRATCH.mkdir(parents=True, exist_ok=True)
     return parsed
+
+
+def timed(command: str, folder: str | Path) -> tuple[float, float]:
+    """Seconds, and the peak resident gigabytes of the largest process."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    started = time.perf_counter()
+    process = subprocess.Popen(command, shell=True, cwd=folder, env=os.environ | {"PATH": path})
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"`{command}` failed.")
+    return time.perf_counter() - started, usage.ru_maxrss / 1e6
 
 
 def number(value: float) -> str:

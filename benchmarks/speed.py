@@ -1,8 +1,6 @@
 """The real `dvc` in a fresh clone, beside d3rlpy on the same data. Run it on an idle machine."""
 
-import os
 import subprocess
-import sys
 import tempfile
 import time
 from dataclasses import replace
@@ -11,23 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import peer
-from benchmarks.runs import ROOT, Run, publish
+from benchmarks.runs import ROOT, Run, publish, timed
 from reverie import Policy
 from reverie.dataset.parquet import read_episodes
 from reverie.imitator.fitting import ImitatorParams, fit_imitator
 
 UPDATES, CALLS = 10_000, 500
-
-
-def timed(command: str, folder: str) -> tuple[float, float]:
-    """Seconds, and the peak resident gigabytes of the largest process."""
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    started = time.perf_counter()
-    process = subprocess.Popen(command, shell=True, cwd=folder, env=os.environ | {"PATH": path})
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"`{command}` failed.")
-    return time.perf_counter() - started, usage.ru_maxrss / 1e6
 
 
 def serving(folder: Path) -> list[list[str]]:

@@ -1,16 +1,13 @@
 """Without a simulator: true gains, answers and coverage on tasks whose truth is known.
 
-Each trial runs in a process of its own, on one thread, with as many at once as there are cores.
-It needs the suite (REVERIE_SUITE) and `pip install icu-sepsis`.
+Trials are timed, so run it on an idle machine. It needs the suite (REVERIE_SUITE) and
+`pip install icu-sepsis`.
 """
 
 import json
-import multiprocessing
-import os
-import resource
 import shutil
 import time
-from concurrent.futures import ProcessPoolExecutor
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,13 +16,16 @@ import pandas as pd
 import torch
 
 import reverie
-from benchmarks import peer, runs
-from benchmarks.runs import SCRATCH, arguments, number, publish
+from benchmarks import peer
+from benchmarks.runs import SCRATCH, Run, arguments, number, publish, timed
 from benchmarks.suite_tasks import RULES, TASKS, Truth, problems, write_logs
+from reverie.cli.params_file import update
 
 SEEDS, RULE_SEEDS, PLACEBO_SEEDS = range(3), (2,), range(20)
 PLACEBOS, PRESETS = ("Placebo", "placebo_costs"), ("auto", "default")
+TABLES = ("gains", "coverage", "placebos", "peer", "planning", "minutes")
 PEER_SEED, PEER_TASKS = 2, [task for task in problems.TASKS if task not in PLACEBOS]
+TIMED_TASKS, MINUTES = ("Pricing",), (0.5, 1, 2)
 RESULTS = SCRATCH / "suite"
 
 
@@ -34,29 +34,33 @@ class Trial(NamedTuple):
     seed: int
     """Of the logs, and of Reverie."""
     kind: str = "auto"
-    """A preset to train with, "rules", or "d3rlpy"."""
+    """A preset to train with, "rules", "d3rlpy", or so many "minutes" of `fit`."""
 
     def result(self) -> dict[str, Any]:
         stored = RESULTS / f"{self.task}-{self.seed}-{self.kind}.json"
         if not stored.exists():
-            runs.SCRATCH = folder = stored.with_suffix("")
+            folder = stored.with_suffix("")
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
-            measure = {"rules": self._rules, "d3rlpy": self._peer}.get(self.kind, self._policy)
+            special = {"rules": self._rules, "d3rlpy": self._peer, "minutes": self._timed}
+            measure = special.get(self.kind.split()[-1], self._policy)
             stored.write_text(json.dumps(measure(*write_logs(self.task, self.seed, folder))))
             shutil.rmtree(folder)
         return json.loads(stored.read_bytes())
 
     def _policy(self, file: Path, limit: int) -> dict[str, Any]:
-        """Through the pipeline's stages."""
-        settings = {"collect.source": "logs", "logs.path": str(file), "logs.max_steps": limit}
-        started = time.perf_counter()
-        run = runs.run(self.kind, settings | {"env.id": None, "seed": self.seed})
+        """Through the real `dvc`, in a new workspace."""
+        options = f"--logs {file.name} --max-steps {limit} --preset {self.kind}"
+        timed(f"reverie init work {options}", file.parent)
+        run = Run(file.with_name("work"), {})
+        update(run.folder / "params.yaml", {"seed": self.seed})
+        seconds, gigabytes = timed("dvc repro", run.folder)
         metrics = run.metrics()
         shipped = metrics["gain"] | {"reason": metrics["estimate"].get("reason")}
         result = {
-            "seconds": time.perf_counter() - started,
-            "gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+            "seconds": seconds,
+            "gigabytes": gigabytes,
+            "stages": {x.stem: x.read_text() for x in run.folder.glob(".scratch/timings/*.json")},
             "winner": run.metrics("train")["choice"]["winner"],
             "candidates": (run.folder / "metrics/train/candidates.csv").read_text(),
             "spread": problems.returns(pd.read_parquet(file)).std() if self.task in TASKS else None,
@@ -66,6 +70,12 @@ class Trial(NamedTuple):
             policy = reverie.Policy.load(run.folder / "data/policy")
             true, error = Truth(self.task, share=policy.agent.thrift).of_policy(policy)
         return result | {"actors": {"shipped": shipped | {"true": true, "error": error}}}
+
+    def _timed(self, file: Path, limit: int) -> dict[str, Any]:
+        logs, started = reverie.read_logs(file, max_steps=limit), time.perf_counter()
+        policy = reverie.fit(logs, self.seed, float(self.kind.split()[0]))
+        seconds = time.perf_counter() - started
+        return {"seconds": seconds, "true": Truth(self.task).of_policy(policy)[0]}
 
     def _rules(self, file: Path, limit: int) -> dict[str, Any]:
         logs, truth, actors = reverie.read_logs(file, max_steps=limit), Truth(self.task), {}
@@ -100,10 +110,26 @@ def beside_peer(results: dict[Trial, dict[str, Any]]) -> None:
         ours, theirs = (results[Trial(task, PEER_SEED, kind)] for kind in ("auto", "d3rlpy"))
         chosen, best = (max(theirs[key], key=theirs[key].get) for key in ("estimates", "true"))
         gains = (f"{theirs['true'][name]:.3g} ({name})" for name in (chosen, best))
-        times = (f"{each['seconds']:.0f}" for each in (ours, theirs))
+        times = (f"{each['seconds']:.0f}" for each in (results[Trial(task, 0)], theirs))
         rows.append([task, f"{ours['actors']['shipped']['true']:.3g}", *gains, *times])
     header = ["task", "Reverie", "d3rlpy's choice", "its best", "Reverie, s", "d3rlpy, s"]
     publish("results.md", "peer", header, rows)
+
+
+def planning() -> None:
+    found = Trial("Heating", 0, "cem").result()["actors"]["shipped"]
+    figures = (number(found[key]) for key in ("true", "error", "ci_low", "ci_high"))
+    row = ["Heating", "{} ± {}".format(*islice(figures, 2)), " to ".join(figures), found["answer"]]
+    publish("results.md", "planning_gain", ["task", "true gain", "interval", "answer"], [row])
+
+
+def minutes() -> None:
+    rows = []
+    for task in TIMED_TASKS:
+        for granted in MINUTES:
+            found = Trial(task, 0, f"{granted} minutes").result()
+            rows.append([task, str(granted), f"{found['seconds'] / 60:.2f}", number(found["true"])])
+    publish("python.md", "minutes", ["task", "`minutes`", "taken", "true gain"], rows)
 
 
 def gains(results: dict[str, list[dict[str, Any]]]) -> None:
@@ -120,8 +146,8 @@ def gains(results: dict[str, list[dict[str, Any]]]) -> None:
                 ),
                 f"{sum(each['answer'] == 'yes' for each in shipped)} of {len(seeds)}",
                 ", ".join(dict.fromkeys(result["winner"].split()[0] for result in seeds)),
-                f"{max(result['seconds'] for result in seeds):.0f}",
-                f"{max(result['gigabytes'] for result in seeds):.1f}",
+                f"{seeds[0]['seconds']:.0f}",
+                f"{seeds[0]['gigabytes']:.1f}",
             ]
         )
     header = ["task", "true gain", "by seed", "intervals", '"yes"', "shipped", "s", "GB"]
@@ -163,7 +189,7 @@ def placebos(results: dict[Trial, dict[str, Any]]) -> None:
 
 
 def main() -> None:
-    tables, trials = arguments(__doc__).only or ["gains", "coverage", "placebos", "peer"], []
+    tables, trials = arguments(__doc__).only or TABLES, []
     if "gains" in tables or "coverage" in tables:
         trials += [Trial(task, seed) for seed in SEEDS for task in TASKS]
     if "coverage" in tables:
@@ -172,11 +198,8 @@ def main() -> None:
         trials += [Trial(t, seed, p) for seed in PLACEBO_SEEDS for t in PLACEBOS for p in PRESETS]
     if "peer" in tables:
         trials += [Trial(t, PEER_SEED, kind) for t in PEER_TASKS for kind in ("auto", "d3rlpy")]
-    trials, os.environ["OMP_NUM_THREADS"] = list(dict.fromkeys(trials)), "1"
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["stages.train", "sklearn.ensemble", "matplotlib.figure"])
-    with ProcessPoolExecutor(os.cpu_count(), context, max_tasks_per_child=1) as pool:
-        results = dict(zip(trials, pool.map(Trial.result, trials), strict=True))
+        trials += [Trial(task, 0) for task in PEER_TASKS]
+    results = {trial: trial.result() for trial in trials}
     policies = {task: [Trial(task, seed) for seed in SEEDS] for task in TASKS}
     if "gains" in tables:
         gains({task: [results[trial] for trial in policies[task]] for task in TASKS})
@@ -187,6 +210,9 @@ def main() -> None:
         placebos(results)
     if "peer" in tables:
         beside_peer(results)
+    for table in (planning, minutes):
+        if table.__name__ in tables:
+            table()
 
 
 if __name__ == "__main__":

@@ -44,7 +44,6 @@ class Work:
     name: str
     width: int
     seeds: int
-    target: float | None = None
     precision: str = "float32"
     device: str = "cpu"
 
@@ -68,13 +67,10 @@ class Work:
 
 
 WORK = [
-    *(
-        Work(name, width, seeds, target)
-        for name in ("dqn", "cql")
-        for width, seeds, target in [(64, 1, 7), (64, 5, 14), (256, 1, 2), (256, 5, 2.5)]
-    ),
-    *(Work(name, 256, 5, 5, "bfloat16") for name in ("dqn", "cql")),
-    *(Work(name, 256, 5, 4) for name in ("sac", "iql", "td3_bc")),
+    *(Work("dqn", width, seeds) for width in (64, 256) for seeds in (1, 5)),
+    *(Work("cql", width, 5) for width in (64, 256)),
+    Work("dqn", 256, 5, "bfloat16"),
+    *(Work(name, width, 5) for name in ("sac", "iql", "td3_bc") for width in (64, 256)),
 ]
 
 
@@ -164,13 +160,12 @@ def measure(work: Work, folder: Path) -> list[str]:
         f"{work.seeds / ours:,.0f}",
         f"{1 / theirs:,.0f}",
         f"{work.seeds * theirs / ours:.1f}×",
-        f"{work.target}×",
         f"{limit / ours:.0%}",
     ]
 
 
 def main() -> None:
-    header = ["learner", "network", "seeds", "Reverie", "d3rlpy", "ratio", "target", "in products"]
+    header = ["learner", "network", "seeds", "Reverie", "d3rlpy", "ratio", "in products"]
     with tempfile.TemporaryDirectory() as folder:
         publish("performance.md", "updates", header, [measure(w, Path(folder)) for w in WORK])
 

@@ -1,5 +1,6 @@
 import importlib
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd

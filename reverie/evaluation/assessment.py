@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +13,12 @@ from reverie.dataset.split import Part
 from reverie.evaluation.actions import action_shares
 from reverie.evaluation.params import EvaluateParams as EvaluateParams
 from reverie.evaluation.renewal import Renewal
-from reverie.ope.findings import examine
+from reverie.nets.cores import side_by_side
+from reverie.ope.findings import Findings, examine
 from reverie.ope.held_out import HeldOut
 from reverie.ope.horizon import Horizon
 from reverie.ope.intervals import mean_of
-from reverie.ope.verdict import Answer, Verdict, decide, judge
+from reverie.ope.verdict import Answer, Verdict, decide
 from reverie.policy import Policy
 from reverie.policy.actor import Actor
 from reverie.policy.adapted import Adapted
@@ -75,8 +77,7 @@ class Rival(NamedTuple):
     """The policy's, against it."""
 
     @classmethod
-    def of(cls, actor: Actor, policy: Verdict, held_out: HeldOut) -> "Rival":
-        theirs = examine(actor, held_out)
+    def of(cls, theirs: Findings, policy: Verdict, held_out: HeldOut) -> "Rival":
         verdict = replace(decide(theirs, held_out), ceilings=policy.ceilings)
         return cls(verdict, decide(policy.findings - theirs, held_out))
 
@@ -137,8 +138,11 @@ def assess(
     forms: Mapping[str, Actor] | None = None,
     renewal: Renewal | None = None,
 ) -> Assessment:
-    verdict = replace(judge(shipped, held_out), ceilings=limits or {})
-    compared = baseline and Rival.of(baseline.actor, verdict, held_out)
+    rules, forms = rules or {}, forms or {}
+    actors = [shipped, *rules.values(), *forms.values(), *([baseline.actor] if baseline else [])]
+    ours, *theirs = side_by_side([partial(examine, actor, held_out) for actor in actors])
+    verdict = replace(decide(ours, held_out), ceilings=limits or {})
+    rivals = [Rival.of(findings, verdict, held_out) for findings in theirs]
     decisions = shipped.decisions(held_out.episodes)
     shares = action_shares(held_out.episodes, decisions)
     if simulated is None:
@@ -148,18 +152,15 @@ def assess(
     else:
         one_action = simulated.kept.one_action[simulated.shipped]
 
-    def rivals(actors: Mapping[str, Actor] | None) -> dict[str, Rival]:
-        return {name: Rival.of(actor, verdict, held_out) for name, actor in (actors or {}).items()}
-
     return Assessment(
         held_out,
         verdict,
-        compared,
+        rivals[-1] if baseline else None,
         simulated,
         one_action=bool(one_action),
         action_shares=shares,
         baseline_seen=0.0 if baseline is None else baseline.seen,
-        rules=rivals(rules),
-        forms=rivals(forms),
+        rules=dict(zip(rules, rivals, strict=False)),
+        forms=dict(zip(forms, rivals[len(rules) :], strict=False)),
         renewal=renewal,
     )
