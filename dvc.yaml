@@ -180,12 +180,10 @@ stages:
       - reverie/policy
       - reverie/report/summary.py
       - reverie/runtime
-    outs:
-      - data/evaluate
-      - data/policy
-      - metrics/evaluate/reasons.json: {cache: false}
+    outs: [data/evaluate, data/policy]
     metrics:
       - metrics/evaluate.json: {cache: false}
+      - metrics/evaluate/reasons.json: {cache: false}
     plots:
       - metrics/evaluate/estimators.csv:
           {cache: false, template: bar_horizontal, x: value, y: estimator, title: Estimates}

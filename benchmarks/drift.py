@@ -53,10 +53,14 @@ class Drift(VectorEnv):
 gym.register("Drift-v0", vector_entry_point=Drift, max_episode_steps=STEPS)
 
 
-def write_logs(path: Path, rows: int, steps: int = STEPS) -> None:
-    """A CSV from a policy that heeds its features, so that the imitator has trees to grow."""
+def write_logs(path: Path, rows: int, steps: int = STEPS, waiting: bool = False) -> None:
+    """A CSV from a policy that heeds its features, so that the imitator has trees to grow.
+
+    With `waiting`, each episode's last row has yet to get its action.
+    """
     lanes, rng = min(rows, BLOCK_ROWS) // steps or 1, np.random.default_rng(0)
     envs, step = Drift(lanes, steps), np.tile(np.arange(steps), lanes)
+    last = step == steps - 1
     with path.open("wb") as file:
         for first in range(0, rows // steps, lanes):
             played, (state, _) = [], envs.reset(seed=first + 1)
@@ -70,9 +74,9 @@ def write_logs(path: Path, rows: int, steps: int = STEPS) -> None:
                 "episode": first + np.arange(lanes).repeat(steps),
                 "step": step,
                 **{f"x{i}": states[..., i].ravel().round(6) for i in range(FEATURES)},
-                "action": actions.ravel(),
-                "reward": rewards.ravel().round(3),
-                "terminated": step == steps - 1,
+                "action": pa.array(actions.ravel(), mask=last & waiting),
+                "reward": pa.array(rewards.ravel().round(3), mask=last & waiting),
+                "terminated": last & (not waiting),
             }
             options = pyarrow.csv.WriteOptions(include_header=first == 0)
             pyarrow.csv.write_csv(pa.table(columns), file, options)

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -27,9 +28,12 @@ from reverie.runtime.params import read_params
 STAGES = ("collect", "world_model", "embed", "imitator", "train", "evaluate")
 SIZES = (100_000, 1_000_000, 10_000_000)
 SOURCES = {
-    "collected": {"env.id": drift.ENV_ID},
-    "csv": {"env.id": None, "collect.source": "logs"},
+    "collected": ("default", {"env.id": drift.ENV_ID}),
+    "csv": ("auto", {"env.id": None, "collect.source": "logs"}),
 }
+"""Each one's preset, and its changes to that."""
+STEPS = {stage: f"stages.{stage}" for stage in STAGES}
+STEPS["decide"] = "reverie decide data/logs/drift.csv -o next.csv"
 RESULTS = ROOT / ".scratch/scale"
 SAMPLE_SECONDS = 0.02
 
@@ -64,7 +68,7 @@ def measure(stage: str, workspace: Path) -> Cost:
     environment = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
     started, memory, spill, log = time.perf_counter(), 0, 0, workspace / f"{stage}.log"
     with log.open("wb") as output:
-        command = [sys.executable, "-m", f"stages.{stage}"]
+        command = [sys.executable, "-m", *STEPS[stage].split()]
         process = subprocess.Popen(
             command, cwd=workspace, env=environment, stdout=output, stderr=output
         )
@@ -82,7 +86,8 @@ def measure(stage: str, workspace: Path) -> Cost:
 
 
 def run(source: str, rows: int, steps: int, changes: dict[str, Any]) -> Costs:
-    params = flatten(read_params(ROOT / "presets/default.yaml")) | SOURCES[source]
+    preset, settings = SOURCES[source]
+    params = flatten(read_params(ROOT / f"presets/{preset}.yaml")) | settings
     params |= {"collect.transitions": rows, "env.max_steps": steps} | changes
     costs = {}
     with tempfile.TemporaryDirectory() as folder:
@@ -91,9 +96,9 @@ def run(source: str, rows: int, steps: int, changes: dict[str, Any]) -> Costs:
             (workspace / "data" / name).mkdir(parents=True)
         shutil.copy(ROOT / "dvc.yaml", workspace)
         (workspace / "params.yaml").write_text(render(params), encoding="utf-8")
-        if source == "csv":
-            drift.write_logs(workspace / "data/logs/drift.csv", rows, steps)
-        for stage in STAGES:
+        for stage in STEPS if source == "csv" else STAGES:
+            if source == "csv" and stage in ("collect", "decide"):
+                drift.write_logs(workspace / "data/logs/drift.csv", rows, steps, stage == "decide")
             costs[stage] = cost = measure(stage, workspace)
             print(
                 f"{source}, {rows:,} rows, {stage}: {cost.cpu_seconds:.1f} CPU s, "
@@ -105,26 +110,27 @@ def run(source: str, rows: int, steps: int, changes: dict[str, Any]) -> Costs:
 
 
 def publish_tables(runs: dict[tuple[str, int], Costs]) -> None:
+    def cells(costs: Costs, show: Callable[[Cost], str]) -> list[str]:
+        return [show(costs[step]) if step in costs else "" for step in STEPS]
+
     def growth(source: str, rows: int) -> str:
         if (smaller := runs.get((source, rows // 10))) is None:
             return ""
-        ours = runs[source, rows]
-        return f"{total_seconds(ours) / total_seconds(smaller):.1f}×"
-
-    def total_seconds(costs: Costs) -> float:
-        return sum(cost.cpu_seconds for cost in costs.values())
+        larger = runs[source, rows]
+        return f"{max(larger[k].cpu_seconds / smaller[k].cpu_seconds for k in larger):.1f}×"
 
     times, memories, disks = [], [], []
     for (source, rows), costs in runs.items():
-        label, each = [source, f"{rows:,}"], costs.values()
-        seconds = [*(cost.cpu_seconds for cost in each), total_seconds(costs)]
-        times.append([*label, *(f"{s:.1f}" for s in seconds), growth(source, rows)])
-        memories.append([*label, *(f"{cost.memory / 1e9:.2f}" for cost in each)])
+        label = [source, f"{rows:,}"]
+        times.append(
+            [*label, *cells(costs, lambda x: f"{x.cpu_seconds:.1f}"), growth(source, rows)]
+        )
+        memories.append([*label, *cells(costs, lambda x: f"{x.memory / 1e9:.2f}")])
         if rows == SIZES[-1]:
-            disks.append([source, "output", *(f"{cost.output / rows:.0f}" for cost in each)])
-            disks.append([source, "temporary", *(f"{cost.spill / rows:.0f}" for cost in each)])
-    publish("scale.md", "time", ["source", "rows", *STAGES, "all", "growth"], times)
-    publish("scale.md", "memory", ["source", "rows", *STAGES], memories)
+            disks.append([source, "output", *(f"{costs[k].output / rows:.0f}" for k in STAGES)])
+            disks.append([source, "temporary", *(f"{costs[k].spill / rows:.0f}" for k in STAGES)])
+    publish("scale.md", "time", ["source", "rows", *STEPS, "growth"], times)
+    publish("scale.md", "memory", ["source", "rows", *STEPS], memories)
     publish("scale.md", "disk", ["source", "files", *STAGES], disks)
 
 
@@ -134,7 +140,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, nargs="+", default=SIZES)
     parser.add_argument("--sources", nargs="+", choices=SOURCES, default=list(SOURCES))
     parser.add_argument("--steps", type=int, default=drift.STEPS, help="in an episode")
-    parser.add_argument("--params", type=json.loads, default={}, help='as {"algo.name": "auto"}')
+    parser.add_argument("--params", type=json.loads, default={}, help='as {"algo.name": "iqn"}')
     parser.add_argument("--resume", action="store_true", help="keep finished runs")
     arguments = parser.parse_args()
     standard = arguments.steps == drift.STEPS and not arguments.params

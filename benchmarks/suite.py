@@ -110,7 +110,7 @@ def beside_peer(results: dict[Trial, dict[str, Any]]) -> None:
         ours, theirs = (results[Trial(task, PEER_SEED, kind)] for kind in ("auto", "d3rlpy"))
         chosen, best = (max(theirs[key], key=theirs[key].get) for key in ("estimates", "true"))
         gains = (f"{theirs['true'][name]:.3g} ({name})" for name in (chosen, best))
-        times = (f"{each['seconds']:.0f}" for each in (results[Trial(task, 0)], theirs))
+        times = (f"{each['seconds']:.0f}" for each in (ours, theirs))
         rows.append([task, f"{ours['actors']['shipped']['true']:.3g}", *gains, *times])
     header = ["task", "Reverie", "d3rlpy's choice", "its best", "Reverie, s", "d3rlpy, s"]
     publish("results.md", "peer", header, rows)
@@ -146,8 +146,8 @@ def gains(results: dict[str, list[dict[str, Any]]]) -> None:
                 ),
                 f"{sum(each['answer'] == 'yes' for each in shipped)} of {len(seeds)}",
                 ", ".join(dict.fromkeys(result["winner"].split()[0] for result in seeds)),
-                f"{seeds[0]['seconds']:.0f}",
-                f"{seeds[0]['gigabytes']:.1f}",
+                f"{np.mean([result['seconds'] for result in seeds]):.0f}",
+                f"{max(result['gigabytes'] for result in seeds):.1f}",
             ]
         )
     header = ["task", "true gain", "by seed", "intervals", '"yes"', "shipped", "s", "GB"]
@@ -198,7 +198,6 @@ def main() -> None:
         trials += [Trial(t, seed, p) for seed in PLACEBO_SEEDS for t in PLACEBOS for p in PRESETS]
     if "peer" in tables:
         trials += [Trial(t, PEER_SEED, kind) for t in PEER_TASKS for kind in ("auto", "d3rlpy")]
-        trials += [Trial(task, 0) for task in PEER_TASKS]
     results = {trial: trial.result() for trial in trials}
     policies = {task: [Trial(task, seed) for seed in SEEDS] for task in TASKS}
     if "gains" in tables:

@@ -21,7 +21,7 @@ from reverie.logs.formats.files import frame_source
 from reverie.logs.importing import import_logs
 from reverie.logs.params import ColumnsParams, LogsParams
 from reverie.memory.embedding import embed
-from reverie.memory.fitting import TRAINING_STEPS, fit_world_model
+from reverie.memory.fitting import TRAINING_STEPS, learn_memory
 from reverie.memory.params import HistoryParams
 from reverie.memory.simple import simple_memory
 from reverie.nets.device import prepare_device
@@ -129,7 +129,7 @@ def fit(
     ensembles = Ensembles(episodes, MODELS.simulator, seed)
     with showing_progress(), within(seconds):
         with share_of_time(MODELS_SHARE):
-            work = partial(fit_world_model, episodes, MODELS, HISTORY, seed)
+            work = partial(learn_memory, episodes, MODELS, HISTORY, seed)
             memory = ensembles.fit_beside(work, SIMULATOR).memory
         data = Embedded(concatenate(embed(memory, episodes)), memory, None, None)
         if can_imitate(episodes.spec):

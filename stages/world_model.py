@@ -23,7 +23,7 @@ def fit(stage: Stage) -> None:
     from reverie.dynamics.fidelity import check_fidelity
     from reverie.dynamics.storage import JUDGES, SIMULATOR
     from reverie.memory.diagnosis import diagnose
-    from reverie.memory.fitting import Fit, fit_world_model
+    from reverie.memory.fitting import Learned, learn_memory
     from reverie.memory.storage import save_memory, save_world_model
     from reverie.nets.device import DeviceName, prepare_device
 
@@ -34,8 +34,8 @@ def fit(stage: Stage) -> None:
 
     ensembles = Ensembles(episodes, params.simulator, seed)
 
-    def fit_memory() -> tuple[Fit, dict[str, Any]]:
-        fitted = fit_world_model(episodes, params, history, seed, device, stage.checkpoints)
+    def fit_memory() -> tuple[Learned, dict[str, Any]]:
+        fitted = learn_memory(episodes, params, history, seed, device, stage.checkpoints)
         return fitted, diagnose(fitted, episodes, seed, stage.plots)
 
     fitted, metrics = ensembles.fit_beside(fit_memory, JUDGES, SIMULATOR, cluster=stage.cluster)

@@ -76,7 +76,7 @@ def test_minutes_are_used_up_by_the_clock_and_more_of_them_never_score_worse(log
         assert next(ticks) / 100 == pytest.approx(60 * minutes, rel=0.2)
         return reverie.evaluate(policy, logs)
 
-    hurried, unhurried = fit(0.03), fit(0.2)
+    hurried, unhurried = fit(0.06), fit(0.2)
     assert unhurried.answer == "yes" and unhurried.gain > hurried.gain - 0.05
 
 

@@ -21,9 +21,10 @@ def preset(
 ) -> None:
     """Rewrite params.yaml from the defaults and a preset, and say what changed."""
     if name is None:
+        width = max(map(len, available()))
         for known, file in available().items():
             heading = file.read_text(encoding="utf-8").partition("\n")[0]
-            print(f"{known:18}{heading.lstrip('# ')}")
+            print(f"{known:{width}}  {heading.lstrip('# ')}")
         return
     file = find_preset(name)
     load_own_algorithms()

@@ -14,7 +14,7 @@ INSIGHT_CELLS = 40_000
 """Steps times features: importance takes a pass over its sample for each feature."""
 
 
-def diagnose(fit: fitting.Fit, episodes: Episodes, seed: int, plots: Path) -> dict[str, Any]:
+def diagnose(fit: fitting.Learned, episodes: Episodes, seed: int, plots: Path) -> dict[str, Any]:
     """Draws its pictures, and returns its metrics."""
     model, episodes = fit.model, fit.pixels.frames.encode(episodes) if fit.pixels else episodes
     rng, features = generator(seed, "insight"), len(episodes.spec.features)

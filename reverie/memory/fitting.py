@@ -35,7 +35,12 @@ class Fit(NamedTuple):
     model: WorldModel
     curve: list[dict[str, float]]
     """Validation losses after each round."""
-    pixels: PixelMemory | None = None
+
+
+class Learned(NamedTuple):
+    model: WorldModel
+    curve: list[dict[str, float]]
+    pixels: PixelMemory | None
     """For images, whose codes are all that the model knows."""
 
     @property
@@ -48,6 +53,23 @@ def training_sample(episodes: Episodes, seed: int) -> Episodes:
     return episodes.sample(Part.TRAINING, steps, generator(seed, "memory"))
 
 
+def learn_memory(
+    episodes: Episodes,
+    params: WorldModelParams,
+    history: HistoryParams,
+    seed: int,
+    device: torch.device = CPU,
+    checkpoints: Checkpoints | None = None,
+) -> Learned:
+    """A world model, behind an encoder if the observations are images."""
+    if episodes.spec.image is None:
+        return Learned(*fit_world_model(episodes, params, history, seed, device, checkpoints), None)
+    with share_of_time(0.5):
+        frames = fit_frame_encoder(training_sample(episodes, seed), params.updates, seed, device)
+    fit = fit_world_model(frames.encode(episodes), params, history, seed, device, checkpoints)
+    return Learned(*fit, PixelMemory(episodes.spec, frames, fit.model.memory))
+
+
 def fit_world_model(
     episodes: Episodes,
     params: WorldModelParams,
@@ -57,13 +79,6 @@ def fit_world_model(
     checkpoints: Checkpoints | None = None,
 ) -> Fit:
     """Train on the training episodes, and keep the weights that did best on validation."""
-    if episodes.spec.image is not None:
-        with share_of_time(0.5):
-            frames = fit_frame_encoder(
-                training_sample(episodes, seed), params.updates, seed, device
-            )
-        fit = fit_world_model(frames.encode(episodes), params, history, seed, device, checkpoints)
-        return fit._replace(pixels=PixelMemory(episodes.spec, frames, fit.model.memory))
     training = training_sample(episodes, seed)
     steps = min(HELD_OUT_STEPS, HELD_OUT_NUMBERS // max(1, len(episodes.spec.features)))
     validation = episodes.sample(Part.VALIDATION, steps, generator(seed, "memory"))

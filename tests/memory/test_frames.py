@@ -12,7 +12,7 @@ from reverie.dataset.rows import RowReader
 from reverie.nets.device import CPU
 from reverie.nets.network import Network, Placement
 from tests.memory.test_memories import step_by_step
-from tests.pipeline import Lab, fit_model, random_logs, simulate
+from tests.pipeline import Lab, simulate
 
 
 @pytest.fixture(scope="module")
@@ -73,8 +73,3 @@ def test_the_front_is_a_plain_convolution():
         network(inputs)[1],
         torch.cat([image.relu().flatten(1), inputs[1, :, 50:]], 1) @ matrix + offset,
     )
-
-
-def test_the_world_model_refuses_images():
-    with pytest.raises(ReverieError, match="Set memory to stack"):
-        fit_model(random_logs(simulate("reverie/Catch-v0"), 100))

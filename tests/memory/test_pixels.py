@@ -4,7 +4,7 @@ import torch
 from torch.testing import assert_close
 
 from reverie import Policy
-from reverie.memory.fitting import fit_world_model
+from reverie.memory.fitting import learn_memory
 from reverie.memory.params import HistoryParams, WorldModelParams
 from tests.pipeline import Lab, prepare, random_logs, simulate
 
@@ -13,7 +13,7 @@ from tests.pipeline import Lab, prepare, random_logs, simulate
 def place():
     view = simulate("reverie/Catch-v0")
     logs = random_logs(view, 8000)
-    fit = fit_world_model(logs, WorldModelParams(updates=300, batch_size=256), HistoryParams(), 0)
+    fit = learn_memory(logs, WorldModelParams(updates=300, batch_size=256), HistoryParams(), 0)
     return Lab(view, logs, prepare(logs, fit.memory))
 
 

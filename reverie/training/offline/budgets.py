@@ -37,25 +37,33 @@ class _Try(NamedTuple):
 
 @dataclass
 class _Price:
-    """Strides until it has been both too low and too high, and then bisects."""
+    """Strides until it has been both too low and too high, and then interpolates."""
 
     first: float
     value: float = 0.0
     too_low: float = 0.0
     too_high: float = math.inf
+    over: float = 0.0
+    """What was overspent at `too_low`."""
+    under: float = 0.0
+    """What was left at `too_high`."""
 
     def adjust(self, spent: float, limit: float) -> bool:
         """Whether it had to move."""
         if spent > limit:
-            self.too_low = self.value
+            self.too_low, self.over = self.value, spent - limit
         elif self.value and spent < limit - CLOSE * abs(limit):
-            self.too_high = self.value
+            self.too_high, self.under = self.value, limit - spent
         else:
             return False
         if math.isinf(self.too_high):
             self.value = self.value * STRIDE or self.first
+        elif self.too_low:
+            # Spending may fall in one step anywhere between them, so keep away from the ends.
+            share = min(max(self.over / (self.over + self.under), 0.25), 0.75)
+            self.value = self.too_low * (self.too_high / self.too_low) ** share
         else:
-            self.value = math.sqrt(self.too_low * self.too_high) or self.too_high / STRIDE
+            self.value = self.too_high / STRIDE
         return True
 
 
