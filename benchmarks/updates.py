@@ -69,8 +69,8 @@ class Work:
 WORK = [
     *(Work("dqn", width, seeds) for width in (64, 256) for seeds in (1, 5)),
     *(Work("cql", width, 5) for width in (64, 256)),
-    Work("dqn", 256, 5, "bfloat16"),
     *(Work(name, width, 5) for name in ("sac", "iql", "td3_bc") for width in (64, 256)),
+    *(Work(name, 256, 5, "bfloat16") for name in ("dqn", "sac", "iql", "td3_bc")),
 ]
 
 
