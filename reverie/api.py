@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -97,7 +98,13 @@ def read_logs(source: Any, **settings: Any) -> Logs:
         **{key: value for key, value in settings.items() if key in others},
     }
     sources = None if is_path else [frame_source(source)]
-    imported = import_logs(parse(LogsParams, given, "logs"), sources=sources)
+    try:
+        imported = import_logs(parse(LogsParams, given, "logs"), sources=sources)
+    except ReverieError as error:
+        keywords = "|".join([*columns, *others])
+        if named := re.search(rf"\blogs\.(?:columns\.)?({keywords})\b", str(error)):
+            raise ReverieError(f"{error} In Python, {named[0]} is `{named[1]}=`.") from None
+        raise
     for warning in imported.warnings:
         log.warning("Warning: %s", warning)
     episodes = replace(imported.episodes, part=imported.parts(SPLIT))

@@ -1,10 +1,11 @@
 """Learning inside the worlds: PPO (Schulman et al. 2017), held near the logging policy β.
 
     actor:  maximise min(ρ A, clip(ρ, 1 − ε, 1 + ε) A) − w · KL(π ‖ β),  ρ = π(a | s) / π_old(a | s)
-    critic: regress V(s) on V_old(s) + A
+    critic: regress h · V(s) on h · V_old(s) + A
 
 A is the advantage of imagined steps, less a charge for those outside the logs (Yu et al. 2020).
 The weight w grows where the logs are thin, so that the policy falls back to what they did there.
+h is the discounted share of an episode that the time limit leaves, which a state need not show.
 `training/imagination.py` makes the batches.
 """
 
@@ -64,13 +65,13 @@ class Imaginer(Learner[ImagineSettings]):
 
     def update(self, batch: Batch) -> Tensor:
         assert batch.on_policy is not None
-        old, advantage, target, anchor, pull = batch.on_policy
-        assert anchor is not None and pull is not None
+        old, advantage, target, anchor, pull, ahead = batch.on_policy
+        assert anchor is not None and pull is not None and ahead is not None
         log_probability, divergence = self.assess(batch, anchor)
         surrogate = clipped_surrogate(log_probability - old, advantage, CLIP_RATIO)
         self.actor.minimise(surrogate + self.kl_weight * pull * divergence, batch.weight)
 
-        loss = (self.state_value(batch.state) - target).square()
+        loss = (ahead * self.state_value(batch.state) - target).square()
         self.critic.minimise(loss, batch.weight)
         return loss.detach()
 

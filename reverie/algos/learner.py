@@ -33,6 +33,7 @@ class OnPolicy(NamedTuple):
     value_target: Tensor
     anchor: Tensor | None = None  # the distribution that the policy is to stay near
     pull: Tensor | None = None  # and how near, at each row
+    ahead: Tensor | None = None  # the share of an episode that the time limit leaves
 
 
 class Batch(NamedTuple):

@@ -27,7 +27,7 @@ def serve(
 
         from reverie.serving.service import create_app
     except ImportError as error:
-        raise ReverieError(f'{error}. Serving needs `pip install ".[serve]"`.') from None
+        raise ReverieError(f'{error}. Serving needs `pip install "reverie[serve]"`.') from None
     import torch
 
     torch.set_num_threads(1)  # A second thread costs a small network more than it gives.

@@ -166,9 +166,10 @@ class Worlds:
         return not self.code.continuous or float(self.variation) >= LEAST_VARIATION
 
     @cached_property
-    def shows_time(self) -> bool:
-        """Whether a feature counts the steps, so that a policy can see the time limit coming."""
-        return bool(self.columns.step.any())
+    def ends_at_limit(self) -> bool:
+        """Whether `facts.limit` is a time limit, given or counted by a feature, and not merely
+        where the logs stop."""
+        return self.spec.horizon is not None or bool(self.columns.step.any())
 
     def _read(self, belief: Belief, action: Tensor) -> Tensor:
         return as_read(

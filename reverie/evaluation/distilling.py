@@ -192,10 +192,11 @@ def describe(tree: Agent, episodes: Episodes) -> Iterator[dict[str, Any]]:
     memory, learner, actions = tree.memory, tree.learner, tree.spec.actions
     assert isinstance(memory, SummaryMemory) and isinstance(learner, DiscreteTree)
     shares = learner.reached(memory.embed(episodes)[episodes.steps()]).mean(0).tolist()
+    longest = episodes.lengths.max()
     for leaf, share in zip(_leaves(tree), shares, strict=True):
         # Of two bounds on one side of an entry, the later is the tighter.
         tightest = {(each.entry, each.above): each for each in leaf.conditions}.values()
-        phrases = [phrase(memory.entries[c.entry], c.threshold, c.above) for c in tightest]
+        phrases = [phrase(memory.entries[c.entry], c.threshold, c.above, longest) for c in tightest]
         outputs = np.array(leaf.outputs)
         action = (
             actions.from_unit(outputs)
@@ -209,11 +210,15 @@ def describe(tree: Agent, episodes: Episodes) -> Iterator[dict[str, Any]]:
         }
 
 
-def phrase(entry: Entry, threshold: float, above: bool) -> str:
+def phrase(entry: Entry, threshold: float, above: bool, longest: float = np.inf) -> str:
+    if entry.since is not None and threshold > longest:
+        return f"{entry.since} has {'never ' if above else ''}been chosen"
     if entry.kind == "flag":
         subject, _, level = entry.name.rpartition(" is ")
         opposite = {"yes": "no", "no": "yes"}.get(level, f"not {level}")
         return f"{subject} is {level if above else opposite}"
+    if entry.kind == "count" and threshold < 1 and not above:
+        return f"{entry.name} is 0"
     if entry.kind == "count":
         return f"{entry.name} is {int(threshold) + above} or {'more' if above else 'less'}"
     bound = entry.offset + entry.scale * threshold

@@ -1,5 +1,6 @@
 """A memory that people can read: the features, and plain summaries of the episode so far."""
 
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ class Entry(NamedTuple):
     scale: float = 1.0
     optional: bool = False
     """Whether it may be missing, which counts as the entry 0."""
+    since: str | None = None
+    """The action since which it counts the steps, or else holds `NEVER`."""
 
 
 class SummaryMemory(Memory):
@@ -83,11 +86,9 @@ def _entries(encoder: Encoder, counts_actions: bool) -> list[Entry]:
     entries += [x._replace(name=f"the mean {x.name} so far", optional=False) for x in numbers]
     entries.append(Entry("the number of steps so far", "(step)", "count"))
     labels = actions.labels if isinstance(actions, DiscreteActions) and counts_actions else ()
-    for phrase in (
-        "the number of times that {} was chosen",
-        "the number of steps since {} was chosen",
-    ):
-        entries += [Entry(phrase.format(label), "(past actions)", "count") for label in labels]
+    count = partial(Entry, source="(past actions)", kind="count")
+    entries += [count(f"the number of times that {x} was chosen") for x in labels]
+    entries += [count(f"the number of steps since {x} was chosen", since=str(x)) for x in labels]
     if isinstance(actions, ContinuousActions):
         scales = np.c_[encoder.action_mean, encoder.action_scale].tolist()
         for index, (mean, scale) in enumerate(scales):

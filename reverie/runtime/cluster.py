@@ -51,7 +51,7 @@ class Cluster:
     def __init__(self, params: ClusterParams) -> None:
         assert params.address is not None
         if find_spec("ray") is None:
-            raise ReverieError('cluster.address is set, but needs `pip install ".[ray]"`.')
+            raise ReverieError('cluster.address is set, but needs `pip install "reverie[ray]"`.')
         _knock(params.address)
         self._params, self._cleanup = params, ExitStack()
 

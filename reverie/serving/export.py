@@ -22,7 +22,7 @@ FORMAT_VERSION, OPSET = 1, 18
 
 def export_policy(policy: Policy, path: str | Path) -> None:
     if not (find_spec("onnx") and find_spec("onnxscript")):
-        raise ReverieError('Exporting needs the extra onnx: `pip install ".[onnx]"`.')
+        raise ReverieError('Exporting needs the extra onnx: `pip install "reverie[onnx]"`.')
     if policy.agent.learner.plans:
         raise ReverieError("A policy that plans has no ONNX form. Use `reverie serve` or Policy.")
     path = Path(path)

@@ -68,8 +68,8 @@ class Imagined(NamedTuple):
     anchor: Tensor
     novelty: Tensor
     reward: Tensor
-    going: Tensor  # the chance that there is a next step to value
-    within: Tensor  # whether that step is within the time limit
+    going: Tensor  # the chance that the episode does not end
+    left: Tensor  # steps to the limit, this one included
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,13 +131,17 @@ class Imagination:
             steps.append(step)
         played = Imagined._make(map(torch.stack, zip(*steps, strict=True)))
         last = self._by_member(lanes.state, learner)
-        value = torch.stack([*map(learner.state_value, (*played.state, last))])
+        left = torch.cat([played.left, played.left[-1:] - 1]).clamp(min=0)
+        ahead, within = self._ahead(left, learner.settings.gamma), left[1:] > 0
+        value = ahead * torch.stack([*map(learner.state_value, (*played.state, last))])
+        # No step leaves a state at the limit, so the critic's guess there would feed on itself.
+        following = value[1:].where(within, value[:-1] * ahead[1:])
         charge = learner.setup.column("support_penalty") * float(self.worlds.facts.stake[0])
         reward = (played.reward - charge * played.novelty) * learner.setup.problem.reward_scale
-        discount, onward = learner.settings.gamma * played.going, played.going * played.within
-        advantage = reward + discount * value[1:] - value[:-1]
+        discount, onward = learner.settings.gamma * played.going, played.going * within
+        advantage = reward + discount * following - value[:-1]
         for t in reversed(range(len(steps) - 1)):
-            advantage[t] += GAE_LAMBDA * discount[t] * played.within[t] * advantage[t + 1]
+            advantage[t] += GAE_LAMBDA * discount[t] * within[t] * advantage[t + 1]
         # An episode is never ended by a draw: its later steps count by its chance of lasting.
         alive = torch.cat([torch.ones_like(onward[:1]), onward]).cumprod(0)
         weight = alive[:-1] / alive[:-1].mean((0, 2), keepdim=True)
@@ -154,6 +158,7 @@ class Imagination:
             value[:-1] + advantage,
             played.anchor,
             1 + THIN_PULL * played.novelty.clamp(max=1),
+            ahead[:-1],
         )
         state = flat(played.state)
         whole = Batch(
@@ -163,6 +168,13 @@ class Imagination:
             on_policy=OnPolicy(*map(flat, targets)),
         )
         return lanes, whole, STAYING * self._by_world(alive[-1])
+
+    def _ahead(self, left: Tensor, gamma: float) -> Tensor:
+        """The discounted share of an episode that so many steps make."""
+        if not self.worlds.ends_at_limit:
+            return torch.ones_like(left, dtype=torch.float32)
+        limit = int(self.worlds.facts.limit)
+        return (1 - gamma**left) / (1 - gamma**limit) if gamma < 1 else left / limit
 
     def _step(self, learner: Imaginer, lanes: Lanes, noise: Noise) -> tuple[Lanes, Imagined]:
         worlds, belief, logging_policy = (
@@ -180,14 +192,12 @@ class Imagination:
             anchor = logging_policy.log_chances().clamp(min=LEAST_LOG_CHANCE)
         forecast = worlds.forecast(belief, action, noise)
         following = self._advance(lanes, action, forecast.row, noise)
-        within = following.belief.age < worlds.facts.limit
-        going = (1 - forecast.end) * (within | (not worlds.shows_time))
         found = (
             anchor,
             worlds.novelty(belief, action),
             forecast.signals @ self._worth,
-            going,
-            within,
+            1 - forecast.end,
+            worlds.facts.limit - belief.age,
         )
         by_member = (self._by_member(each, learner) for each in found)
         return following, Imagined(state, legal, drawn, log_probability, *by_member)

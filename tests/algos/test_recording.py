@@ -54,7 +54,9 @@ def random_batch(learner):
         batch = batch._replace(on_policy=OnPolicy(-normal().abs(), normal(), normal()))
     if learner.name == "imagine":
         anchor = normal(2 * ACTIONS) if learner.continuous else normal(ACTIONS).log_softmax(-1)
-        targets = OnPolicy(-normal().abs(), normal(), normal(), anchor, normal().exp())
+        targets = OnPolicy(
+            -normal().abs(), normal(), normal(), anchor, normal().exp(), normal().exp()
+        )
         batch = batch._replace(on_policy=targets, weight=normal().exp())
     device = learner.setup.placement.device
     return torch.utils._pytree.tree_map_only(torch.Tensor, lambda each: each.to(device), batch)

@@ -32,6 +32,18 @@ def test_a_counter_that_is_sometimes_reset_still_shows(load):
     )
 
 
+@pytest.mark.parametrize("usual", [0, np.nan])
+def test_a_flag_that_only_last_steps_have_is_a_doubt_unless_the_clock_tells_it(usual, load):
+    table = panel(300)
+    last = table.unit != table.unit.shift(-1)
+    left = csv(table.assign(left=np.where(last & (table.unit % 3 == 0), 1, usual)))
+    (warning,) = load(left, max_steps=8).warnings
+    assert "left is set only on an episode's last step" in warning
+    assert load(left, max_steps=8, known_before=["left"]).warnings == []
+    final_week = csv(table.assign(final=np.where(table.n == 7, 1, usual)))
+    assert load(final_week, max_steps=8).warnings == []
+
+
 def logged(chance_of_one):
     table = decisions(4000)
     chance = np.broadcast_to(chance_of_one(table.level), len(table))

@@ -33,6 +33,8 @@ def test_each_entry_is_what_its_name_says():
     assert_allclose([*named.values()], [*expected.values()], atol=1e-5)
     feature, *_, since, _, _ = memory.entries
     assert phrase(since, 3.5, above=True).endswith("call was chosen is 4 or more")
+    assert phrase(since, 501, above=True, longest=8) == "call has never been chosen"
+    assert phrase(since, 501, above=False, longest=900).endswith("is 501 or less")
     assert (
         phrase(feature._replace(optional=True), np.float64(0), above=False)
         == "x0 is at most 7 (or missing)"

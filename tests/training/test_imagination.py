@@ -11,9 +11,12 @@ from reverie.algos.losses import gaussian_divergence
 from reverie.envs.collection import collect
 from reverie.envs.rollout import Choice
 from reverie.nets.network import Placement
+from reverie.policy.agent import Agent
+from reverie.training.offline.fitting import fit_learners
+from reverie.training.offline.params import TrainParams
 from reverie.training.online.params import FinetuneParams
 from reverie.training.online.starts import from_offline
-from tests.pipeline import Lab, prepare, simulate, with_split
+from tests.pipeline import Lab, make_episodes, make_memory, prepare, simulate, with_split
 
 IMAGINE = {"name": "imagine", "batch_size": 512}
 
@@ -49,6 +52,26 @@ def test_it_stays_near_the_logs_though_the_worlds_promise_more_beyond(caution, l
     settings = IMAGINE | {"support_penalty": caution, "kl_weight": 0.03 * caution}
     action, _ = Policy(Lab(view, logs, prepare(logs)).agent(settings, 300)).act([1.0])
     assert lowest < action[0] <= highest
+
+
+@pytest.mark.parametrize(("limit", "pays"), [(4, 0), (None, 1)])
+def test_it_invests_only_if_episodes_go_on_long_enough_to_repay_it(limit, pays):
+    """Investing costs 6, and adds 1 to every later reward. The logs stop after four steps."""
+    action = np.random.default_rng(0).integers(2, size=(600, 5))
+    level = action.cumsum(1) - action
+    logs = make_episodes(
+        (10 + level - 6 * action)[:, :4],
+        terminated=False,
+        observation=level.reshape(-1, 1),
+        action=action.ravel(),
+    )
+    logs = with_split(replace(logs, spec=logs.spec.model_copy(update={"horizon": limit})))
+    place = Lab(None, logs, prepare(logs, make_memory(logs, "stack")), world_updates=200)
+    params = TrainParams(seeds=1, epochs=1, updates_per_epoch=400)
+    trained, _ = fit_learners(
+        place.data, place.ensembles, IMAGINE, params, gamma=0.99, placement=Placement()
+    )
+    assert Policy(Agent(place.data.memory, None, trained.kept)).act([0.0])[0] == pays
 
 
 def test_the_seed_fixes_it():

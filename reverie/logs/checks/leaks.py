@@ -1,4 +1,4 @@
-"""Features that give away the action or the reward, because they were written after it."""
+"""Features that give away the action, the reward or the end, having been written after it."""
 
 from collections.abc import Iterator
 
@@ -14,6 +14,7 @@ FEWEST = 30
 CORRELATION, FEW_VALUES = 0.999, 50
 STRAYS = 0.1
 """Of a feature's unusual changes, so many may break the pattern: a counter is sometimes reset."""
+COINCIDENCE = 1e-6
 
 
 def find_leaks(episodes: Episodes, trusted: tuple[str, ...]) -> Iterator[str]:
@@ -24,6 +25,7 @@ def find_leaks(episodes: Episodes, trusted: tuple[str, ...]) -> Iterator[str]:
     now = episodes.observation[steps].T
     change = (episodes.observation[later] - episodes.observation[later - 1]).T
     chance = episodes.propensity if episodes.action.ndim == 1 else None
+    last, hazard = _endings(episodes, steps)
     for feature, *columns in zip(episodes.spec.features, now, change, strict=True):
         if fits(trusted, feature.name):
             continue
@@ -40,6 +42,12 @@ def find_leaks(episodes: Episodes, trusted: tuple[str, ...]) -> Iterator[str]:
             yield (
                 f"the feature {feature.name} gives the {found[0]} away, as if written after "
                 "the decision. If so, list it in logs.ignore; if not, in logs.known_before"
+            )
+        elif _gives_end(columns[0], last, hazard):
+            yield (
+                f"the feature {feature.name} is set only on an episode's last step, as if written "
+                "after the decision. If so, list it in logs.outcomes, or name it as "
+                "logs.columns.terminated; if not, list it in logs.known_before"
             )
         elif chance is not None and follows_action(
             columns[0], episodes.action[steps], chance[steps]
@@ -64,6 +72,22 @@ def _gives_reward(values: np.ndarray, reward: np.ndarray, strays: float) -> bool
         _fixed_by(told, values, strays) and _fixed_by(values, told, strays)
         for told in (reward, reward != 0)
     )
+
+
+def _endings(episodes: Episodes, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each step is its episode's last, and the share of steps of its age that are."""
+    episode, lengths = np.searchsorted(episodes.starts, steps, "right") - 1, episodes.lengths
+    taken, stopped = steps - episodes.starts[episode] + 1, np.bincount(lengths)
+    return taken == lengths[episode], stopped[taken] / stopped[::-1].cumsum()[::-1][taken]
+
+
+def _gives_end(values: np.ndarray, last: np.ndarray, hazard: np.ndarray) -> bool:
+    """More surely than the clock does: a flag for the final week is known beforehand."""
+    values = np.nan_to_num(values.astype(float), nan=-1e38)
+    if (~last).sum() < FEWEST or np.ptp(values[~last]) > 0:
+        return False
+    unusual = values != values[~last][0]
+    return bool(unusual.sum() >= 5 and hazard[unusual].prod() < COINCIDENCE)
 
 
 def _fixed_by(cause: np.ndarray, values: np.ndarray, strays: float) -> bool:
