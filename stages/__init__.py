@@ -1,5 +1,7 @@
 """The DVC stages. Each reads its params, calls the library, and writes its outputs."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib.util import find_spec
@@ -16,3 +18,5 @@ if missing := [
 # are shared, as in a queued sweep. These are read when numpy and torch are first imported.
 os.environ.setdefault("GOMP_SPINCOUNT", "5000")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Or each stage spends most of a second collecting torch's modules as it exits.
+atexit.register(gc.freeze)
