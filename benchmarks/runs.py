@@ -68,10 +68,12 @@ def _order(params: dict[str, Any]) -> list[str]:
     return ["behaviour"] * bool(params["behaviour.run"]) + usual + ["finetune"]
 
 
-def arguments(description: str) -> argparse.Namespace:
+def arguments(description: str, seeded: bool = False) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("only", nargs="*", help="make only these tables")
     parser.add_argument("--resume", action="store_true", help="keep finished runs")
+    if seeded:
+        parser.add_argument("--seeds", nargs="+", type=int, help="in place of the usual ones")
     parsed = parser.parse_args()
     if not parsed.resume:
         shutil.rmtree(SCRATCH, ignore_errors=True)

@@ -7,6 +7,8 @@ Trials are timed, so run it on an idle machine. It needs the suite (REVERIE_SUIT
 import json
 import shutil
 import time
+from collections.abc import Collection, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,9 +23,8 @@ from benchmarks.runs import SCRATCH, Run, arguments, number, publish, timed
 from benchmarks.suite_tasks import RULES, TASKS, Truth, problems, write_logs
 from reverie.cli.params_file import update
 
-SEEDS, RULE_SEEDS, PLACEBO_SEEDS = range(3), (2,), range(20)
+SEEDS, PLACEBO_SEEDS = range(3), range(20)
 PLACEBOS, PRESETS = ("Placebo", "placebo_costs"), ("auto", "default")
-TABLES = ("gains", "coverage", "placebos", "peer", "planning", "minutes")
 PEER_SEED, PEER_TASKS = 2, [task for task in problems.TASKS if task not in PLACEBOS]
 TIMED_TASKS, MINUTES = ("Pricing",), (0.5, 1, 2)
 RESULTS = SCRATCH / "suite"
@@ -104,10 +105,10 @@ class Trial(NamedTuple):
         return result | {"true": {k: truth.of_stacking(x, actions)[0] for k, x in policies.items()}}
 
 
-def beside_peer(results: dict[Trial, dict[str, Any]]) -> None:
+def beside_peer() -> None:
     rows = []
     for task in PEER_TASKS:
-        ours, theirs = (results[Trial(task, PEER_SEED, kind)] for kind in ("auto", "d3rlpy"))
+        ours, theirs = (Trial(task, PEER_SEED, kind).result() for kind in ("auto", "d3rlpy"))
         chosen, best = (max(theirs[key], key=theirs[key].get) for key in ("estimates", "true"))
         gains = (f"{theirs['true'][name]:.3g} ({name})" for name in (chosen, best))
         times = (f"{each['seconds']:.0f}" for each in (ours, theirs))
@@ -132,33 +133,35 @@ def minutes() -> None:
     publish("python.md", "minutes", ["task", "`minutes`", "taken", "true gain"], rows)
 
 
-def gains(results: dict[str, list[dict[str, Any]]]) -> None:
+def gains(seeds: Sequence[int]) -> None:
     rows = []
-    for task, seeds in results.items():
-        shipped = [result["actors"]["shipped"] for result in seeds]
+    for task in TASKS:
+        results = [Trial(task, seed).result() for seed in seeds]
+        shipped = [result["actors"]["shipped"] for result in results]
         rows.append(
             [
                 task,
-                f"{np.mean([each['true'] for each in shipped]):.3g}",
                 ", ".join(f"{each['true']:.3g}" for each in shipped),
                 ", ".join(
                     f"{number(each['ci_low'])} to {number(each['ci_high'])}" for each in shipped
                 ),
-                f"{sum(each['answer'] == 'yes' for each in shipped)} of {len(seeds)}",
-                ", ".join(dict.fromkeys(result["winner"].split()[0] for result in seeds)),
-                f"{np.mean([result['seconds'] for result in seeds]):.0f}",
-                f"{max(result['gigabytes'] for result in seeds):.1f}",
+                ", ".join(each["answer"] for each in shipped),
+                ", ".join(dict.fromkeys(result["winner"].split()[0] for result in results)),
+                f"{np.mean([result['seconds'] for result in results]):.0f}",
+                f"{max(result['gigabytes'] for result in results):.1f}",
             ]
         )
-    header = ["task", "true gain", "by seed", "intervals", '"yes"', "shipped", "s", "GB"]
+    header = ["task", "true gain", "interval", "answer", "shipped", "s", "GB"]
     publish("estimates.md", "gains", header, rows)
 
 
-def coverage(results: dict[str, list[dict[str, Any]]]) -> None:
-    def row(task: str, seeds: list[dict[str, Any]]) -> list[str]:
+def coverage(seeds: Sequence[int]) -> None:
+    def row(label: str, tasks: Collection[str]) -> list[str]:
+        trials = [Trial(task, seed) for task in tasks for seed in seeds]
+        trials += [Trial(task, seeds[-1], "rules") for task in tasks]
         cases = [
             each | {"width": (each["ci_high"] - each["ci_low"]) / result["spread"], "name": name}
-            for result in seeds
+            for result in map(Trial.result, trials)
             for name, each in result["actors"].items()
         ]
         covered = sum(each["ci_low"] <= each["true"] <= each["ci_high"] for each in cases)
@@ -167,21 +170,18 @@ def coverage(results: dict[str, list[dict[str, Any]]]) -> None:
             np.median([each["width"] for each in cases if (each["name"] == "shipped") == shipped])
             for shipped in (True, False)
         )
-        return [task, f"{covered} of {len(cases)}", *(f"{w:.2f}" for w in widths), str(wrong)]
+        return [label, f"{covered} of {len(cases)}", *(f"{w:.2f}" for w in widths), str(wrong)]
 
-    rows = [row(task, seeds) for task, seeds in results.items()]
-    rows.append(row("all", [result for seeds in results.values() for result in seeds]))
+    rows = [*(row(task, [task]) for task in TASKS), row("all", TASKS)]
     header = ["task", "covered", "width: policy", "width: rules", "wrong answers"]
     publish("estimates.md", "coverage", header, rows)
 
 
-def placebos(results: dict[Trial, dict[str, Any]]) -> None:
+def placebos(seeds: Sequence[int]) -> None:
     rows = []
     for task in PLACEBOS:
         for preset in PRESETS:
-            found = [
-                results[Trial(task, seed, preset)]["actors"]["shipped"] for seed in PLACEBO_SEEDS
-            ]
+            found = [Trial(task, seed, preset).result()["actors"]["shipped"] for seed in seeds]
             yes = sum(each["answer"] == "yes" for each in found)
             covered = sum(each["ci_low"] <= 0 <= each["ci_high"] for each in found)
             rows.append([task, preset, *(f"{count} of {len(found)}" for count in (yes, covered))])
@@ -189,29 +189,17 @@ def placebos(results: dict[Trial, dict[str, Any]]) -> None:
 
 
 def main() -> None:
-    tables, trials = arguments(__doc__).only or TABLES, []
-    if "gains" in tables or "coverage" in tables:
-        trials += [Trial(task, seed) for seed in SEEDS for task in TASKS]
-    if "coverage" in tables:
-        trials += [Trial(task, seed, "rules") for seed in RULE_SEEDS for task in TASKS]
-    if "placebos" in tables:
-        trials += [Trial(t, seed, p) for seed in PLACEBO_SEEDS for t in PLACEBOS for p in PRESETS]
-    if "peer" in tables:
-        trials += [Trial(t, PEER_SEED, kind) for t in PEER_TASKS for kind in ("auto", "d3rlpy")]
-    results = {trial: trial.result() for trial in trials}
-    policies = {task: [Trial(task, seed) for seed in SEEDS] for task in TASKS}
-    if "gains" in tables:
-        gains({task: [results[trial] for trial in policies[task]] for task in TASKS})
-    if "coverage" in tables:
-        rules = {task: [Trial(task, seed, "rules") for seed in RULE_SEEDS] for task in TASKS}
-        coverage({task: [results[t] for t in policies[task] + rules[task]] for task in TASKS})
-    if "placebos" in tables:
-        placebos(results)
-    if "peer" in tables:
-        beside_peer(results)
-    for table in (planning, minutes):
-        if table.__name__ in tables:
-            table()
+    given = arguments(__doc__, seeded=True)
+    tables = {
+        "gains": partial(gains, given.seeds or SEEDS),
+        "coverage": partial(coverage, given.seeds or SEEDS),
+        "placebos": partial(placebos, given.seeds or PLACEBO_SEEDS),
+        "peer": beside_peer,
+        "planning": planning,
+        "minutes": minutes,
+    }
+    for name in given.only or tables:
+        tables[name]()
 
 
 if __name__ == "__main__":
