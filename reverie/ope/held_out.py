@@ -25,6 +25,9 @@ TRAINING_STEPS, HELD_OUT_STEPS, ONE_STEP_ROWS = 30_000, 40_000, 400_000
 LOGGED_STEPS = 400_000
 SAMPLE_NUMBERS = 100_000_000
 SMALLEST_PROPENSITY = 1e-3
+CHOOSING_LEAN = 0.5
+"""A bound must span both kinds of world. A choice wants the likeliest gain, and the second kind
+underrates slow effects, so there the first counts three times as much."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +108,8 @@ class HeldOut:
             return None
         size = effort(self.population.transitions) if self.part == Part.TEST else 1
         size *= self.thrift**0.5
-        return ModelRollouts(self.worlds, self.horizon.steps, self.gamma, self.seed, size)
+        lean = CHOOSING_LEAN if self.part == Part.VALIDATION else 0.0
+        return ModelRollouts(self.worlds, self.horizon.steps, self.gamma, self.seed, size, lean)
 
     @cached_property
     def imagined(self) -> list[Estimate]:

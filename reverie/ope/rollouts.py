@@ -40,13 +40,17 @@ class ModelRollouts:
     seed: int
     effort: float = 1.0
     """Worlds that differ less must be played for longer, or luck would be taken for their error."""
+    lean: float = 0.0
+    """How far the reward's gain is moved from the mean of all worlds to that of the first kind."""
 
     def __call__(self, actor: Actor) -> RolloutGains:
         worlds, theirs = self.worlds, self.logging
         act = acting_in(worlds, actor, self._starts.shape[:2], self.seed)
         ours = imagine(worlds, self._starts, act, self.horizon, self.gamma, self.seed)
         charges = ours.novelty.mean() * worlds.facts.stake.numpy()
-        gains = map(of_replicates, (ours.signals - theirs.signals).T, charges)
+        each = (ours.signals - theirs.signals).T
+        each[0] += self.lean * (each[0, :: int(worlds.facts.kinds)].mean() - each[0].mean())
+        gains = map(of_replicates, each, charges)
         starts, spreads = (
             self._starts.flatten(0, 1).numpy(),
             map(Spread.of, (ours.drawn, theirs.drawn)),

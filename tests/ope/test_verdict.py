@@ -19,11 +19,11 @@ from tests.ope.tabular import ACTIONS, GAMMA, STATES, Tabular
 from tests.pipeline import Lab, make_episodes, prepare
 
 
-def held_out(logs, imagined=True, gamma=GAMMA, updates=80):
-    logs = replace(logs, part=np.full(len(logs), Part.TEST))
+def held_out(logs, imagined=True, gamma=GAMMA, updates=80, part=Part.TEST):
+    logs = replace(logs, part=np.full(len(logs), part))
     worlds = fit_worlds(logs, 6, updates, seed=0) if imagined else None
     memory = simple_memory(logs, False, HistoryParams())
-    return HeldOut(logs, Part.TEST, memory, None, worlds, gamma, seed=0)
+    return HeldOut(logs, part, memory, None, worlds, gamma, seed=0)
 
 
 def by_state(spec, actions):
@@ -203,3 +203,12 @@ def test_on_short_episodes_the_interval_spans_a_fitted_q_that_disagrees():
 
     assert low(1.0) > 0.7
     assert low(0.4) == pytest.approx(0.37, abs=0.01)
+
+
+@pytest.mark.parametrize(("part", "first"), [(Part.VALIDATION, 0.75), (Part.TEST, 0.5)])
+def test_a_choice_leans_to_the_first_kind_of_world_and_a_verdict_does_not(part, first):
+    logs = Tabular(0).episodes(100, np.random.default_rng(0))
+    (gain,), _, returns = held_out(logs, updates=10, part=part).rollouts(Rule(logs.spec, 0))
+    by_kind = returns.gains.reshape(3, 2, -1).mean((0, 2))
+    assert abs(np.diff(by_kind)) > 1e-3
+    assert gain.value == pytest.approx(by_kind @ [first, 1 - first], abs=1e-5)
