@@ -55,12 +55,11 @@ class Trial(NamedTuple):
         timed(f"reverie init work {options}", file.parent)
         run = Run(file.with_name("work"), {})
         update(run.folder / "params.yaml", {"seed": self.seed})
-        seconds, gigabytes = timed("dvc repro", run.folder)
+        seconds, _ = timed("dvc repro", run.folder)
         metrics = run.metrics()
         shipped = metrics["gain"] | {"reason": metrics["estimate"].get("reason")}
         result = {
             "seconds": seconds,
-            "gigabytes": gigabytes,
             "stages": {x.stem: x.read_text() for x in run.folder.glob(".scratch/timings/*.json")},
             "winner": run.metrics("train")["choice"]["winner"],
             "candidates": (run.folder / "metrics/train/candidates.csv").read_text(),
@@ -148,10 +147,9 @@ def gains(seeds: Sequence[int]) -> None:
                 ", ".join(each["answer"] for each in shipped),
                 ", ".join(dict.fromkeys(result["winner"].split()[0] for result in results)),
                 f"{np.mean([result['seconds'] for result in results]):.0f}",
-                f"{max(result['gigabytes'] for result in results):.1f}",
             ]
         )
-    header = ["task", "true gain", "interval", "answer", "shipped", "s", "GB"]
+    header = ["task", "true gain", "interval", "answer", "shipped", "s"]
     publish("estimates.md", "gains", header, rows)
 
 

@@ -16,7 +16,7 @@ from reverie.envs.collection import collect
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.imitator.fitting import ImitatorParams, fit_imitator
 from reverie.memory.embedding import embed
-from reverie.memory.fitting import fit_world_model
+from reverie.memory.fitting import learn_memory
 from reverie.memory.params import HistoryParams, WorldModelParams
 from reverie.memory.simple import simple_memory
 from reverie.nets.network import Placement
@@ -69,7 +69,7 @@ def fit_model(*arguments, **params):
 def _fit(logs, window=None, previous_reward=False, **params):
     params = WorldModelParams(**{"updates": 10, "hidden": 8, "batch_size": 256} | params)
     history = HistoryParams(window=window, previous_reward=previous_reward)
-    return fit_world_model(logs, params, history, seed=0)
+    return learn_memory(logs, params, history, seed=0)
 
 
 def make_memory(logs, kind="none", window=None, previous_reward=False, **params):
