@@ -1,9 +1,5 @@
 # Each stage lists the params that it reads and the code that it imports; a test holds it to that.
-# A listed param must exist, and `limits` need not. So it ends two commands, as a shell comment.
 # Diagnostic JSON stands under `plots`: an uncached file under `outs` would turn off the run cache.
-vars:
-  - limits: {}
-
 stages:
   # Links code outside the workspace into .reverie/, so that DVC sees it change.
   link:
@@ -25,7 +21,7 @@ stages:
       - stages/__init__.py
       - .reverie/linked
       - reverie/__init__.py
-      - reverie/cli/links.py
+      - reverie/workspace/links.py
       - reverie/dataset
       - reverie/envs
       - reverie/logs
@@ -49,9 +45,9 @@ stages:
       - stages/__init__.py
       - .reverie/linked
       - reverie/__init__.py
-      - reverie/cli/links.py
+      - reverie/workspace/links.py
       - reverie/dataset
-      - reverie/dynamics
+      - reverie/simulator
       - reverie/memory
       - reverie/nets
       - reverie/runtime
@@ -73,7 +69,7 @@ stages:
       - stages/__init__.py
       - .reverie/linked
       - reverie/__init__.py
-      - reverie/cli/links.py
+      - reverie/workspace/links.py
       - reverie/dataset
       - reverie/memory
       - reverie/nets
@@ -94,7 +90,7 @@ stages:
       - stages/__init__.py
       - .reverie/linked
       - reverie/__init__.py
-      - reverie/cli/links.py
+      - reverie/workspace/links.py
       - reverie/dataset
       - reverie/imitator
       - reverie/runtime
@@ -104,8 +100,8 @@ stages:
       - metrics/imitator.json: {cache: false}
 
   train:
-    cmd: "python -m stages.train # ${limits}"
-    params: [seed, device, env, world_model, algo, train, evaluate.gamma, tensorboard]
+    cmd: python -m stages.train
+    params: [seed, device, env, world_model, algo, limits, train, evaluate.gamma, tensorboard]
     deps:
       - data/collect
       - data/world_model
@@ -121,10 +117,10 @@ stages:
       - stages/__init__.py
       - .reverie/linked
       - reverie/__init__.py
-      - reverie/cli/links.py
+      - reverie/workspace/links.py
       - reverie/algos
       - reverie/dataset
-      - reverie/dynamics
+      - reverie/simulator
       - reverie/envs
       - reverie/imitator
       - reverie/memory
@@ -132,12 +128,8 @@ stages:
       - reverie/ope
       - reverie/policy
       - reverie/runtime
-      - reverie/training/batches.py
-      - reverie/training/experience.py
-      - reverie/training/imagination.py
-      - reverie/training/rewards.py
-      - reverie/training/straying.py
-      - reverie/training/offline
+      - reverie/training
+      - reverie/choosing
     outs:
       - data/train
     plots:
@@ -147,8 +139,8 @@ stages:
           {cache: false, template: bar_horizontal, x: score, y: candidate, title: Candidates}
 
   evaluate:
-    cmd: "python -m stages.evaluate # ${limits}"
-    params: [seed, env, world_model, evaluate]
+    cmd: python -m stages.evaluate
+    params: [seed, env, world_model, limits, evaluate]
     deps:
       - ${evaluate.baseline}
       - data/collect
@@ -167,10 +159,10 @@ stages:
       - stages/__init__.py
       - .reverie/linked
       - reverie/__init__.py
-      - reverie/cli/links.py
+      - reverie/workspace/links.py
       - reverie/algos
       - reverie/dataset
-      - reverie/dynamics
+      - reverie/simulator
       - reverie/envs
       - reverie/evaluation
       - reverie/imitator
@@ -209,10 +201,10 @@ stages:
         - stages/__init__.py
         - .reverie/linked
         - reverie/__init__.py
-        - reverie/cli/links.py
+        - reverie/workspace/links.py
         - reverie/algos
         - reverie/dataset
-        - reverie/dynamics
+        - reverie/simulator
         - reverie/envs
         - reverie/imitator
         - reverie/memory
@@ -220,12 +212,8 @@ stages:
         - reverie/ope
         - reverie/policy
         - reverie/runtime
-        - reverie/training/batches.py
-        - reverie/training/experience.py
-        - reverie/training/imagination.py
-        - reverie/training/rewards.py
-        - reverie/training/straying.py
-        - reverie/training/online
+        - reverie/training
+        - reverie/online
       outs: [data/behaviour]
       metrics:
         - metrics/behaviour.json: {cache: false}
@@ -252,10 +240,10 @@ stages:
         - stages/__init__.py
         - .reverie/linked
         - reverie/__init__.py
-        - reverie/cli/links.py
+        - reverie/workspace/links.py
         - reverie/algos
         - reverie/dataset
-        - reverie/dynamics
+        - reverie/simulator
         - reverie/envs
         - reverie/imitator
         - reverie/memory
@@ -263,12 +251,8 @@ stages:
         - reverie/ope
         - reverie/policy
         - reverie/runtime
-        - reverie/training/batches.py
-        - reverie/training/experience.py
-        - reverie/training/imagination.py
-        - reverie/training/rewards.py
-        - reverie/training/straying.py
-        - reverie/training/online
+        - reverie/training
+        - reverie/online
       outs: [data/finetune]
       metrics:
         - metrics/finetune.json: {cache: false}

@@ -17,14 +17,14 @@ from reverie.envs.adapter import EnvAdapter
 from reverie.envs.collection import collect
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.nets.network import Placement
+from reverie.online.apex import ApeXLoop
+from reverie.online.loop import OnlineLoop
+from reverie.online.params import BehaviourParams
+from reverie.online.starts import from_scratch
+from reverie.online.trainer import OnlineTrainer
 from reverie.policy.playing import play_episodes
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.cluster import Cluster, ClusterParams
-from reverie.training.online.apex import ApeXLoop
-from reverie.training.online.loop import OnlineLoop
-from reverie.training.online.params import BehaviourParams
-from reverie.training.online.starts import from_scratch
-from reverie.training.online.trainer import OnlineTrainer
 
 WORKERS = 4
 SEEDS = range(3)

@@ -22,8 +22,8 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from reverie.cli.params_file import flatten, render
 from reverie.runtime.params import read_params
+from reverie.workspace.params_file import flatten, render
 from stages.stage import Stage
 
 ROOT = Path(__file__).parent.parent

@@ -22,8 +22,8 @@ from typing import Any
 
 from benchmarks import drift
 from benchmarks.runs import ROOT, publish
-from reverie.cli.params_file import flatten, render
 from reverie.runtime.params import read_params
+from reverie.workspace.params_file import flatten, render
 
 STAGES = ("collect", "world_model", "embed", "imitator", "train", "evaluate")
 SIZES = (100_000, 1_000_000, 10_000_000)

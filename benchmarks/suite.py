@@ -21,7 +21,7 @@ import reverie
 from benchmarks import peer
 from benchmarks.runs import SCRATCH, Run, arguments, number, publish, timed
 from benchmarks.suite_tasks import RULES, TASKS, Truth, problems, write_logs
-from reverie.cli.params_file import update
+from reverie.workspace.params_file import update
 
 SEEDS, PLACEBO_SEEDS = range(3), range(20)
 PLACEBOS, PRESETS = ("Placebo", "placebo_costs"), ("auto", "default")
@@ -68,7 +68,7 @@ class Trial(NamedTuple):
         true, error = 0.0, 0.0
         if self.task not in PLACEBOS:
             policy = reverie.Policy.load(run.folder / "data/policy")
-            true, error = Truth(self.task, share=policy.agent.thrift).of_policy(policy)
+            true, error = Truth(self.task, share=policy.agent.sample_share).of_policy(policy)
         return result | {"actors": {"shipped": shipped | {"true": true, "error": error}}}
 
     def _timed(self, file: Path, limit: int) -> dict[str, Any]:

@@ -25,8 +25,8 @@ from reverie.memory.simple import simple_memory
 from reverie.nets.device import prepare_device
 from reverie.nets.network import Placement
 from reverie.runtime.checkpoints import Checkpoints
+from reverie.training.epochs import train_epoch
 from reverie.training.experience import Embedded, Experience
-from reverie.training.offline.epochs import train_epoch
 
 EPISODES, LENGTH, FEATURES, ACTIONS = 1000, 100, 32, 4
 ROUNDS, PEER_UPDATES = 5, 30

@@ -4,21 +4,18 @@ Exports are lazy and tasks are registered by name, so that a stage imports, and 
 the code that it uses.
 """
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gymnasium import register
 
-from reverie.runtime.moved import Forwarder
-
 if TYPE_CHECKING:
     from reverie.api import Logs, evaluate, fit, read_logs
-    from reverie.dynamics.environment import LearnedSimulator
     from reverie.memory.wrapper import WithMemory
     from reverie.ope.verdict import Verdict
     from reverie.policy import EpisodeMemory, Policy
     from reverie.runtime.errors import ReverieError
+    from reverie.simulator.environment import LearnedSimulator
 
 __all__ = [
     "EpisodeMemory",
@@ -35,7 +32,7 @@ __all__ = [
 
 _MODULES = {
     **dict.fromkeys(("Logs", "evaluate", "fit", "read_logs"), "reverie.api"),
-    "LearnedSimulator": "reverie.dynamics.environment",
+    "LearnedSimulator": "reverie.simulator.environment",
     "Verdict": "reverie.ope.verdict",
     "EpisodeMemory": "reverie.policy",
     "Policy": "reverie.policy",
@@ -50,9 +47,7 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(_MODULES[name]), name)
 
 
-sys.meta_path.insert(0, Forwarder())
-
-register("reverie/Learned-v0", vector_entry_point="reverie.dynamics.environment:load_simulator")
+register("reverie/Learned-v0", vector_entry_point="reverie.simulator.environment:load_simulator")
 _TASKS = "reverie.envs.tasks"
 register(
     "reverie/BlindCartPole-v1",

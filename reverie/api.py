@@ -11,12 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from reverie.choosing.fitting import fit_learners
 from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.split import Part, SplitParams, split
-from reverie.dynamics.ensembles import Ensembles
-from reverie.dynamics.params import ModelParams, SimulatorParams
-from reverie.dynamics.storage import SIMULATOR
-from reverie.dynamics.worlds import Worlds
 from reverie.imitator.fitting import ImitatorParams, can_imitate, fit_imitator
 from reverie.logs.formats.files import frame_source
 from reverie.logs.importing import import_logs
@@ -40,9 +37,12 @@ from reverie.runtime.errors import ReverieError, suggestion
 from reverie.runtime.progress import showing_progress
 from reverie.runtime.seeding import generator
 from reverie.runtime.settings import Index, Positive, Share, parse
+from reverie.simulator.ensembles import Ensembles
+from reverie.simulator.params import ModelParams, SimulatorParams
+from reverie.simulator.storage import SIMULATOR
+from reverie.simulator.worlds import Worlds
 from reverie.training.experience import Embedded
-from reverie.training.offline.fitting import fit_learners
-from reverie.training.offline.params import TrainParams
+from reverie.training.params import TrainParams
 
 log = logging.getLogger("reverie")
 
@@ -189,9 +189,9 @@ def evaluate(
     with showing_progress():
         if (key := f"{seed} ".encode() + np.packbits(unseen).tobytes()) not in logs._judges:
             logs._judges[key] = Ensembles(episodes, MODELS.simulator, seed).judges
-        thrift = actor.agent.thrift if isinstance(actor, Policy) else 1
+        sample_share = actor.agent.sample_share if isinstance(actor, Policy) else 1
         held_out = HeldOut(
-            episodes, Part.TEST, memory, imitator, logs._judges[key], gamma, seed, thrift
+            episodes, Part.TEST, memory, imitator, logs._judges[key], gamma, seed, sample_share
         )
         return replace(judge(acting, held_out), ceilings=limits)
 

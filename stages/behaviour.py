@@ -8,12 +8,12 @@ from reverie.envs.collection import collect
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.nets.device import DeviceName
 from reverie.nets.network import Placement
+from reverie.online.params import BehaviourParams
+from reverie.online.starts import from_scratch
+from reverie.online.trainer import OnlineTrainer
 from reverie.policy import Policy
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import derive
-from reverie.training.online.params import BehaviourParams
-from reverie.training.online.starts import from_scratch
-from reverie.training.online.trainer import OnlineTrainer
 from stages.inputs import OWN_ALGORITHMS, is_filled
 from stages.online import finish, make_loop
 from stages.stage import Stage, run

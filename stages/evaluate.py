@@ -14,6 +14,7 @@ from reverie.evaluation.recording import record_gif
 from reverie.evaluation.rules import load_rules
 from reverie.policy import Policy
 from reverie.report.summary import summary, timing_line
+from reverie.runtime.settings import Finite
 from stages import inputs
 from stages.inputs import TRAINED
 from stages.scratch import note_timings
@@ -33,7 +34,7 @@ def main(stage: Stage) -> None:
         ensembles,
         params,
         view=inputs.open_simulator(stage, kept.spec),
-        limits=stage.limits,
+        limits=stage.param("limits", dict[str, Finite]),
         rules=load_rules(params.rules or {}, RULES, ensembles.logs),
         baseline=Policy.load(baseline) if inputs.is_filled(baseline) else None,
     )

@@ -6,10 +6,10 @@ from reverie.envs.adapter import EnvAdapter
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.nets.device import DeviceName
 from reverie.nets.network import Placement
+from reverie.online.params import FinetuneParams, LoggingParams
+from reverie.online.starts import from_offline
 from reverie.policy.playing import play_episodes
 from reverie.runtime.seeding import derive
-from reverie.training.online.params import FinetuneParams, LoggingParams
-from reverie.training.online.starts import from_offline
 from stages.inputs import EMBEDDED, OWN_ALGORITHMS, TRAINED, load_agent, load_outcome
 from stages.online import finish, make_loop
 from stages.stage import Stage, run

@@ -8,13 +8,13 @@ from typing import Any
 from reverie.algos.storage import load_learner
 from reverie.dataset.parquet import read_episodes
 from reverie.dataset.spec import Spec
-from reverie.dynamics.ensembles import Ensembles
-from reverie.dynamics.params import ModelParams
 from reverie.envs.adapter import EnvAdapter
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.imitator.forest import Forest
 from reverie.memory.storage import EMBEDDED_MEMORY, load_memory
 from reverie.policy.agent import Agent
+from reverie.simulator.ensembles import Ensembles
+from reverie.simulator.params import ModelParams
 from stages.stage import Stage
 
 COLLECTED, WORLD_MODEL = Path("data/collect"), Path("data/world_model")

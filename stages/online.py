@@ -5,12 +5,12 @@ from typing import Any
 
 from reverie.dataset.parquet import read_episodes, write_episodes
 from reverie.envs.adapter import EnvAdapter
+from reverie.online.apex import ApeXLoop
+from reverie.online.loop import OnlineLoop
+from reverie.online.params import LoggingParams
+from reverie.online.trainer import OnlineTrainer
 from reverie.ope.intervals import mean_of
 from reverie.policy import Policy
-from reverie.training.online.apex import ApeXLoop
-from reverie.training.online.loop import OnlineLoop
-from reverie.training.online.params import LoggingParams
-from reverie.training.online.trainer import OnlineTrainer
 from stages.stage import Stage
 
 CURVES = ("step", "score", "recent_mean", "recent_min", "recent_max", "loss", "exploration")

@@ -17,12 +17,11 @@ from reverie.runtime.progress import curves
 SCRATCH = Path(".scratch")
 
 
-def fingerprint(stage: str, look_up: Callable[[str], Any], limits: Any) -> str:
+def fingerprint(stage: str, look_up: Callable[[str], Any]) -> str:
     """A hash of all that dvc.yaml says a stage depends on: its params, inputs and code."""
     declared = YAML(typ="safe").load(Path("dvc.yaml"))["stages"][stage]
     declared = declared.get("do", declared)
     digest = hashlib.sha256(json.dumps([look_up(key) for key in declared["params"]]).encode())
-    digest.update(json.dumps(limits if "${limits}" in declared["cmd"] else None).encode())
     for template in declared["deps"]:
         root = Path(re.sub(r"\$\{(.+?)\}", lambda match: str(look_up(match[1])), template))
         for path in sorted([root, *root.rglob("*")]):

@@ -16,13 +16,13 @@ from typing import Any, TypeVar, overload
 
 from pydantic_core import to_jsonable_python
 
-from reverie.cli.links import link
 from reverie.dataset.values import as_text
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.cluster import Cluster, ClusterParams
 from reverie.runtime.errors import ReverieError, needing_room
 from reverie.runtime.params import read_params
 from reverie.runtime.settings import Index, parse
+from reverie.workspace.links import link
 from stages.scratch import SCRATCH, TensorBoard, fingerprint
 
 T = TypeVar("T")
@@ -50,11 +50,6 @@ class Stage:
     def seed(self) -> int:
         return self.param("seed", Index)
 
-    @property
-    def limits(self) -> Any:
-        """An earlier release's params.yaml has none, so dvc.yaml tracks them in the command."""
-        return self.params.get("limits")
-
     @cached_property
     def checkpoints(self) -> Checkpoints:
         """Those of this stage with these params, inputs and code, and no others."""
@@ -77,14 +72,14 @@ class Stage:
 
     @cached_property
     def _fingerprint(self) -> str:
-        return fingerprint(self.name, self._look_up, self.limits)
+        return fingerprint(self.name, self._look_up)
 
     def _look_up(self, key: str) -> Any:
         value: Any = self.params
         for part in key.split("."):
             if not isinstance(value, Mapping) or part not in value:
                 raise ReverieError(
-                    f"params.yaml has no {key}. `reverie preset default` restores it."
+                    f"params.yaml has no {key}. `reverie refresh` adds what is missing."
                 )
             value = value[part]
         return value

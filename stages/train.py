@@ -4,13 +4,13 @@ import time
 from typing import Any
 
 from reverie.algos.registry import import_algorithms
+from reverie.choosing import records
+from reverie.choosing.fitting import fit_learners
 from reverie.nets.device import DeviceName
 from reverie.nets.network import Placement
-from reverie.runtime.settings import Share
+from reverie.runtime.settings import Finite, Share
 from reverie.training.experience import Embedded
-from reverie.training.offline import records
-from reverie.training.offline.fitting import fit_learners
-from reverie.training.offline.params import TrainParams
+from reverie.training.params import TrainParams
 from stages.inputs import EMBEDDED, IMITATOR, OWN_ALGORITHMS, load_ensembles, open_simulator
 from stages.scratch import note_timings
 from stages.stage import Stage, run, write_json
@@ -31,7 +31,7 @@ def main(stage: Stage) -> None:
         placement=Placement.named(stage.param("device", DeviceName), params.precision),
         view=open_simulator(stage, data.memory.encoder.spec),
         checkpoints=stage.checkpoints,
-        limits=stage.limits,
+        limits=stage.param("limits", dict[str, Finite]),
         cluster=stage.cluster,
     )
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from reverie.dynamics.params import ModelParams
 from reverie.memory.params import HistoryParams, MemoryKind
+from reverie.simulator.params import ModelParams
 from stages.stage import Stage, run
 
 
@@ -19,13 +19,13 @@ def main(stage: Stage) -> None:
 def fit(stage: Stage) -> None:
     """Imports its own libraries, so that a skipped stage never loads torch."""
     from reverie.dataset.parquet import read_episodes
-    from reverie.dynamics.ensembles import Ensembles
-    from reverie.dynamics.fidelity import check_fidelity
-    from reverie.dynamics.storage import JUDGES, SIMULATOR
     from reverie.memory.diagnosis import diagnose
     from reverie.memory.fitting import Learned, learn_memory
     from reverie.memory.storage import save_memory, save_world_model
     from reverie.nets.device import DeviceName, prepare_device
+    from reverie.simulator.ensembles import Ensembles
+    from reverie.simulator.fidelity import check_fidelity
+    from reverie.simulator.storage import JUDGES, SIMULATOR
 
     stage.watch()
     params, history = stage.param("world_model", ModelParams), stage.param("history", HistoryParams)

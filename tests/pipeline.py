@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 import tests.tasks  # noqa: F401
+from reverie.choosing.candidates import list_candidates
+from reverie.choosing.race import train_offline
+from reverie.choosing.validation import SimulatorJudge
 from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.spec import DiscreteActions, Feature, Spec
 from reverie.dataset.split import Part, SplitParams, split
-from reverie.dynamics.ensembles import Ensembles
-from reverie.dynamics.params import SimulatorParams
 from reverie.envs.adapter import EnvAdapter
 from reverie.envs.collection import collect
 from reverie.envs.simulator import EnvParams, Simulator
@@ -23,12 +24,11 @@ from reverie.nets.network import Placement
 from reverie.ope.held_out import HeldOut
 from reverie.policy.agent import Agent
 from reverie.policy.playing import play_episodes
+from reverie.simulator.ensembles import Ensembles
+from reverie.simulator.params import SimulatorParams
 from reverie.training.experience import Embedded
 from reverie.training.imagination import Imagination
-from reverie.training.offline.candidates import list_candidates
-from reverie.training.offline.judges import SimulatorJudge
-from reverie.training.offline.params import TrainParams
-from reverie.training.offline.race import train_offline
+from reverie.training.params import TrainParams
 
 
 def simulate(env_id, max_steps=None, **kwargs):

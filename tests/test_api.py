@@ -5,13 +5,13 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from reverie.runtime.moved import MOVED
 
 import reverie
 from reverie import Policy, ReverieError, api
-from reverie.cli.params_file import flatten
 from reverie.report.results import dotted
-from reverie.runtime.moved import MOVED
 from reverie.runtime.params import read_params
+from reverie.workspace.params_file import flatten
 from tests.stages.workspace import ROOT, Workspace
 
 COLUMNS = {"episode": "customer", "step": "week", "action": "offer", "reward": "profit"}

@@ -9,8 +9,8 @@ import sys
 
 import pytest
 
-from reverie.cli.template import PIN
 from reverie.envs.tasks.shop import write_logs
+from reverie.workspace.template import PIN
 from tests.released.record import RELEASED
 from tests.stages.test_dvc import ran
 from tests.stages.workspace import ENVIRONMENT, ROOT, STAGES, Workspace

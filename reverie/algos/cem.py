@@ -17,13 +17,13 @@ from reverie.algos.learner import Batch, Learner, Setup
 from reverie.algos.losses import td_loss
 from reverie.algos.models import Model
 from reverie.algos.settings import ActingSettings, CriticSettings
-from reverie.dynamics.following import BeliefMemory, Packing
-from reverie.dynamics.noise import NoLuck
-from reverie.dynamics.worlds import Belief
 from reverie.memory.memories import Memory
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import derive
 from reverie.runtime.settings import Count, NonNegative
+from reverie.simulator.following import BeliefMemory, Packing
+from reverie.simulator.noise import NoLuck
+from reverie.simulator.worlds import Belief
 
 ELITE_SHARE, FIRST_DEVIATION = 0.25, 0.5
 LANES = 2048
@@ -57,7 +57,7 @@ class Planner(Learner[CEMSettings]):
             raise ReverieError("algo.name cem plans on the CPU, as the worlds do. Set device: cpu.")
         self._worlds, self._packing = setup.worlds, Packing(setup.worlds)
         self.critic = Model(setup, "critic", self._features(self._packing.blank).shape[-1], 1)
-        self._charge = setup.column("support_penalty") * self._worlds.facts.stake[0]
+        self._charge = setup.column("support_penalty") * self._worlds.facts.novelty_cost[0]
 
     @abstractmethod
     def plan(self, belief: Belief, dice: torch.Generator) -> Tensor:

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from reverie.algos.settings import AlgoSettings
-from reverie.dynamics.worlds import Worlds
 from reverie.memory.memories import Memory
 from reverie.nets.network import Placement
 from reverie.nets.recording import Recorded, from_host
 from reverie.runtime.seeding import derive
+from reverie.simulator.worlds import Worlds
 
 S = TypeVar("S", bound=AlgoSettings, covariant=True)
 
@@ -113,7 +113,7 @@ class Setup(Generic[S]):
         return [derive(member.seed, *purpose) for member in self.members]
 
 
-class Part(Protocol):
+class Trainable(Protocol):
     """Something that learns. A learner's attributes of this kind make up its state."""
 
     def tensors(self) -> dict[str, Tensor]:
@@ -251,7 +251,7 @@ class Learner(ABC, Generic[S]):
         plain, nested = columns[: len(Batch._fields) - 1], columns[len(Batch._fields) - 1 :]
         return [self.update(Batch._make([*plain, OnPolicy._make(nested) if nested else None]))]
 
-    def _parts(self) -> Iterator[tuple[str, Part]]:
+    def _parts(self) -> Iterator[tuple[str, Trainable]]:
         return ((name, part) for name, part in vars(self).items() if hasattr(part, "anneal"))
 
     def _tensors(self) -> dict[str, Tensor]:

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from reverie.dynamics.mixture import SHORT_AXIS
+from reverie.simulator.mixture import SHORT_AXIS
 
 MAX_ADVANTAGE_WEIGHT = 100.0
 

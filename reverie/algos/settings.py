@@ -48,7 +48,7 @@ class ValueSettings(CriticSettings):
     """For algorithms that learn what actions are worth."""
 
     support_penalty: NonNegative = 0.0
-    """cost of straying from the logged states; 0 is off"""
+    """cost of leaving the logged states; 0 is off"""
     n_step: Count = 1
     """logged rewards to add up before bootstrapping"""
     discount_by_gap: bool = False

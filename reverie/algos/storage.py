@@ -7,10 +7,10 @@ import torch
 
 from reverie.algos.learner import Learner, Member, Problem, Setup
 from reverie.algos.registry import find_algorithm
-from reverie.dynamics.storage import load_worlds, save_worlds
-from reverie.runtime.artifacts import load_artifact, remove_artifact, save_artifact
+from reverie.runtime.artifacts import Artifact
+from reverie.simulator.storage import load_worlds, save_worlds, worlds_format
 
-WORLDS = "worlds"
+LEARNER, WORLDS = Artifact("learner"), "worlds"
 
 
 def save_learner(folder: Path, learner: Learner, resumable: bool = True) -> None:
@@ -29,15 +29,15 @@ def save_learner(folder: Path, learner: Learner, resumable: bool = True) -> None
         for name, tensor in learner.state().items()
         if resumable or name.endswith(".weights")
     }
-    remove_artifact(folder, WORLDS)
+    worlds_format(WORLDS).remove(folder)
     if learner.setup.worlds is not None:
         save_worlds(folder, WORLDS, learner.setup.worlds)
-    save_artifact(folder, "learner", description, arrays)
+    LEARNER.save(folder, description, arrays)
 
 
 def load_learner(folder: Path) -> Learner:
     """On the CPU, wherever it was trained."""
-    description, arrays = load_artifact(folder, "learner")
+    description, arrays = LEARNER.load(folder)
     algorithm = find_algorithm(description["algorithm"], description["continuous"], "learner")
     members = [
         Member(member["seed"], algorithm.Settings.model_validate(member["settings"]))

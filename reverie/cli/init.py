@@ -12,14 +12,14 @@ import typer
 from ruamel.yaml import YAML
 
 from reverie.cli import inspect as inspecting
-from reverie.cli.git import ask_git, git
 from reverie.cli.inspect import PARAMS
-from reverie.cli.links import INPUTS, LINKS, SOURCE
-from reverie.cli.logs_path import bring_within_reach, path_for
 from reverie.cli.preset import find_preset
-from reverie.cli.template import LISTS, PIN, README, add_lines, template_files
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.params import read_params
+from reverie.workspace.git import ask_git, git
+from reverie.workspace.links import INPUTS, LINKS, SOURCE
+from reverie.workspace.logs_path import bring_within_reach, path_for
+from reverie.workspace.template import LISTS, PIN, README, add_lines, template_files
 
 STAND_IN = ("-c", "user.name=Reverie", "-c", "user.email=reverie@localhost")
 
@@ -74,7 +74,10 @@ def init(
 
 
 def _params(recipe: dict[str, Any], changes: dict[str, Any]) -> bytes:
-    from reverie.cli.params_file import flatten, render  # imports torch, which `--help` need not
+    from reverie.workspace.params_file import (  # imports torch, which `--help` need not
+        flatten,
+        render,
+    )
 
     return render(flatten(recipe) | changes).encode()
 

@@ -8,11 +8,11 @@ import typer
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from reverie.cli.extensions import find_own_modules, load_own_algorithms
-from reverie.cli.git import ask_git
-from reverie.cli.logs_path import bring_within_reach, path_for
 from reverie.cli.preset import auto_unless_tuned
 from reverie.runtime.errors import ReverieError
+from reverie.workspace.extensions import find_own_modules, load_own_algorithms
+from reverie.workspace.git import ask_git
+from reverie.workspace.logs_path import bring_within_reach, path_for
 
 if TYPE_CHECKING:
     from reverie.dataset.spec import Spec
@@ -52,7 +52,7 @@ def inspect(
             err=True,
         )
     if write:
-        from reverie.cli.params_file import update
+        from reverie.workspace.params_file import update
 
         load_own_algorithms()
         changes["logs.path"] = path_for(file, Path()).as_posix()

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from reverie.cli.extensions import load_own_algorithms
 from reverie.runtime.errors import ReverieError, suggestion
 from reverie.runtime.params import read_params
+from reverie.workspace.extensions import load_own_algorithms
 
 if TYPE_CHECKING:
-    from reverie.cli.defaults import Key
+    from reverie.workspace.defaults import Key
 
 PARAMS = Path("params.yaml")
 
@@ -21,8 +21,8 @@ def params(
     key: Annotated[str, typer.Argument(help="Such as algo, or logs.columns.reward.")] = "",
 ) -> None:
     """Explain the settings, each with its value in params.yaml or else its default."""
-    from reverie.cli.defaults import default_keys
-    from reverie.cli.params_file import flatten
+    from reverie.workspace.defaults import default_keys
+    from reverie.workspace.params_file import flatten
 
     load_own_algorithms()
     values = flatten(read_params(PARAMS) if PARAMS.exists() else {})

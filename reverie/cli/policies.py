@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from reverie.cli.extensions import load_own_algorithms
 from reverie.cli.inspect import PARAMS, assign
 from reverie.runtime.params import read_params
+from reverie.workspace.extensions import load_own_algorithms
 
 if TYPE_CHECKING:
     from reverie.policy import Policy

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
-from reverie.cli.extensions import load_own_algorithms
-from reverie.cli.links import SOURCE
 from reverie.report.results import dotted
 from reverie.runtime.errors import ReverieError, suggestion
 from reverie.runtime.params import read_params
+from reverie.workspace.extensions import load_own_algorithms
+from reverie.workspace.links import SOURCE
 
 DATA_SECTIONS = ("env", "observe", "collect", "logs", "limits")
 """A preset that sets none of these, but for the split, is a recipe, and keeps the user's."""
@@ -46,7 +46,10 @@ def available() -> dict[str, Path]:
 
 
 def apply(preset_file: Path, params_file: Path) -> list[str]:
-    from reverie.cli.params_file import flatten, rewrite  # imports torch, which `--help` need not
+    from reverie.workspace.params_file import (  # imports torch, which `--help` need not
+        flatten,
+        rewrite,
+    )
 
     wanted, current = read_params(preset_file), read_params(params_file)
     named = dotted(wanted)
@@ -64,7 +67,7 @@ def auto_unless_tuned(params_file: Path) -> dict[str, Any]:
 
     A split that the user has set stays.
     """
-    from reverie.cli.params_file import flatten
+    from reverie.workspace.params_file import flatten
 
     defaults, current = flatten({}), flatten(read_params(params_file))
     changed = {key for key, value in current.items() if value != defaults.get(key)}

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from reverie.cli.extensions import load_own_algorithms
-from reverie.cli.git import git
-from reverie.cli.links import INPUTS, LINKS, PACKAGE
-from reverie.cli.template import LISTS, PIN, README, VENDORED, add_lines, template_files
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.params import read_params
+from reverie.workspace.extensions import load_own_algorithms
+from reverie.workspace.git import git
+from reverie.workspace.links import INPUTS, LINKS, PACKAGE
+from reverie.workspace.template import LISTS, PIN, README, VENDORED, add_lines, template_files
 
 PARAMS = Path("params.yaml")
 USERS_OWN = (".dvc", "algorithms", "environments", "rules.py", "Dockerfile", str(README))
@@ -26,7 +26,7 @@ def refresh(
     ] = None,
 ) -> None:
     """Bring this workspace to the installed version. Its settings and results stay."""
-    from reverie.cli.params_file import revised
+    from reverie.workspace.params_file import revised
 
     params = read_params(PARAMS)
     vendor = Path("reverie/__init__.py").exists() if vendor is None else vendor

@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from reverie.cli.revisions import experiments_on, read_runs
 from reverie.report.change import TOLERANCE
 from reverie.report.comparison import Comparison
 from reverie.report.markdown import markdown
 from reverie.runtime.errors import ReverieError
+from reverie.workspace.revisions import experiments_on, read_runs
 
 REGRESSION_STATUS = 3
 

@@ -53,5 +53,5 @@ def retrain(
         [sys.executable, "-m", "dvc", "repro"], env=os.environ | {"PATH": path}
     ).returncode:
         raise ReverieError(f"The pipeline failed. The live policy is safe in {baseline}.")
-    print("", *Story(Results.of_workspace()).renewal, sep="\n")
+    print("", *Story(Results.of_workspace()).replacement, sep="\n")
     print(f"The new policy is in data/policy, and the live one in {baseline}.")

@@ -17,8 +17,9 @@ from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.spec import ContinuousActions, DiscreteActions, ParametricActions, Spec
 from reverie.dataset.split import Part
 from reverie.runtime.errors import ReverieError, needing_room
+from reverie.runtime.formats import Format
 
-VERSION = 1
+DATASET = Format[tuple[pa.Table, dict[str, Any]]]("dataset")
 METADATA_KEY = b"reverie"
 FILE_BYTES = 32 * 2**20
 OUTCOME = "outcome."
@@ -59,9 +60,7 @@ def read_file(path: Path | IO[bytes]) -> Episodes:
         header = json.loads((table.schema.metadata or {})[METADATA_KEY])
     except (OSError, KeyError, pa.ArrowException) as error:
         raise ReverieError(f"{path} is damaged, or is not Reverie's dataset: {error}") from None
-    if header["version"] > VERSION:
-        raise ReverieError(f"{path} was saved in format {header['version']}. Upgrade Reverie.")
-    return _from_table(table, header)
+    return _from_table(*DATASET.migrate((table, header), header.get("version"), path))
 
 
 def _write_table(table: pa.Table, path: Path) -> None:
@@ -114,7 +113,11 @@ def _to_table(episodes: Episodes, column: str) -> pa.Table:
         columns["policy_id"] = pa.array(episodes.policy_id, pa.string()).take(episode)
     if episodes.part is not None:
         columns["split"] = pa.array(PARTS).take(episodes.part[episode])
-    header = {"version": VERSION, "column": column, "spec": episodes.spec.model_dump(mode="json")}
+    header = {
+        "version": DATASET.version,
+        "column": column,
+        "spec": episodes.spec.model_dump(mode="json"),
+    }
     header |= {key: value for key in ("doubts", "reading") if (value := getattr(episodes, key))}
     return pa.table(columns, metadata={METADATA_KEY: json.dumps(header)})
 

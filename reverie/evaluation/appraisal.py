@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reverie.dataset.split import Part
-from reverie.dynamics.ensembles import Ensembles
 from reverie.envs.adapter import EnvAdapter
 from reverie.evaluation import explanation, records
 from reverie.evaluation.assessment import Assessment, Baseline, Simulated, assess
 from reverie.evaluation.distilling import Distilled, can_distil, describe, distil
+from reverie.evaluation.newest import NewestEpisodes
 from reverie.evaluation.params import EvaluateParams
-from reverie.evaluation.renewal import Renewal
 from reverie.nets.device import one_thread, prepare_device
 from reverie.ope.held_out import HeldOut
 from reverie.ope.rollouts import ModelRollouts
@@ -27,6 +26,7 @@ from reverie.policy.playing import play_episodes
 from reverie.policy.provenance import Provenance
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import generator
+from reverie.simulator.ensembles import Ensembles
 
 EXPLAINED_STEPS, EXPLAINED_NUMBERS = 5000, 2_000_000
 
@@ -61,7 +61,14 @@ def appraise(
     limits, live = check_limits(limits, logs), Baseline.of(baseline, logs) if baseline else None
     memory, imitator = network.memory.shared, network.imitator
     held_out = HeldOut(
-        logs, Part.TEST, memory, imitator, ensembles.judges, params.gamma, seed, network.thrift
+        logs,
+        Part.TEST,
+        memory,
+        imitator,
+        ensembles.judges,
+        params.gamma,
+        seed,
+        network.sample_share,
     )
 
     tree, shipped, others = None, network, {}
@@ -72,11 +79,11 @@ def appraise(
 
     played = seeds if shipped is network else Seeds(shipped, None, 0)
     simulated = _simulated(played, view, params.episodes, seed) if view else None
-    renewal = None
+    newest = None
     if live and live.known is not None:
-        renewal = Renewal.of(shipped, live.actor, live.known, held_out, ensembles)
+        newest = NewestEpisodes.of(shipped, live.actor, live.known, held_out, ensembles)
     found = assess(
-        shipped, held_out, simulated, live, limits, rules=rules, forms=others, renewal=renewal
+        shipped, held_out, simulated, live, limits, rules=rules, forms=others, newest=newest
     )
 
     policy = Policy(shipped, provenance=Provenance.of(logs, limits))
@@ -119,7 +126,7 @@ def _explained(
 ) -> tuple[dict[str, Any], explanation.Rows]:
     logs, verdict, rng = found.held_out.logs, found.verdict, generator("reasons")
     width = found.held_out.memory.width + logs.spec.actions.size
-    steps = min(EXPLAINED_STEPS, EXPLAINED_NUMBERS // width) * shipped.thrift
+    steps = min(EXPLAINED_STEPS, EXPLAINED_NUMBERS // width) * shipped.sample_share
     sample = logs.sample(Part.TEST, round(steps), rng)
     decisions, returns = shipped.decisions(sample), verdict.findings.returns
     importance = explanation.importance(shipped, sample, rng)

@@ -11,8 +11,7 @@ from scipy.special import stdtrit
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.split import Part
 from reverie.evaluation.actions import action_shares
-from reverie.evaluation.params import EvaluateParams as EvaluateParams
-from reverie.evaluation.renewal import Renewal
+from reverie.evaluation.newest import NewestEpisodes
 from reverie.nets.cores import side_by_side
 from reverie.ope.findings import Findings, examine
 from reverie.ope.held_out import HeldOut
@@ -94,14 +93,14 @@ class Assessment:
     rules: Mapping[str, Rival] = field(default_factory=dict)
     forms: Mapping[str, Rival] = field(default_factory=dict)
     """The form of the policy that was not shipped: the tree, or the network."""
-    renewal: Renewal | None = None
+    newest: NewestEpisodes | None = None
 
     @property
     def should_replace(self) -> bool:
         """The policy must be proved better than the baseline, on the newest episodes or else on
         all of them with no sign of the opposite there. It must keep to its limits too."""
         assert self.baseline is not None
-        newest = self.renewal.verdict if self.renewal else None
+        newest = self.newest.verdict if self.newest else None
         better = self.baseline.lead.answer == "yes" and (newest is None or newest.gain > 0)
         better |= newest is not None and newest.answer == "yes"
         return better and all(each.met for each in self.verdict.limits.values())
@@ -136,7 +135,7 @@ def assess(
     *,
     rules: Mapping[str, Actor] | None = None,
     forms: Mapping[str, Actor] | None = None,
-    renewal: Renewal | None = None,
+    newest: NewestEpisodes | None = None,
 ) -> Assessment:
     rules, forms = rules or {}, forms or {}
     actors = [shipped, *rules.values(), *forms.values(), *([baseline.actor] if baseline else [])]
@@ -162,5 +161,5 @@ def assess(
         baseline_seen=0.0 if baseline is None else baseline.seen,
         rules=dict(zip(rules, rivals, strict=False)),
         forms=dict(zip(forms, rivals[len(rules) :], strict=False)),
-        renewal=renewal,
+        newest=newest,
     )

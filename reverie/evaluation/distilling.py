@@ -19,13 +19,13 @@ from reverie.algos.learner import Member, Problem, Setup
 from reverie.algos.tree import Condition, DiscreteTree, Leaf, Tree, TreeSettings
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import MANY_ACTIONS, ContinuousActions, Spec
-from reverie.dynamics.rollouts import draw_starts, unfold
 from reverie.evaluation.actions import spelled
 from reverie.memory.summaries import Entry, SummaryMemory
 from reverie.nets.cores import side_by_side
 from reverie.ope.rollouts import ModelRollouts, acting_in
 from reverie.policy.agent import Agent
 from reverie.runtime.seeding import generator
+from reverie.simulator.rollouts import draw_starts, unfold
 
 LEAVES, STEPS = (8, 4), 30_000
 SMALLEST_LEAF = 0.005
@@ -46,7 +46,7 @@ class Lessons(NamedTuple):
     wanted: np.ndarray
     """Each action's chance, or the continuous action within [-1, 1]."""
     weight: np.ndarray
-    stakes: np.ndarray
+    margins: np.ndarray
     """How much the policy prefers its choice, as far as its scores tell."""
 
 
@@ -91,20 +91,20 @@ class _Student:
     @torch.no_grad()
     def lessons(self, episodes: Episodes, weight: np.ndarray) -> Lessons:
         steps, actions = episodes.steps(), episodes.spec.actions
-        wanted, stakes = self.policy.decisions(episodes)[steps], np.ones(len(steps))
+        wanted, margins = self.policy.decisions(episodes)[steps], np.ones(len(steps))
         if isinstance(actions, ContinuousActions):
             wanted = actions.to_unit(wanted)
         elif actions.size > 1:
             scores = np.sort(self.policy.prefer(self.policy.memory.embed(episodes)[steps]), 1)
-            stakes = scores[:, -1] - scores[:, -2] + 1e-9
+            margins = scores[:, -1] - scores[:, -2] + 1e-9
         states = self.memory.embed(episodes)[steps].numpy()
-        return Lessons(states, wanted, weight[steps] / weight[steps].sum(), stakes)
+        return Lessons(states, wanted, weight[steps] / weight[steps].sum(), margins)
 
     def fit(self, lessons: list[Lessons], leaves: int, weighted: bool) -> Distilled:
         from sklearn.tree import DecisionTreeRegressor
 
-        states, wanted, weight, stakes = map(np.concatenate, zip(*lessons, strict=True))
-        entries, weight = self.memory.entries, weight * stakes**weighted
+        states, wanted, weight, margins = map(np.concatenate, zip(*lessons, strict=True))
+        entries, weight = self.memory.entries, weight * margins**weighted
         if len(states) > (most := MOST_CELLS // states.shape[1] // wanted.shape[1] + FEWEST_ROWS):
             drawn = generator("lessons").choice(len(states), most, p=weight / weight.sum())
             states, wanted, weight = states[drawn], wanted[drawn], np.ones(most)

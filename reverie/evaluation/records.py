@@ -51,9 +51,9 @@ def metrics(found: Assessment) -> dict[str, Any]:
         metrics["baseline"] = _estimate(theirs) | {"gain": _gain(over_theirs)}
         metrics["better_than_baseline"] = over_theirs.answer
         metrics["replace_baseline"] = "yes" if found.should_replace else "no"
-    if (renewal := found.renewal) is not None:
-        newest = _answer(renewal.verdict) if renewal.verdict else {}
-        metrics["newest"] = {"episodes": renewal.episodes, **newest, "drift": renewal.drift}
+    if (newest := found.newest) is not None:
+        answer = _answer(newest.verdict) if newest.verdict else {}
+        metrics["newest"] = {"episodes": newest.episodes, **answer, "drift": newest.drift}
     return metrics
 
 

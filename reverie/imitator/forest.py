@@ -7,8 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from reverie.runtime.artifacts import has_artifact, load_artifact, save_artifact
+from reverie.runtime.artifacts import Artifact
 
+IMITATOR = Artifact("imitator")
 PROBABILITIES = "probabilities.npy"
 """The file beside a stored forest that holds what it gives at each logged position."""
 RESOLUTION = 1024
@@ -79,16 +80,12 @@ class Forest:
 
     def save(self, folder: Path) -> None:
         arrays = {f.name: getattr(self, f.name) for f in fields(self)}
-        save_artifact(folder, "imitator", {}, {k: v for k, v in arrays.items() if v is not None})
+        IMITATOR.save(folder, {}, {k: v for k, v in arrays.items() if v is not None})
 
     @classmethod
     def load(cls, folder: Path) -> Self | None:
         """None where no imitator was saved, as for continuous actions."""
-        return (
-            cls(**load_artifact(folder, "imitator")[1])
-            if has_artifact(folder, "imitator")
-            else None
-        )
+        return cls(**IMITATOR.load(folder).arrays) if IMITATOR.is_in(folder) else None
 
 
 def tree_inputs(states: np.ndarray, candidates: np.ndarray | None) -> np.ndarray:

@@ -32,7 +32,7 @@ def group_actions(episodes: Episodes, rows: int, seed: int) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
+class GroupedProbabilities:
     """Reads as an array of [positions, actions], which would be too large to hold."""
 
     forest: Forest
@@ -51,9 +51,13 @@ class Spread:
         return chances / chances.sum(-1, keepdims=True).clip(1e-30)
 
 
-Imitated = np.ndarray | Spread
+Imitated = np.ndarray | GroupedProbabilities
 
 
 def at_positions(forest: Forest, probabilities: np.ndarray, legal: np.ndarray | None) -> Imitated:
     """Each action's probability at every position, from what `fit_imitator` gave."""
-    return probabilities if forest.group is None else Spread(forest, probabilities, legal)
+    return (
+        probabilities
+        if forest.group is None
+        else GroupedProbabilities(forest, probabilities, legal)
+    )

@@ -101,7 +101,9 @@ class LogsParams(Settings):
     date_format: str | None = None
     """such as %d/%m/%Y, for dates that could be read in two ways"""
     encoding: str | None = None
-    """of text files; null is UTF-8 or UTF-16, else Windows-1252"""
+    """of text files; null is UTF-8"""
+    sheets: Names = ()
+    """of an Excel workbook, read in this order; needed where several hold logs"""
 
     @model_validator(mode="after")
     def _has_both_bounds(self) -> Self:

@@ -1,6 +1,5 @@
 """Fitting the world model, and scoring it on held-out episodes."""
 
-import copy
 import math
 from typing import NamedTuple
 
@@ -27,7 +26,6 @@ from reverie.runtime.seeding import derive, generator
 TRAINING_STEPS, HELD_OUT_STEPS = 300_000, 8_000
 HELD_OUT_NUMBERS, SAMPLE_BYTES = 2_000_000, 2**26
 FEWEST_ROUNDS, LONGEST_ROUND = 10, 200
-REFIT_UPDATES, REFIT_BATCH, REFIT_RATE = 200, 256, 2e-3
 FEW_WEIGHTS = 50_000
 
 
@@ -140,19 +138,6 @@ def fit_world_model(
     model.requires_grad_(False)
     model.memory.calibrate(training)
     return Fit(model.to(CPU), curve)
-
-
-def refitted(model: WorldModel, episodes: Episodes, seed: int) -> WorldModel:
-    """A copy with the same memory, whose heads have gone on to learn from these episodes alone."""
-    model, steps = copy.deepcopy(model), episodes.steps()
-    states, actions = model.memory.embed(episodes), model.memory.encoder.logged_actions(episodes)
-    outcomes, weights = model.outcomes(episodes), list(model.heads.requires_grad_().parameters())
-    optimiser = Adam(weights)
-    for done, at in enumerate(generator(seed, "refit").choice(steps, (REFIT_UPDATES, REFIT_BATCH))):
-        losses = model.losses(model.predict(states[at], actions[at]), outcomes.at(at))
-        gradients = torch.autograd.grad(torch.stack(losses).sum(), weights)
-        optimiser.step(gradients, REFIT_RATE * cosine_decay(done / REFIT_UPDATES), done + 1)
-    return model.requires_grad_(False)
 
 
 @torch.no_grad()

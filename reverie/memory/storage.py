@@ -14,28 +14,29 @@ from reverie.memory.memories import Memory, NoMemory, RecurrentMemory, StackMemo
 from reverie.memory.pixels import FrameEncoder, PixelMemory
 from reverie.memory.summaries import SummaryMemory
 from reverie.memory.world_model import WorldModel
-from reverie.runtime.artifacts import has_artifact, load_artifact, save_artifact
+from reverie.runtime.artifacts import Artifact
 
+MEMORY, WORLD_MODEL = Artifact("memory"), Artifact("world_model")
 EMBEDDED_MEMORY = "_memory"
 """The memory's folder inside an embedded table. Readers of Parquet skip names that start so."""
 
 
 def save_memory(folder: Path, memory: Memory) -> None:
-    save_artifact(folder, "memory", _describe(memory), _arrays(memory))
+    MEMORY.save(folder, _describe(memory), _arrays(memory))
 
 
 def load_memory(folder: Path) -> Memory:
-    description, arrays = load_artifact(folder, "memory")
+    description, arrays = MEMORY.load(folder)
     return _restore(_blank(description, arrays, "encoder."), arrays)
 
 
 def save_world_model(folder: Path, model: WorldModel) -> None:
     description = _describe(model.memory) | {"gaussians": model.gaussians}
-    save_artifact(folder, "world_model", description, _arrays(model))
+    WORLD_MODEL.save(folder, description, _arrays(model))
 
 
 def load_world_model(folder: Path) -> WorldModel:
-    description, arrays = load_artifact(folder, "world_model")
+    description, arrays = WORLD_MODEL.load(folder)
     memory = _blank(description, arrays, "memory.encoder.")
     assert isinstance(memory, RecurrentMemory)
     return _restore(WorldModel(memory, description["gaussians"]), arrays)
@@ -43,9 +44,7 @@ def load_world_model(folder: Path) -> WorldModel:
 
 def load_fitted_memory(folder: Path) -> Memory:
     """Of the world model in this folder. One of images is stored beside it."""
-    return (
-        load_memory(folder) if has_artifact(folder, "memory") else load_world_model(folder).memory
-    )
+    return load_memory(folder) if MEMORY.is_in(folder) else load_world_model(folder).memory
 
 
 def _describe(memory: Memory) -> dict[str, Any]:

@@ -7,7 +7,6 @@ import torch
 
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import ContinuousActions
-from reverie.dynamics.describing import signals
 from reverie.nets.device import one_thread
 from reverie.ope import importance
 from reverie.ope.features import learn_features
@@ -21,6 +20,7 @@ from reverie.policy.acting import draw
 from reverie.policy.actor import Actor
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import generator
+from reverie.simulator.describing import signals
 
 CROSS_FITTED, ROLLOUTS = "cross_fitted_doubly_robust", "model_rollouts"
 WEIGHTED, FITTED_Q = "weighted_doubly_robust", "fitted_q"

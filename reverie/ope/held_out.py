@@ -9,9 +9,6 @@ import torch
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import ContinuousActions
 from reverie.dataset.split import Part
-from reverie.dynamics.describing import signals
-from reverie.dynamics.ensembles import effort, is_one_step
-from reverie.dynamics.worlds import Worlds
 from reverie.imitator.forest import Forest
 from reverie.memory.memories import Memory
 from reverie.ope.horizon import Horizon
@@ -20,12 +17,15 @@ from reverie.ope.one_step import CrossFit
 from reverie.ope.rollouts import ModelRollouts
 from reverie.policy.stand_in import StandIn
 from reverie.runtime.seeding import generator
+from reverie.simulator.describing import signals
+from reverie.simulator.ensembles import effort, is_one_step
+from reverie.simulator.worlds import Worlds
 
 TRAINING_STEPS, HELD_OUT_STEPS, ONE_STEP_ROWS = 30_000, 40_000, 400_000
 LOGGED_STEPS = 400_000
 SAMPLE_NUMBERS = 100_000_000
 SMALLEST_PROPENSITY = 1e-3
-CHOOSING_LEAN = 0.5
+FIRST_KIND_WEIGHT = 0.5
 """A bound must span both kinds of world. A choice wants the likeliest gain, and the second kind
 underrates slow effects, so there the first counts three times as much."""
 
@@ -44,7 +44,7 @@ class HeldOut:
     worlds: Worlds | None
     gamma: float
     seed: int
-    thrift: float = 1.0
+    sample_share: float = 1.0
     """The share of the usual steps that a slow actor is asked about."""
 
     @cached_property
@@ -60,7 +60,7 @@ class HeldOut:
     def episodes(self) -> Episodes:
         """As much of the part as the estimators that read states can take."""
         most = ONE_STEP_ROWS if self.one_step else HELD_OUT_STEPS
-        return self.horizon.close(self._sample(self.part, round(most * self.thrift)))
+        return self.horizon.close(self._sample(self.part, round(most * self.sample_share)))
 
     @cached_property
     def training(self) -> Episodes:
@@ -107,9 +107,11 @@ class HeldOut:
         if self.worlds is None:
             return None
         size = effort(self.population.transitions) if self.part == Part.TEST else 1
-        size *= self.thrift**0.5
-        lean = CHOOSING_LEAN if self.part == Part.VALIDATION else 0.0
-        return ModelRollouts(self.worlds, self.horizon.steps, self.gamma, self.seed, size, lean)
+        size *= self.sample_share**0.5
+        first_kind_weight = FIRST_KIND_WEIGHT if self.part == Part.VALIDATION else 0.0
+        return ModelRollouts(
+            self.worlds, self.horizon.steps, self.gamma, self.seed, size, first_kind_weight
+        )
 
     @cached_property
     def imagined(self) -> list[Estimate]:
@@ -174,7 +176,7 @@ class HeldOut:
     def _training(self) -> Episodes:
         has_any = len(self.logs.members(Part.TRAINING)) > 0
         return self._sample(
-            Part.TRAINING if has_any else self.part, round(TRAINING_STEPS * self.thrift)
+            Part.TRAINING if has_any else self.part, round(TRAINING_STEPS * self.sample_share)
         )
 
     def _sample(self, part: Part, steps: int) -> Episodes:

@@ -15,8 +15,6 @@ import torch
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import ContinuousActions
 from reverie.dataset.split import Part
-from reverie.dynamics.describing import signals
-from reverie.dynamics.worlds import RARE
 from reverie.imitator.fitting import ImitatorParams, fit_imitator
 from reverie.imitator.groups import at_positions
 from reverie.memory.encoder import Encoder
@@ -24,6 +22,8 @@ from reverie.ope.intervals import Estimate, leave_outs
 from reverie.ope.returns import Returns, Spread
 from reverie.policy.acting import draw
 from reverie.runtime.seeding import derive, generator
+from reverie.simulator.describing import signals
+from reverie.simulator.worlds import RARE
 
 FOLDS, DEPTH = 3, 4
 FEWEST_FOR_TREES = 200

@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 
 from reverie.dataset.spec import ContinuousActions
-from reverie.dynamics.rollouts import Act, Imagined, draw_starts, imagine
-from reverie.dynamics.worlds import Belief, Worlds
 from reverie.envs.rollout import Situation
 from reverie.ope.intervals import Estimate, of_replicates
 from reverie.ope.returns import Returns, Spread
 from reverie.policy.actor import Actor
 from reverie.runtime.seeding import generator
+from reverie.simulator.rollouts import Act, Imagined, draw_starts, imagine
+from reverie.simulator.worlds import Belief, Worlds
 
 STEPS, FEWEST_LANES, MOST_LANES = 100_000, 32, 2000
 """Steps in all, were every episode to reach the horizon; lanes in each world."""
@@ -40,16 +40,18 @@ class ModelRollouts:
     seed: int
     effort: float = 1.0
     """Worlds that differ less must be played for longer, or luck would be taken for their error."""
-    lean: float = 0.0
+    first_kind_weight: float = 0.0
     """How far the reward's gain is moved from the mean of all worlds to that of the first kind."""
 
     def __call__(self, actor: Actor) -> RolloutGains:
         worlds, theirs = self.worlds, self.logging
         act = acting_in(worlds, actor, self._starts.shape[:2], self.seed)
         ours = imagine(worlds, self._starts, act, self.horizon, self.gamma, self.seed)
-        charges = ours.novelty.mean() * worlds.facts.stake.numpy()
+        charges = ours.novelty.mean() * worlds.facts.novelty_cost.numpy()
         each = (ours.signals - theirs.signals).T
-        each[0] += self.lean * (each[0, :: int(worlds.facts.kinds)].mean() - each[0].mean())
+        each[0] += self.first_kind_weight * (
+            each[0, :: int(worlds.facts.kinds)].mean() - each[0].mean()
+        )
         gains = map(of_replicates, each, charges)
         starts, spreads = (
             self._starts.flatten(0, 1).numpy(),

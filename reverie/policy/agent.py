@@ -50,7 +50,7 @@ class Agent:
         return len(self.learner.setup.members)
 
     @property
-    def thrift(self) -> float:
+    def sample_share(self) -> float:
         """The share of the usual samples that it is asked about."""
         return PLANNERS_SHARE if self.learner.plans else 1.0
 
@@ -133,8 +133,6 @@ class Agent:
             return agent.choose(state, now.legal, now.candidates, rng, explore)
 
         return Tracker(self, lanes, choose)
-
-    actor = follow  # its released name
 
     @torch.no_grad()
     def decisions(self, episodes: Episodes) -> np.ndarray:

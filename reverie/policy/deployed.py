@@ -14,15 +14,14 @@ from reverie.algos.storage import load_learner, save_learner
 from reverie.dataset.rows import RowReader, cell
 from reverie.dataset.spec import ContinuousActions, DiscreteActions, Spec
 from reverie.dataset.values import unpack
-from reverie.imitator.forest import Forest
+from reverie.imitator.forest import IMITATOR, Forest
 from reverie.memory.storage import load_memory, save_memory
 from reverie.policy.agent import Agent
 from reverie.policy.arguments import checking, options
 from reverie.policy.history import steps
 from reverie.policy.manifest import verify, write_manifest
-from reverie.policy.provenance import Provenance
+from reverie.policy.provenance import PROVENANCE, Provenance
 from reverie.policy.single_step import SingleStep
-from reverie.runtime.artifacts import remove_artifact
 from reverie.runtime.errors import ReverieError
 
 FINGERPRINT_BYTES = 16
@@ -80,8 +79,8 @@ class Policy:
     def save(self, path: str | Path) -> None:
         folder = Path(path)
         save_memory(folder, self.agent.memory.shared)
-        for name, part in (("imitator", self.agent.imitator), ("provenance", self.provenance)):
-            remove_artifact(folder, name)  # another policy's would be taken for this one's
+        for artifact, part in ((IMITATOR, self.agent.imitator), (PROVENANCE, self.provenance)):
+            artifact.remove(folder)  # another policy's would be taken for this one's
             if part is not None:
                 part.save(folder)
         # Last, so that a folder that was only partly written does not load.

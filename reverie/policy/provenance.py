@@ -10,9 +10,10 @@ from reverie.dataset.columns import in_chunks
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import Spec
 from reverie.dataset.split import Part
-from reverie.runtime.artifacts import has_artifact, load_artifact, save_artifact
+from reverie.runtime.artifacts import Artifact
 from reverie.runtime.seeding import derive
 
+PROVENANCE = Artifact("provenance")
 DISTINCT = 0.99
 
 
@@ -44,14 +45,14 @@ class Provenance:
 
     def save(self, folder: Path) -> None:
         description = {name: value for name, value in vars(self).items() if name != "keys"}
-        save_artifact(folder, "provenance", description, {"keys": self.keys})
+        PROVENANCE.save(folder, description, {"keys": self.keys})
 
     @classmethod
     def load(cls, folder: Path) -> Self | None:
         """None for a policy that was saved without one."""
-        if not has_artifact(folder, "provenance"):
+        if not PROVENANCE.is_in(folder):
             return None
-        description, arrays = load_artifact(folder, "provenance")
+        description, arrays = PROVENANCE.load(folder)
         return cls(arrays["keys"], **description)
 
 

@@ -7,14 +7,14 @@ import torch
 
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import ContinuousActions
-from reverie.dynamics.behaviour import Cloning, LoggingPolicy, replay
-from reverie.dynamics.describing import Rows
-from reverie.dynamics.noise import Noise
-from reverie.dynamics.recurrent import MEMORY
-from reverie.dynamics.worlds import Worlds
 from reverie.envs.rollout import Choice, Follower, Situation
 from reverie.policy.acting import draw
 from reverie.runtime.seeding import generator
+from reverie.simulator.behaviour import Cloning, LoggingPolicy, replay
+from reverie.simulator.describing import Rows
+from reverie.simulator.noise import Noise
+from reverie.simulator.recurrent import MEMORY
+from reverie.simulator.worlds import Worlds
 
 
 @dataclass(frozen=True, eq=False)

@@ -219,7 +219,7 @@ class Story:
         yield "The estimate takes the future to be like the logs."
 
     @property
-    def renewal(self) -> Iterator[str]:
+    def replacement(self) -> Iterator[str]:
         if "replace_baseline" not in self.metrics:
             return
         yield f"Replace the live policy? {self.metrics['replace_baseline'].capitalize()}."

@@ -3,50 +3,59 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from reverie.runtime.errors import ReverieError, needing_room
-
-VERSION = 1
-
-
-def save_artifact(
-    folder: Path, name: str, description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
-) -> None:
-    for key, array in arrays.items():
-        if not np.isfinite(array).all():
-            raise ReverieError(f"The {name} diverged: {key} is not finite, so it was not saved.")
-    folder.mkdir(parents=True, exist_ok=True)
-    contiguous = {key: np.asarray(array, order="C") for key, array in arrays.items()}
-    text = json.dumps({"version": VERSION, **description}, indent=2, allow_nan=False)
-    with needing_room(folder):
-        (folder / f"{name}.safetensors").write_bytes(save(contiguous))
-        (folder / f"{name}.json").write_text(text + "\n", encoding="utf-8", newline="\n")
+from reverie.runtime.formats import Format
 
 
-def load_artifact(folder: Path, name: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    try:
-        description = json.loads((folder / f"{name}.json").read_bytes())
-        version = description.pop("version")
-        if version > VERSION:
-            raise ReverieError(f"{folder} was saved in format {version}. Upgrade Reverie.")
-        return description, load_file(folder / f"{name}.safetensors")
-    except FileNotFoundError:
-        raise ReverieError(
-            f"{folder} holds no {name}. Check the path, or run `dvc repro` or `dvc pull`."
-        ) from None
-    except (OSError, KeyError, UnicodeError, json.JSONDecodeError, SafetensorError) as error:
-        raise ReverieError(f"The {name} in {folder} cannot be read: {error}") from None
+class Stored(NamedTuple):
+    description: dict[str, Any]
+    arrays: dict[str, np.ndarray]
 
 
-def has_artifact(folder: Path, name: str) -> bool:
-    return (folder / f"{name}.json").exists()
+class Artifact(Format[Stored]):
+    """The format of one kind of model, which is kept as NAME.json and NAME.safetensors."""
 
+    def save(
+        self, folder: Path, description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
+    ) -> None:
+        for key, array in arrays.items():
+            if not np.isfinite(array).all():
+                raise ReverieError(
+                    f"The {self.name} diverged: {key} is not finite, so it was not saved."
+                )
+        folder.mkdir(parents=True, exist_ok=True)
+        contiguous = {key: np.asarray(array, order="C") for key, array in arrays.items()}
+        text = json.dumps({"version": self.version, **description}, indent=2, allow_nan=False)
+        json_file, arrays_file = self._files(folder)
+        with needing_room(folder):
+            arrays_file.write_bytes(save(contiguous))
+            json_file.write_text(text + "\n", encoding="utf-8", newline="\n")
 
-def remove_artifact(folder: Path, name: str) -> None:
-    for suffix in ("json", "safetensors"):
-        (folder / f"{name}.{suffix}").unlink(missing_ok=True)
+    def load(self, folder: Path) -> Stored:
+        json_file, arrays_file = self._files(folder)
+        try:
+            description = json.loads(json_file.read_bytes())
+            version = description.pop("version")
+            return self.migrate(Stored(description, load_file(arrays_file)), version, folder)
+        except FileNotFoundError:
+            raise ReverieError(
+                f"{folder} holds no {self.name}. Check the path, or run `dvc repro` or `dvc pull`."
+            ) from None
+        except (OSError, KeyError, UnicodeError, json.JSONDecodeError, SafetensorError) as error:
+            raise ReverieError(f"The {self.name} in {folder} cannot be read: {error}") from None
+
+    def is_in(self, folder: Path) -> bool:
+        return self._files(folder)[0].exists()
+
+    def remove(self, folder: Path) -> None:
+        for file in self._files(folder):
+            file.unlink(missing_ok=True)
+
+    def _files(self, folder: Path) -> tuple[Path, Path]:
+        return folder / f"{self.name}.json", folder / f"{self.name}.safetensors"

@@ -15,7 +15,7 @@ import torch
 from reverie.dataset.spec import Spec
 from reverie.policy import Policy
 from reverie.runtime.errors import ReverieError
-from reverie.serving.onnx_step import Step
+from reverie.serving.onnx_step import PolicyStep
 
 FORMAT_VERSION, OPSET = 1, 18
 
@@ -30,7 +30,7 @@ def export_policy(policy: Policy, path: str | Path) -> None:
         raise ReverieError(f"{path} is a folder. Name a file, such as {path / 'policy.onnx'}.")
     path.parent.mkdir(parents=True, exist_ok=True)
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # should the exporter load onnxruntime
-    step = Step(policy.agent).eval()
+    step = PolicyStep(policy.agent).eval()
     # torch takes an axis of 0 or 1, or two of one size, to be fixed that way.
     inputs = step.examples(rows=3, slots=5)
     batch, slots = torch.export.Dim("batch"), torch.export.Dim("candidates")

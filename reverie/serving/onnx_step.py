@@ -12,7 +12,7 @@ from reverie.policy import acting
 from reverie.policy.agent import Agent
 
 
-class Step(nn.Module):
+class PolicyStep(nn.Module):
     """`Policy.decide` on encoded rows. Its memory is the carry, then the last action."""
 
     def __init__(self, agent: Agent) -> None:

@@ -14,7 +14,6 @@ from reverie.dataset.columns import in_chunks
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import ContinuousActions, DiscreteActions, Spec
 from reverie.dataset.values import to_label
-from reverie.dynamics.columns import distinct_rows
 from reverie.logs.formats import read_batches
 from reverie.logs.formats.files import Source
 from reverie.logs.names import matching
@@ -26,6 +25,7 @@ from reverie.logs.reading.layout import Layout
 from reverie.logs.reading.table import Table, read_table
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.settings import parse
+from reverie.simulator.columns import distinct_rows
 
 UNUSED = {"propensity": "", "next_legal": "", "next_observation": ()}
 

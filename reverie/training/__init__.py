@@ -1,1 +1,1 @@
-"""Training, offline and online, and the batches that both learn from."""
+"""Offline training: batches from the logs and from imagination, and epochs of updates."""

@@ -73,12 +73,12 @@ class Transitions:
         backup = n_step(
             at.ravel(), self.signals, self.discounts, self.usable, steps, self.following
         )
-        reward, straying = (signal.reshape(at.shape) for signal in backup.reward.T)
+        reward, penalty = (signal.reshape(at.shape) for signal in backup.reward.T)
         arrival, action = backup.arrival.reshape(at.shape), self.action[at]
         columns = {
             "state": at,
             "action": actions.to_unit(action) if isinstance(actions, ContinuousActions) else action,
-            "reward": reward - setup.column("support_penalty").numpy(force=True) * straying,
+            "reward": reward - setup.column("support_penalty").numpy(force=True) * penalty,
             "discount": backup.discount.reshape(at.shape),
             "next_state": arrival,
         }

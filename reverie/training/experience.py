@@ -27,7 +27,7 @@ from reverie.runtime.seeding import generator
 from reverie.training.batches import Transitions, bootstrap_shares
 from reverie.training.imagination import Imagination
 from reverie.training.rewards import SCALED_SIZE, returns_to_go, shaped, span
-from reverie.training.straying import Support
+from reverie.training.support_penalty import SupportPenalty
 
 SAMPLE_STEPS = 100_000
 
@@ -84,10 +84,10 @@ class Embedded:
         return partial(self.memory.recall, stored, self.episodes.previous)
 
     @cached_property
-    def straying(self) -> np.ndarray:
+    def support_penalty(self) -> np.ndarray:
         """The support penalty for arriving where each step led."""
         episodes, states, sample = self.episodes, self.episodes.observation, self.sample_episodes
-        support = Support(sample.observation[sample.steps()], self.memory.numbers)
+        support = SupportPenalty(sample.observation[sample.steps()], self.memory.numbers)
         cost = in_chunks(lambda rows: support.penalty(states[rows]).astype(np.float32), len(states))
         unknown = episodes.ends[~episodes.final_known]
         cost[unknown] = cost[unknown - 1]
@@ -119,7 +119,7 @@ class Experience:
         self.scale = getattr(settings, "reward_scale", None) or SCALED_SIZE / self.reward_size
         by_gap = getattr(settings, "discount_by_gap", False)
         self.discounts = spilled(episodes.discounts(settings.gamma, by_gap))
-        self._signals = spilled(np.stack([self.reward, self.reward_size * data.straying], 1))
+        self._signals = spilled(np.stack([self.reward, self.reward_size * data.support_penalty], 1))
         self._signals *= np.float32(self.scale)
         usable, closing = np.zeros((2, len(self.reward)), bool)
         usable[episodes.complete_steps()], closing[episodes.ends] = True, True

@@ -13,18 +13,18 @@ from reverie.algos.learner import Batch, OnPolicy
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import ContinuousActions
 from reverie.dataset.split import Part
-from reverie.dynamics.behaviour import logged_actions, logged_legal
-from reverie.dynamics.describing import Rows
-from reverie.dynamics.ensembles import Ensembles
-from reverie.dynamics.noise import Noise
-from reverie.dynamics.worlds import Belief, Worlds
 from reverie.memory.memories import Memory
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import generator
+from reverie.simulator.behaviour import logged_actions, logged_legal
+from reverie.simulator.describing import Rows
+from reverie.simulator.ensembles import Ensembles
+from reverie.simulator.noise import Noise
+from reverie.simulator.worlds import Belief, Worlds
 
 LANES, STEPS, PASSES = 256, 16, 2
 """A round plays so many lanes for so many steps, and the learner goes over them so many times."""
-TWINS = 8
+GROUP_SIZE = 8
 """So many lanes share a start and its luck, and differ by their actions alone. Their mean advantage
 is then a baseline that cancels most of the noise (the vine of Schulman et al. 2015)."""
 STAYING = 0.6
@@ -58,7 +58,7 @@ class Lanes(NamedTuple):
         return Lanes(self.belief.where(kept, other.belief), state, carry)
 
 
-class Imagined(NamedTuple):
+class ImaginedSteps(NamedTuple):
     """Each is [members, lanes, ...] for one step, or [steps, members, lanes, ...]."""
 
     state: Tensor
@@ -100,16 +100,16 @@ class Imagination:
 
         They take training from the share `done` to `done + share`.
         """
-        noise, worlds = Noise(seed, TWINS), len(self.worlds)
+        noise, worlds = Noise(seed, GROUP_SIZE), len(self.worlds)
         members, size = len(learner.setup.members), learner.settings.batch_size
-        shape = (worlds, members * TWINS * -(-LANES // worlds // TWINS))
-        eldest = (torch.arange(shape[1]) // TWINS * TWINS).expand(shape)
+        shape = (worlds, members * GROUP_SIZE * -(-LANES // worlds // GROUP_SIZE))
+        leader = (torch.arange(shape[1]) // GROUP_SIZE * GROUP_SIZE).expand(shape)
         lanes, given = self._draw(shape, noise), 0
         while given < updates:
             with torch.no_grad():
                 lanes, whole, staying = self._round(learner, lanes, noise)
-                stays = noise.uniform(*shape) < staying.gather(1, eldest)
-                lanes = lanes.at(eldest).where(stays, self._draw(shape, noise))
+                stays = noise.uniform(*shape) < staying.gather(1, leader)
+                lanes = lanes.at(leader).where(stays, self._draw(shape, noise))
             assert whole.on_policy is not None and whole.on_policy.pull is not None
             progress = done + share * given / updates
             whole.on_policy.advantage.mul_(progress >= WARM_UP)
@@ -129,14 +129,14 @@ class Imagination:
         for _ in range(min(STEPS, int(self.worlds.facts.limit))):
             lanes, step = self._step(learner, lanes, noise)
             steps.append(step)
-        played = Imagined._make(map(torch.stack, zip(*steps, strict=True)))
+        played = ImaginedSteps._make(map(torch.stack, zip(*steps, strict=True)))
         last = self._by_member(lanes.state, learner)
         left = torch.cat([played.left, played.left[-1:] - 1]).clamp(min=0)
         ahead, within = self._ahead(left, learner.settings.gamma), left[1:] > 0
         value = ahead * torch.stack([*map(learner.state_value, (*played.state, last))])
         # No step leaves a state at the limit, so the critic's guess there would feed on itself.
         following = value[1:].where(within, value[:-1] * ahead[1:])
-        charge = learner.setup.column("support_penalty") * float(self.worlds.facts.stake[0])
+        charge = learner.setup.column("support_penalty") * float(self.worlds.facts.novelty_cost[0])
         reward = (played.reward - charge * played.novelty) * learner.setup.problem.reward_scale
         discount, onward = learner.settings.gamma * played.going, played.going * within
         advantage = reward + discount * following - value[:-1]
@@ -145,8 +145,8 @@ class Imagination:
         # An episode is never ended by a draw: its later steps count by its chance of lasting.
         alive = torch.cat([torch.ones_like(onward[:1]), onward]).cumprod(0)
         weight = alive[:-1] / alive[:-1].mean((0, 2), keepdim=True)
-        twins = advantage.unflatten(2, (-1, TWINS))
-        centred = (twins - twins.mean(-1, keepdim=True)).flatten(2)
+        groups = advantage.unflatten(2, (-1, GROUP_SIZE))
+        centred = (groups - groups.mean(-1, keepdim=True)).flatten(2)
         deviation = (weight * centred.square()).mean((0, 2), keepdim=True).sqrt()
 
         def flat(column: Tensor) -> Tensor:
@@ -176,7 +176,7 @@ class Imagination:
         limit = int(self.worlds.facts.limit)
         return (1 - gamma**left) / (1 - gamma**limit) if gamma < 1 else left / limit
 
-    def _step(self, learner: Imaginer, lanes: Lanes, noise: Noise) -> tuple[Lanes, Imagined]:
+    def _step(self, learner: Imaginer, lanes: Lanes, noise: Noise) -> tuple[Lanes, ImaginedSteps]:
         worlds, belief, logging_policy = (
             self.worlds,
             lanes.belief,
@@ -200,7 +200,7 @@ class Imagination:
             worlds.facts.limit - belief.age,
         )
         by_member = (self._by_member(each, learner) for each in found)
-        return following, Imagined(state, legal, drawn, log_probability, *by_member)
+        return following, ImaginedSteps(state, legal, drawn, log_probability, *by_member)
 
     def _advance(
         self,

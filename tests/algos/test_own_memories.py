@@ -9,9 +9,9 @@ import torch
 from torch.testing import assert_close
 
 from reverie import Policy, ReverieError
-from reverie.dynamics.following import Packing
-from reverie.dynamics.noise import NoLuck
 from reverie.serving.export import export_policy
+from reverie.simulator.following import Packing
+from reverie.simulator.noise import NoLuck
 from tests.pipeline import Lab, make_episodes, prepare, with_split
 from tests.training.test_choosing import Scripted
 
@@ -64,7 +64,7 @@ def test_a_plan_scores_its_discounted_rewards_less_the_charge_plus_the_final_val
     belief, expected, worth = start, 0, 1
     for action in (torch.ones(2, 1).long(), torch.zeros(2, 1).long()):
         forecast, charge = worlds.forecast(belief, action, luck), worlds.novelty(belief, action)
-        expected += worth * (forecast.signals[..., 0] - 2 * worlds.facts.stake[0] * charge)
+        expected += worth * (forecast.signals[..., 0] - 2 * worlds.facts.novelty_cost[0] * charge)
         worth, belief = (
             worth * 0.5 * (1 - forecast.end),
             worlds.advance(belief, action, forecast.row, luck),

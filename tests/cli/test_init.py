@@ -8,10 +8,10 @@ import pytest
 from typer.testing import CliRunner
 
 from reverie.cli.main import app
-from reverie.cli.params_file import update
-from reverie.cli.template import PIN, pin, template_files
 from reverie.envs.tasks.shop import write_logs
 from reverie.runtime.params import read_params
+from reverie.workspace.params_file import update
+from reverie.workspace.template import PIN, pin, template_files
 from tests.stages.workspace import ROOT
 
 
@@ -96,7 +96,7 @@ def test_a_workspace_for_logs_is_small_and_holds_no_absolute_path(folder, path, 
 )
 def test_the_pin_names_where_reverie_came_from_and_never_an_index(origin, requirement, monkeypatch):
     installed = SimpleNamespace(version="7", read_text=lambda _: json.dumps(origin))
-    monkeypatch.setattr("reverie.cli.template.distribution", lambda _: installed)
+    monkeypatch.setattr("reverie.workspace.template.distribution", lambda _: installed)
     assert pin().endswith(f"\n{requirement}\n") and "/home" not in pin()
 
 

@@ -4,12 +4,12 @@ import pytest
 from dvc.utils.hydra import apply_overrides
 from typer.testing import CliRunner
 
-from reverie.cli.defaults import default_keys
 from reverie.cli.main import app
-from reverie.cli.params_file import flatten, render, update
 from reverie.cli.preset import available
+from reverie.online.params import FinetuneParams
 from reverie.runtime.params import SECTIONS, read_params
-from reverie.training.online.params import FinetuneParams
+from reverie.workspace.defaults import default_keys
+from reverie.workspace.params_file import flatten, render, update
 
 ROOT = Path(__file__).parents[2]
 

@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from reverie.cli.main import app
-from reverie.cli.revisions import read_runs
+from reverie.workspace.revisions import read_runs
 from tests.stages.workspace import ROOT, Workspace
 
 HOSTILE = "<script>x</script> **b** | `c` [l](http://e.org) www.e.org @all #1 $\\frac$ _i_ &amp;"

@@ -10,7 +10,7 @@ from reverie import ReverieError
 from reverie.dataset import columns, disk
 from reverie.dataset.columns import in_chunks, join, spilled
 from reverie.dataset.parquet import write_episodes
-from reverie.runtime.artifacts import save_artifact
+from reverie.runtime.artifacts import Artifact
 from tests.pipeline import make_episodes
 
 FULL = Path("/dev/full")
@@ -71,7 +71,7 @@ def test_a_full_temporary_folder_names_the_setting(monkeypatch):
     [
         lambda path: write_episodes(path.parent, [make_episodes([[1, 2]])]),
         lambda path: disk.save_array(path, np.arange(3)),
-        lambda path: save_artifact(path.parent, "model", {}, {"x": np.arange(3)}),
+        lambda path: Artifact("model").save(path.parent, {}, {"x": np.arange(3)}),
     ],
     ids=["table", "array", "model"],
 )

@@ -11,14 +11,14 @@ from reverie import ReverieError
 from reverie.dataset.parquet import read_episodes
 from reverie.envs.collection import collect
 from reverie.nets.network import Placement
+from reverie.online import actors
+from reverie.online.apex import ApeXLoop
+from reverie.online.params import BehaviourParams, LoopParams
+from reverie.online.replay import SMALLEST_ERROR
+from reverie.online.starts import from_scratch
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.settings import parse
 from reverie.runtime.workers import InProcess, WorkerLost
-from reverie.training.online import actors
-from reverie.training.online.apex import ApeXLoop
-from reverie.training.online.params import BehaviourParams, LoopParams
-from reverie.training.online.replay import SMALLEST_ERROR
-from reverie.training.online.starts import from_scratch
 from tests.pipeline import simulate
 
 QUICK = {"hidden": [32], "batch_size": 64, "learning_rate": 0.01}
@@ -90,7 +90,7 @@ def test_an_actor_pulls_weights_at_its_interval(pull_every, pulls, tmp_path):
         pulled.append(actors.weights_of(online.agent.learner))
         return pulled[-1]
 
-    actor = actors.Actor(actors.Blueprint.of(online.view, online.trainer), 4, 0.1, 0, 0, None)
+    actor = actors.ApeXActor(actors.Blueprint.of(online.view, online.trainer), 4, 0.1, 0, 0, None)
     for _ in range(10):
         actor.play(range(5), newest)
     assert len(pulled) == pulls

@@ -7,16 +7,16 @@ from reverie import ReverieError
 from reverie.dataset.parquet import read_episodes
 from reverie.envs.collection import collect
 from reverie.nets.network import Placement
-from reverie.runtime.checkpoints import Checkpoints
-from reverie.training.online.exploration import Explorer
-from reverie.training.online.loop import OnlineLoop
-from reverie.training.online.params import (
+from reverie.online.exploration import Explorer
+from reverie.online.loop import OnlineLoop
+from reverie.online.params import (
     BehaviourParams,
     ExplorationParams,
     FinetuneParams,
     LoggingParams,
 )
-from reverie.training.online.starts import from_offline, from_scratch
+from reverie.online.starts import from_offline, from_scratch
+from reverie.runtime.checkpoints import Checkpoints
 from tests.pipeline import Lab, simulate
 
 QUICK = {"hidden": [32], "batch_size": 64, "learning_rate": 0.01}

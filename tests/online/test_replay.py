@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from reverie.training.online.params import ReplayParams
-from reverie.training.online.priorities import Priorities
-from reverie.training.online.replay import NOWHERE, Replay
+from reverie.online.params import ReplayParams
+from reverie.online.priorities import Priorities
+from reverie.online.replay import NOWHERE, Replay
 from reverie.training.rewards import accumulate, n_step
 
 

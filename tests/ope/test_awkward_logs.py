@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
+from reverie.choosing.validation import EstimateJudge
 from reverie.dataset.split import Part
 from reverie.evaluation import records
 from reverie.evaluation.assessment import Baseline, Simulated, assess
 from reverie.ope.horizon import Horizon
 from reverie.policy.agent import Agent
 from reverie.policy.playing import Played
-from reverie.training.offline.judges import EstimateJudge
 from tests.pipeline import Lab, make_episodes, prepare, with_split
 from tests.training.test_choosing import Scripted
 

@@ -7,7 +7,6 @@ import pytest
 
 from reverie.dataset.spec import ContinuousActions
 from reverie.dataset.split import Part
-from reverie.dynamics.fitting import fit_worlds
 from reverie.memory.params import HistoryParams
 from reverie.memory.simple import simple_memory
 from reverie.ope.held_out import HeldOut
@@ -15,6 +14,7 @@ from reverie.ope.intervals import mean_of
 from reverie.ope.verdict import decide, judge
 from reverie.policy.rule import Rule
 from reverie.policy.stand_in import StandIn
+from reverie.simulator.fitting import fit_worlds
 from tests.ope.tabular import ACTIONS, GAMMA, STATES, Tabular
 from tests.pipeline import Lab, make_episodes, prepare
 

@@ -10,7 +10,6 @@ import pytest
 from ruamel.yaml import YAML
 
 import reverie
-from reverie.runtime.moved import MOVED
 from tests.released import record
 from tests.released.record import RELEASED, read_json
 from tests.stages.workspace import ROOT, STAGES, Workspace
@@ -90,16 +89,3 @@ for sign in (-1, 1):
     print(policy.spec.actions.labels.index(action))
 """
     assert workspace.shell(f"python -c {shlex.quote(program)}").split()[-2:] == ["0", "1"]
-
-
-@pytest.mark.parametrize("old", MOVED)
-def test_a_module_that_has_moved_is_found_at_its_released_path(old):
-    assert import_module(old) is import_module(MOVED[old])
-
-
-def test_a_renamed_class_is_found_by_its_released_name():
-    from reverie.online.teacher import Teacher
-
-    from reverie.training.offline import train_offline
-
-    assert (Teacher.__name__, train_offline.__name__) == ("OnlineTrainer", "train_offline")

@@ -68,19 +68,6 @@ def test_dvc_accepts_the_params(tmp_path):
     ) == {"link", *STAGES}
 
 
-def test_dvc_yaml_lists_no_param_that_the_release_lacked(tmp_path):
-    """A dry run lets such a param pass, but a real one fails once the stage has finished."""
-    Workspace.create(tmp_path)
-    keys = [f"{key}." for key in dotted(read_yaml(RELEASED / "params.yaml"))]
-    stages = read_yaml(tmp_path / "dvc.yaml")["stages"]
-    listed = {
-        param
-        for name in (*STAGES, "behaviour", "finetune")
-        for param in stages[name].get("do", stages[name])["params"]
-    }
-    assert [param for param in listed if not any(k.startswith(f"{param}.") for k in keys)] == []
-
-
 @pytest.mark.slow
 def test_dvc_reproduces_the_whole_pipeline(tmp_path):
     workspace = with_released_params(tmp_path, RELEASED / "cartpole/params.yaml")

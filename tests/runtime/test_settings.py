@@ -5,7 +5,7 @@ import pytest
 
 from reverie import ReverieError
 from reverie.dataset.params import CollectParams
-from reverie.runtime.artifacts import load_artifact, save_artifact
+from reverie.runtime.artifacts import Artifact
 from reverie.runtime.params import read_params
 from reverie.runtime.progress import progress
 from reverie.runtime.settings import parse
@@ -42,7 +42,7 @@ def test_a_mistyped_section_is_refused(tmp_path):
 
 def test_weights_that_are_not_finite_are_never_saved(tmp_path):
     with pytest.raises(ReverieError, match="diverged"):
-        save_artifact(tmp_path, "model", {}, {"w": np.array([1, np.nan])})
+        Artifact("model").save(tmp_path, {}, {"w": np.array([1, np.nan])})
     assert not list(tmp_path.iterdir())
 
 
@@ -55,10 +55,10 @@ def test_weights_that_are_not_finite_are_never_saved(tmp_path):
     ],
 )
 def test_a_damaged_or_newer_artifact_is_explained(tmp_path, file, content, message):
-    save_artifact(tmp_path, "model", {}, {"w": np.ones(2)})
+    Artifact("model").save(tmp_path, {}, {"w": np.ones(2)})
     (tmp_path / file).write_bytes(content)
     with pytest.raises(ReverieError, match=message):
-        load_artifact(tmp_path, "model")
+        Artifact("model").load(tmp_path)
 
 
 @pytest.mark.parametrize("terminal", [False, True])

@@ -14,11 +14,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reverie import Policy, read_logs
 from reverie.algos.learner import Member, Setup
 from reverie.algos.registry import ONLINE_ONLY, offline_algorithms, settle
+from reverie.choosing.validation import EstimateJudge
 from reverie.envs.rollout import Situation
 from reverie.evaluation.distilling import distil
 from reverie.runtime.errors import ReverieError
 from reverie.serving.export import export_policy
-from reverie.training.offline.judges import EstimateJudge
 from tests.logs.tables import decisions
 from tests.pipeline import Lab, make_memory, prepare, random_logs, simulate
 

@@ -9,10 +9,10 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from reverie.cli.links import INPUTS
-from reverie.cli.params_file import update
 from reverie.cli.preset import apply
-from reverie.cli.template import template_files
+from reverie.workspace.links import INPUTS
+from reverie.workspace.params_file import update
+from reverie.workspace.template import template_files
 from stages.stage import run
 
 ROOT = Path(__file__).parents[2]

@@ -7,7 +7,7 @@ from reverie.algos.settings import QSettings
 from reverie.nets.device import CPU
 from reverie.training import batches
 from reverie.training.experience import Experience
-from reverie.training.offline.params import TrainParams
+from reverie.training.params import TrainParams
 from tests.pipeline import Lab
 
 

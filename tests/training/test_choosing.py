@@ -5,17 +5,17 @@ import pytest
 from torch.testing import assert_close
 
 from reverie import ReverieError
+from reverie.choosing import records
+from reverie.choosing.candidates import list_candidates
+from reverie.choosing.population import Trainee
+from reverie.choosing.ranking import choose, standings
+from reverie.choosing.validation import EstimateJudge, Score
 from reverie.dataset.spec import ContinuousActions, DiscreteActions, ParametricActions
 from reverie.dataset.split import Part
 from reverie.envs.collection import collect
 from reverie.envs.rollout import Choice
 from reverie.ope.intervals import mean_of
 from reverie.policy.agent import Agent
-from reverie.training.offline import records
-from reverie.training.offline.candidates import list_candidates
-from reverie.training.offline.choosing import choose, standings
-from reverie.training.offline.judges import EstimateJudge, Score
-from reverie.training.offline.population import Entry
 from tests.pipeline import Lab, make_memory, prepare, simulate, with_split
 
 DISCRETE, CONTINUOUS = DiscreteActions(labels=(0, 1)), ContinuousActions(low=(0,), high=(1,))
@@ -90,8 +90,8 @@ def test_auto_starts_from_imitation_and_respects_the_users_settings(actions):
 def test_what_ships_is_the_best_that_is_supported_and_ahead_of_the_logs(trusted, gains, winner):
     imitation, *_, bold = list_candidates({"name": "auto"}, DISCRETE)
     entries = [
-        Entry(imitation, 0, score=Score(mean_of(np.array([-9.0, 9])), False, False)),
-        Entry(bold, 0, score=Score(mean_of(np.array([11.0, -9])), trusted, gains)),
+        Trainee(imitation, 0, score=Score(mean_of(np.array([-9.0, 9])), False, False)),
+        Trainee(bold, 0, score=Score(mean_of(np.array([11.0, -9])), trusted, gains)),
     ]
     assert choose(standings(entries)).winner.algorithm.name == winner
 

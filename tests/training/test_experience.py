@@ -12,9 +12,9 @@ from reverie.algos.learner import Member, Setup
 from reverie.algos.settings import QSettings
 from reverie.nets.device import CPU
 from reverie.training.experience import Experience
-from reverie.training.offline.scorers import held_out_scores, removed_share
 from reverie.training.rewards import n_step, returns_to_go, shaped
-from reverie.training.straying import Support
+from reverie.training.scorers import held_out_scores, removed_share
+from reverie.training.support_penalty import SupportPenalty
 from tests.pipeline import Lab, make_episodes, prepare
 
 
@@ -111,7 +111,7 @@ def test_the_support_penalty_grows_with_distance_and_ignores_categories():
     rng = np.random.default_rng(0)
     logged = np.c_[rng.normal(size=(5000, 2)), rng.integers(2, size=5000)]
     support, probes = (
-        Support(logged, numbers=2),
+        SupportPenalty(logged, numbers=2),
         np.array([[0, 0, 0], [0, 0, 50], [2, 0, 0], [99, 0, 0]]),
     )
     assert_allclose(support.penalty(probes), [0, 0, 2 / 3, 10 / 3], atol=0.03)

@@ -8,14 +8,14 @@ from torch.testing import assert_close
 
 from reverie import Policy, ReverieError
 from reverie.algos.losses import gaussian_divergence
+from reverie.choosing.fitting import fit_learners
 from reverie.envs.collection import collect
 from reverie.envs.rollout import Choice
 from reverie.nets.network import Placement
+from reverie.online.params import FinetuneParams
+from reverie.online.starts import from_offline
 from reverie.policy.agent import Agent
-from reverie.training.offline.fitting import fit_learners
-from reverie.training.offline.params import TrainParams
-from reverie.training.online.params import FinetuneParams
-from reverie.training.online.starts import from_offline
+from reverie.training.params import TrainParams
 from tests.pipeline import Lab, make_episodes, make_memory, prepare, simulate, with_split
 
 IMAGINE = {"name": "imagine", "batch_size": 512}

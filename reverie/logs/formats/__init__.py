@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from reverie.dataset.parquet import METADATA_KEY
 from reverie.logs.formats import minari, tools, vowpal
 from reverie.logs.formats.arrays import episode_batch, read_hdf5, read_npz
-from reverie.logs.formats.batch import Batch, Origin
+from reverie.logs.formats.batch import Origin, RowBatch
 from reverie.logs.formats.delimited import parse_delimited
 from reverie.logs.formats.files import Source
 from reverie.logs.formats.json_lines import read_json_lines
@@ -45,7 +45,7 @@ DAMAGE = (
 )
 
 
-def read_batches(sources: list[Source], params: LogsParams) -> Generator[Batch]:
+def read_batches(sources: list[Source], params: LogsParams) -> Generator[RowBatch]:
     """Every batch that has rows, a step to a row. The next is parsed while one is being used."""
     with closing(_all_batches(sources, params)) as batches, ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, batches, None)
@@ -54,7 +54,7 @@ def read_batches(sources: list[Source], params: LogsParams) -> Generator[Batch]:
             yield batch
 
 
-def _all_batches(sources: list[Source], params: LogsParams) -> Generator[Batch]:
+def _all_batches(sources: list[Source], params: LogsParams) -> Generator[RowBatch]:
     first_dataset = None
     for source in sources:
         # Each dataset of Minari or d3rlpy numbers its episodes from 0, so later ones get a prefix.
@@ -88,7 +88,7 @@ def _naming_damage(source: Source) -> Iterator[None]:
         raise ReverieError(f"{source.name} is damaged or cut short: {error}") from None
 
 
-def _read(source: Source, params: LogsParams, id_prefix: str) -> Iterator[Batch]:
+def _read(source: Source, params: LogsParams, id_prefix: str) -> Iterator[RowBatch]:
     head = source.head(4096)
     if head.startswith((PARQUET, ARROW, ARROW_STREAM)):
         return _read_columnar(source, head, params, id_prefix)
@@ -113,7 +113,7 @@ def _read(source: Source, params: LogsParams, id_prefix: str) -> Iterator[Batch]
 
 def _read_columnar(
     source: Source, head: bytes, params: LogsParams, id_prefix: str
-) -> Iterator[Batch]:
+) -> Iterator[RowBatch]:
     with (
         source.on_disk() as plain,
         pa.OSFile(str(plain)) if isinstance(plain, Path) else pa.PythonFile(plain, "r") as stream,
@@ -134,7 +134,9 @@ def _read_columnar(
                 "config.offline_data(output_write_episodes=False, output_compress_columns=[])."
             )
         if number := minari.folder_number(source, schema.names):
-            whole = Batch.of(pa.Table.from_batches(pieces, schema), Origin(source.name, range(0)))
+            whole = RowBatch.of(
+                pa.Table.from_batches(pieces, schema), Origin(source.name, range(0))
+            )
             stated = minari.stated(source, 1)
             images = minari.images(whole.columns["observations"], stated, params)
             columns = minari.episode(whole.columns, images, source.name)
@@ -142,5 +144,5 @@ def _read_columnar(
             return
         row = 1
         for piece in pieces:
-            yield Batch.of(pa.table(piece), Origin(source.name, range(row, row + len(piece))))
+            yield RowBatch.of(pa.table(piece), Origin(source.name, range(row, row + len(piece))))
             row += len(piece)

@@ -14,7 +14,7 @@ import pyarrow as pa
 from reverie.dataset.images import channels_first
 from reverie.logs import limits
 from reverie.logs.formats import batch, minari
-from reverie.logs.formats.batch import IMAGES, Batch, Origin
+from reverie.logs.formats.batch import IMAGES, Origin, RowBatch
 from reverie.logs.formats.files import Source, natural
 from reverie.logs.formats.nested import from_numpy
 from reverie.logs.formats.pictures import SIDE, are_pictures
@@ -24,7 +24,7 @@ from reverie.logs.params import LogsParams
 from reverie.runtime.errors import ReverieError
 
 
-def read_npz(source: Source, params: LogsParams) -> Iterator[Batch]:
+def read_npz(source: Source, params: LogsParams) -> Iterator[RowBatch]:
     with source.on_disk() as path, zipfile.ZipFile(path) as archive, ExitStack() as stack:
         arrays = {
             member.removesuffix(".npy"): _Npy(stack.enter_context(archive.open(member)))
@@ -48,7 +48,7 @@ def read_npz(source: Source, params: LogsParams) -> Iterator[Batch]:
         yield from _flat(plain, source.name, params, {})
 
 
-def read_hdf5(source: Source, params: LogsParams, id_prefix: str) -> Iterator[Batch]:
+def read_hdf5(source: Source, params: LogsParams, id_prefix: str) -> Iterator[RowBatch]:
     import h5py
 
     with source.on_disk() as path, h5py.File(path, "r", locking=False) as file:
@@ -108,7 +108,7 @@ def _datasets(group: Any, prefix: str = "") -> dict[str, Any]:
 
 def _flat(
     arrays: Mapping[str, Any], file: str, params: LogsParams, stated: Mapping[str, Any]
-) -> Iterator[Batch]:
+) -> Iterator[RowBatch]:
     """The arrays with a row for each step. Those of another length describe something else."""
     lengths = {name: array.shape[0] for name, array in arrays.items() if array.shape}
     roles = {name: role_of(name, params) for name in lengths}
@@ -139,7 +139,7 @@ def _flat(
         images = {name: channels_first(pieces.pop(name)) for name in pictured}
         columns = {name: from_numpy(piece) for name, piece in pieces.items()}
         origin = Origin(file, range(start + 1, stop + 1))
-        yield Batch(columns, origin, stated, start == 0, images=images)
+        yield RowBatch(columns, origin, stated, start == 0, images=images)
 
 
 def _d3rlpy_episode(
@@ -182,8 +182,8 @@ def episode_batch(
     prefix: str,
     name: str,
     stated: Mapping[str, Any],
-) -> Batch:
+) -> RowBatch:
     rows = len(columns["rewards"])
     table = pa.table({"episode": pa.repeat(prefix + name, rows), **columns})
     origin = Origin(f"{source.name}, episode {name}", range(1, rows + 1))
-    return Batch.of(table, origin, stated=stated, images=images)
+    return RowBatch.of(table, origin, stated=stated, images=images)

@@ -29,7 +29,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Batch:
+class RowBatch:
     columns: Mapping[str, pa.Array]
     origin: Origin
     stated: Mapping[str, Any] = field(default_factory=dict)

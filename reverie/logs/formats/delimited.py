@@ -14,7 +14,7 @@ import pyarrow.csv as arrow_csv
 
 from reverie.dataset.values import TWO_WAYS, decimal_marks
 from reverie.logs import limits
-from reverie.logs.formats.batch import Batch, Origin
+from reverie.logs.formats.batch import Origin, RowBatch
 from reverie.logs.names import holds_labels, names_any, role_of, roles_among
 from reverie.logs.params import LogsParams
 from reverie.runtime.errors import ReverieError
@@ -26,7 +26,7 @@ SAMPLE_CELLS = 5000
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     delimiter: str
     header: list[str]
     header_row: int
@@ -44,29 +44,29 @@ def parse_delimited(
     params: LogsParams,
     delimiters: str = DELIMITERS,
     decimal: str | None = None,
-) -> Iterator[Batch]:
+) -> Iterator[RowBatch]:
     csv.field_size_limit(limits.LINE_BYTES)
     if not (first := next((block for block in blocks if not block.isspace()), None)):
         return
-    layout, decimal = _find_layout(first, file, params, delimiters), decimal or params.decimal
+    dialect, decimal = _find_layout(first, file, params, delimiters), decimal or params.decimal
     lines = _lines(first)
-    first = first[sum(len(line.encode()) for line in islice(lines, layout.header_lines)) :]
-    row = layout.header_row + 1
+    first = first[sum(len(line.encode()) for line in islice(lines, dialect.header_lines)) :]
+    row = dialect.header_row + 1
     for block in chain([first], blocks):
-        decimal = decimal or _find_decimal(block, layout, file, row, params)
-        table = _parse_tidy(block, layout, decimal, params)
+        decimal = decimal or _find_decimal(block, dialect, file, row, params)
+        table = _parse_tidy(block, dialect, decimal, params)
         if table is None:
-            table = _parse_untidy(block, layout, file, row)
+            table = _parse_untidy(block, dialect, file, row)
         origin = Origin(file, range(row, row + len(table)))
         row += len(table)
-        yield _without_filler(Batch.of(table, origin, stated={"decimal": decimal}))
+        yield _without_filler(RowBatch.of(table, origin, stated={"decimal": decimal}))
 
 
 def _lines(block: bytes) -> Iterator[str]:
     return io.TextIOWrapper(io.BytesIO(block), "utf-8", newline="")
 
 
-def _find_layout(block: bytes, file: str, params: LogsParams, delimiters: str) -> Layout:
+def _find_layout(block: bytes, file: str, params: LogsParams, delimiters: str) -> Dialect:
     """The header is the early row that names the most roles, under any of the delimiters."""
     top = []
     for line in islice(_lines(block), TITLE_ROWS):
@@ -76,13 +76,13 @@ def _find_layout(block: bytes, file: str, params: LogsParams, delimiters: str) -
     layouts = []
     for delimiter in delimiters if set(delimiters) & set("".join(top[-3:])) else delimiters + " ":
         reader = csv.reader(top, delimiter=delimiter, skipinitialspace=True)
-        layouts += [Layout(delimiter, row, i + 1, reader.line_num) for i, row in enumerate(reader)]
-    if max(len(layout.header) for layout in layouts) > 2 * limits.FEATURES:
+        layouts += [Dialect(delimiter, row, i + 1, reader.line_num) for i, row in enumerate(reader)]
+    if max(len(dialect.header) for dialect in layouts) > 2 * limits.FEATURES:
         raise ReverieError(f"{file} has too many columns: the limit is {2 * limits.FEATURES:,}.")
 
-    def merit(layout: Layout) -> tuple[int, int]:
-        names = [name for name in layout.header if name[:1] not in "-0123456789"]
-        return roles_among(names, params), len(layout.header)
+    def merit(dialect: Dialect) -> tuple[int, int]:
+        names = [name for name in dialect.header if name[:1] not in "-0123456789"]
+        return roles_among(names, params), len(dialect.header)
 
     best = max(layouts, key=merit)
     numbered = [f"c{i + 1}" for i in range(len(best.header))]
@@ -91,16 +91,16 @@ def _find_layout(block: bytes, file: str, params: LogsParams, delimiters: str) -
         first = next(
             x for x in layouts if x.delimiter == best.delimiter and len(x.header) == len(numbered)
         )
-        return Layout(best.delimiter, numbered, first.header_row - 1, first.header_lines - 1)
+        return Dialect(best.delimiter, numbered, first.header_row - 1, first.header_lines - 1)
     return best
 
 
 def _find_decimal(
-    block: bytes, layout: Layout, file: str, first_row: int, params: LogsParams
+    block: bytes, dialect: Dialect, file: str, first_row: int, params: LogsParams
 ) -> str | None:
     """The mark that a block's first rows use. None if they use both, or neither."""
-    rows = csv.reader(_lines(block), delimiter=layout.delimiter, skipinitialspace=True)
-    names = layout.names
+    rows = csv.reader(_lines(block), delimiter=dialect.delimiter, skipinitialspace=True)
+    names = dialect.names
     lists = {name for name in names if role_of(name, params) in ("legal", "next_legal")}
     cells = (
         (number, name, cell.strip())
@@ -113,7 +113,7 @@ def _find_decimal(
             continue
         if len(possible := decimal_marks(cell)) == 1 and name not in lists:
             marks.add(possible[0])
-        elif layout.delimiter == ";" and TWO_WAYS.fullmatch(cell):
+        elif dialect.delimiter == ";" and TWO_WAYS.fullmatch(cell):
             doubt = doubt or f"{file}, row {number}, column {name}: {cell}"
     if doubt and not marks:
         raise ReverieError(f"{doubt} could be a fraction or thousands. Set logs.decimal.")
@@ -121,21 +121,21 @@ def _find_decimal(
 
 
 def _parse_tidy(
-    block: bytes, layout: Layout, decimal: str | None, params: LogsParams
+    block: bytes, dialect: Dialect, decimal: str | None, params: LogsParams
 ) -> pa.Table | None:
     """Arrow's parser. Labels stay text, since 007 and 7 may be two things."""
     quoted = b'"' in block
-    if quoted and (block.count(b'"') % 2 or f'{layout.delimiter} "'.encode() in block):
+    if quoted and (block.count(b'"') % 2 or f'{dialect.delimiter} "'.encode() in block):
         return None
     try:
         return arrow_csv.read_csv(
             pa.BufferReader(block),
-            arrow_csv.ReadOptions(column_names=layout.names),
+            arrow_csv.ReadOptions(column_names=dialect.names),
             arrow_csv.ParseOptions(
-                delimiter=layout.delimiter, newlines_in_values=quoted, ignore_empty_lines=False
+                delimiter=dialect.delimiter, newlines_in_values=quoted, ignore_empty_lines=False
             ),
             arrow_csv.ConvertOptions(
-                column_types={n: pa.string() for n in layout.names if holds_labels(n, params)},
+                column_types={n: pa.string() for n in dialect.names if holds_labels(n, params)},
                 null_values=[""],
                 strings_can_be_null=True,
                 decimal_point=decimal or ".",
@@ -145,14 +145,14 @@ def _parse_tidy(
         return None
 
 
-def _parse_untidy(block: bytes, layout: Layout, file: str, first_row: int) -> pa.Table:
+def _parse_untidy(block: bytes, dialect: Dialect, file: str, first_row: int) -> pa.Table:
     """Python's parser, for a block that Arrow's gave up on: it forgives more, or names the row."""
-    width = len(layout.header)
-    needed = max(i for i, name in enumerate(layout.header) if name.strip()) + 1
+    width = len(dialect.header)
+    needed = max(i for i, name in enumerate(dialect.header) if name.strip()) + 1
     rows: list[list[str]] = []
     reader = csv.reader(
         _lines(block),
-        delimiter=layout.delimiter,
+        delimiter=dialect.delimiter,
         skipinitialspace=True,
         strict=block.count(b'"') % 2 == 1,
     )
@@ -166,13 +166,13 @@ def _parse_untidy(block: bytes, layout: Layout, file: str, first_row: int) -> pa
     except csv.Error as error:
         raise ReverieError(
             f"{file}, row {first_row + len(rows)}: {error}. The file may be cut short, or a value "
-            f"with a {layout.delimiter!r} or a quote in it may lack quotes around it."
+            f"with a {dialect.delimiter!r} or a quote in it may lack quotes around it."
         ) from None
     columns = [pa.array([row[i] or None for row in rows], pa.string()) for i in range(width)]
-    return pa.table(columns, names=layout.names)
+    return pa.table(columns, names=dialect.names)
 
 
-def _without_filler(batch: Batch) -> Batch:
+def _without_filler(batch: RowBatch) -> RowBatch:
     """Drop empty rows, and the header where it comes again because files were joined."""
     columns = {name: array for name, array in batch.columns.items() if "Unnamed: " not in name}
     if any(array.null_count == 0 and array.type != pa.string() for array in columns.values()):

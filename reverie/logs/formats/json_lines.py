@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reverie.logs import limits
-from reverie.logs.formats.batch import Batch, Origin
+from reverie.logs.formats.batch import Origin, RowBatch
 from reverie.logs.formats.files import Source
 from reverie.logs.formats.nested import from_python, parse_json, refuse_sprawl
 from reverie.logs.formats.text import line_blocks
@@ -23,7 +23,7 @@ from reverie.runtime.errors import ReverieError
 BETWEEN = re.compile(r"(?:[\s,\[\]\ufeff]+|(?://|#|```)[^\r\n]*)*")
 
 
-def read_json_lines(source: Source, params: LogsParams) -> Iterator[Batch]:
+def read_json_lines(source: Source, params: LogsParams) -> Iterator[RowBatch]:
     blocks = line_blocks(source, params.encoding)
     line, keys = 1, set[bytes]()
     for block in blocks:
@@ -39,7 +39,7 @@ def read_json_lines(source: Source, params: LogsParams) -> Iterator[Batch]:
         if table is None or len(table) != len(rows) or _rounded_labels(table, params):
             table, rows = _parse_untidy(block.decode(), source.name, line)
         line += block.count(b"\n")
-        yield Batch.of(table, Origin(source.name, rows))
+        yield RowBatch.of(table, Origin(source.name, rows))
 
 
 def _spans_lines(block: bytes) -> bool:

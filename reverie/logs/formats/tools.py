@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reverie.logs.formats.batch import Batch, Origin
+from reverie.logs.formats.batch import Origin, RowBatch
 from reverie.logs.formats.nested import is_list, list_lengths
 from reverie.logs.names import OBSERVATION, role_of
 from reverie.logs.params import LogsParams
 from reverie.runtime.errors import ReverieError
 
 
-def a_step_a_row(batch: Batch, params: LogsParams) -> Batch:
+def a_step_a_row(batch: RowBatch, params: LogsParams) -> RowBatch:
     """Spread out rows that hold a list of steps in each field, as RLlib's batches do."""
     lists = {name: array for name, array in batch.columns.items() if is_list(array)}
     reward = next((lists[name] for name in lists if role_of(name, params) == "reward"), None)
@@ -43,7 +43,7 @@ def a_step_a_row(batch: Batch, params: LogsParams) -> Batch:
     return replace(batch, columns=columns, origin=origin)
 
 
-def with_presence_applied(batch: Batch) -> Batch:
+def with_presence_applied(batch: RowBatch) -> RowBatch:
     """ReAgent writes a missing feature as 0, with false beside it in a `*_presence` list."""
     columns = dict(batch.columns)
     for name, values in batch.columns.items():
@@ -59,7 +59,7 @@ def with_presence_applied(batch: Batch) -> Batch:
     return replace(batch, columns=columns)
 
 
-def with_partitions(batch: Batch, relative: str) -> Batch:
+def with_partitions(batch: RowBatch, relative: str) -> RowBatch:
     """Spark and Hive keep a column in the names of folders, as in store=7/part-0.parquet."""
     folders = (folder.partition("=") for folder in PurePosixPath(relative).parent.parts)
     partitions = {

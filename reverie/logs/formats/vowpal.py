@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from reverie.logs import limits
-from reverie.logs.formats.batch import Batch, Origin
+from reverie.logs.formats.batch import Origin, RowBatch
 from reverie.logs.formats.files import Source
 from reverie.logs.formats.nested import from_python
 from reverie.logs.formats.text import line_blocks
@@ -30,7 +30,7 @@ Example = tuple[Features, Features, list[Features]]
 """Its label, its features, and those of each action."""
 
 
-def read_vowpal(source: Source, params: LogsParams) -> Iterator[Batch]:
+def read_vowpal(source: Source, params: LogsParams) -> Iterator[RowBatch]:
     shared: Features = {}
     own: Features = {}
     for _, (_, features, actions) in _examples(source, params):
@@ -49,7 +49,7 @@ def read_vowpal(source: Source, params: LogsParams) -> Iterator[Batch]:
         ]
         table = pa.table({name: from_python([row[name] for row in rows]) for name in rows[0]})
         origin = Origin(source.name, np.array([line for line, _ in some]))
-        yield Batch.of(table, origin, stated={"max_steps": 1, "actions": "discrete"})
+        yield RowBatch.of(table, origin, stated={"max_steps": 1, "actions": "discrete"})
 
 
 def _examples(source: Source, params: LogsParams) -> Iterator[tuple[int, Example]]:

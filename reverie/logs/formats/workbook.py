@@ -8,7 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from reverie.logs.formats.batch import Batch
+from reverie.logs.formats.batch import RowBatch
 from reverie.logs.formats.delimited import parse_delimited
 from reverie.logs.formats.files import Source
 from reverie.logs.names import roles_among
@@ -17,7 +17,7 @@ from reverie.logs.params import LogsParams
 BLOCK_ROWS = 5000
 
 
-def read_workbook(source: Source, params: LogsParams) -> Iterator[Batch]:
+def read_workbook(source: Source, params: LogsParams) -> Iterator[RowBatch]:
     """The sheets whose columns name the most roles, one after another."""
     import openpyxl
 

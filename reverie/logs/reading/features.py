@@ -24,7 +24,7 @@ MEASUREMENT = re.compile(r"[-+]?\d+[.,]\d+ ?[^\d\s]{1,8}")
 
 
 @dataclass
-class Leaf:
+class Scalar:
     """One single value of the observation, and what has been seen of it so far."""
 
     path: Path
@@ -48,7 +48,7 @@ class FeatureLog:
     def __init__(self, params: LogsParams) -> None:
         self._params = params
         self._widths: dict[Path, int] = {}
-        self.leaves: dict[Path, Leaf] = {}
+        self.leaves: dict[Path, Scalar] = {}
         self.left_out: dict[Path, str] = {}
         self.seen: set[Path] = set()
         self.now, self.next = Matrix(), Matrix()
@@ -87,13 +87,13 @@ class FeatureLog:
                     f"earlier rows have {self._widths[path]}."
                 )
 
-    def _leaf(self, cells: Cells) -> Leaf | None:
+    def _leaf(self, cells: Cells) -> Scalar | None:
         path = cells.path
         if path not in self.leaves and path not in self.left_out and not cells.is_empty:
             declared = self._declared(cells)
             holds = declared or contents(cells)
             if holds in ("numbers", "labels"):
-                self.leaves[path] = Leaf(path, len(self.leaves), holds, bool(declared))
+                self.leaves[path] = Scalar(path, len(self.leaves), holds, bool(declared))
             elif holds:
                 self.left_out[path] = holds
         return None if path in self.left_out else self.leaves.get(path)
@@ -110,7 +110,7 @@ class FeatureLog:
             return "labels"
         return "numbers" if among(self._params.numeric) else None
 
-    def _read(self, cells: Cells, leaf: Leaf, counted: bool) -> np.ndarray:
+    def _read(self, cells: Cells, leaf: Scalar, counted: bool) -> np.ndarray:
         if leaf.holds == "numbers":
             remedy = f"Correct it, or list {leaf.name} in logs.categorical or logs.ignore."
             values = cells.numbers(np.float32, remedy)
@@ -123,7 +123,7 @@ class FeatureLog:
             leaf.present += len(values) - int(np.count_nonzero(np.isnan(values)))
         return values
 
-    def _coded(self, cells: Cells, leaf: Leaf, counted: bool) -> np.ndarray:
+    def _coded(self, cells: Cells, leaf: Scalar, counted: bool) -> np.ndarray:
         labels, index = cells.labels()
         codes = np.full(len(labels), np.nan, np.float32)
         for position, count in enumerate(np.bincount(index).tolist()):

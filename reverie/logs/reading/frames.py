@@ -9,7 +9,7 @@ import numpy as np
 from reverie.dataset.columns import Column
 from reverie.dataset.values import name_key
 from reverie.logs.checks.report import listed
-from reverie.logs.formats.batch import Batch
+from reverie.logs.formats.batch import RowBatch
 from reverie.logs.names import NEXT, fits, matching
 from reverie.logs.params import LogsParams
 from reverie.runtime.errors import ReverieError
@@ -29,7 +29,7 @@ class FrameLog:
     _columns: list[Column] = field(default_factory=lambda: [Column(), Column()])
 
     @classmethod
-    def of(cls, first: Batch, params: LogsParams) -> Self | None:
+    def of(cls, first: RowBatch, params: LogsParams) -> Self | None:
         """None if there are no images, or the settings choose other columns."""
         offered: Collection[str] = [n for n in first.images if not fits(params.ignore, n)]
         now, following = params.columns.observation, params.columns.next_observation
@@ -48,7 +48,7 @@ class FrameLog:
         own = [name for name in nexts if len(nexts) == 1 or chosen[0] in name]
         return cls(chosen + own[:1], first.images[chosen[0]].shape[1:])
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: RowBatch) -> None:
         for name, column in zip(self.names, self._columns, strict=False):
             if name not in batch.images or batch.images[name].shape != (len(batch), *self.shape):
                 size = " × ".join(map(str, self.shape))

@@ -13,7 +13,7 @@ from reverie.logs.formats.files import natural
 from reverie.logs.names import matching
 from reverie.logs.params import LogsParams
 from reverie.logs.reading.cells import Path, path_name
-from reverie.logs.reading.features import FeatureLog, Leaf
+from reverie.logs.reading.features import FeatureLog, Scalar
 from reverie.runtime.errors import ReverieError, suggestion
 
 LOOKS_LIKE_AN_ID = re.compile(r".*[_.](id|code)|zip|sku")
@@ -22,7 +22,7 @@ LOOKS_LIKE_AN_ID = re.compile(r".*[_.](id|code)|zip|sku")
 class Encoding:
     """Turns rows of the matrix that was read into rows of the observation."""
 
-    def __init__(self, kept: Sequence[tuple[Leaf, Feature]]) -> None:
+    def __init__(self, kept: Sequence[tuple[Scalar, Feature]]) -> None:
         self.features = tuple(feature for _, feature in kept)
         self._columns = np.array([leaf.index for leaf, _ in kept], np.intp)
         self._tables = {
@@ -106,7 +106,7 @@ def _check_declared(log: FeatureLog, params: LogsParams) -> None:
                 raise ReverieError(f"logs.{setting} names {pattern}, which is no feature. {hint}")
 
 
-def _describe(leaf: Leaf, rows: int, params: LogsParams) -> Feature:
+def _describe(leaf: Scalar, rows: int, params: LogsParams) -> Feature:
     feature = Feature(name=leaf.name, path=leaf.path, optional=leaf.present < rows)
     if leaf.holds == "numbers":
         boolean = leaf.binary and not leaf.declared
@@ -120,8 +120,8 @@ def _describe(leaf: Leaf, rows: int, params: LogsParams) -> Feature:
 
 
 def _as_in_simulator(
-    kept: list[tuple[Leaf, Feature]], theirs: Sequence[Feature]
-) -> list[tuple[Leaf, Feature]]:
+    kept: list[tuple[Scalar, Feature]], theirs: Sequence[Feature]
+) -> list[tuple[Scalar, Feature]]:
     """The simulator's order if the names match, and its kind for what the logs leave open."""
     for words, skipped in product((r"[^\W_]+", r"[^\W\d_]+"), range(3)):
         # The logs may hold them all under one name, and may number a Box's cells in another way.
@@ -143,7 +143,7 @@ def _as_in_simulator(
     return matched
 
 
-def _recoding(leaf: Leaf, feature: Feature) -> tuple[np.ndarray, np.ndarray]:
+def _recoding(leaf: Scalar, feature: Feature) -> tuple[np.ndarray, np.ndarray]:
     """What the matrix holds, in order, and what the observation holds for each."""
     codes = {level: code for code, level in enumerate(feature.levels)}
     table: dict[float, float]
@@ -157,7 +157,7 @@ def _recoding(leaf: Leaf, feature: Feature) -> tuple[np.ndarray, np.ndarray]:
     return keys, values
 
 
-def _tell(kept: list[tuple[Leaf, Feature]], report: Report) -> None:
+def _tell(kept: list[tuple[Scalar, Feature]], report: Report) -> None:
     kinds: dict[str, list[str]] = {"numeric": [], "boolean": [], "categorical": []}
     for leaf, feature in kept:
         detail = ""

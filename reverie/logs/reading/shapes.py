@@ -37,7 +37,7 @@ class Shape(NamedTuple):
     """A column that may be an id, though nothing shows it."""
 
 
-class Fit(NamedTuple):
+class KeyMatch(NamedTuple):
     """How an id and a clock go together. Of two, the greater is the likelier."""
 
     sure: bool
@@ -151,7 +151,7 @@ class _Survey:
         ]
         return Shape(self._role(next(iter(self._ticking + counters), None)))
 
-    def _fit(self, key: Sequence[str], clock: str) -> Fit | None:
+    def _fit(self, key: Sequence[str], clock: str) -> KeyMatch | None:
         unit = combined([self._codes[name] for name in key])
         return _fit(unit, self._values[clock], clock in self._times)
 
@@ -179,7 +179,7 @@ def _kind(cells: Cells, params: LogsParams) -> str | None:
     return kind
 
 
-def _fit(unit: np.ndarray, clock: np.ndarray, is_time: bool) -> Fit | None:
+def _fit(unit: np.ndarray, clock: np.ndarray, is_time: bool) -> KeyMatch | None:
     """None if the clock repeats within the id, or the id hardly repeats."""
     if len(np.unique(unit[:2000] + 1j * clock[:2000])) < 0.99 * len(unit[:2000]):
         return None
@@ -194,7 +194,7 @@ def _fit(unit: np.ndarray, clock: np.ndarray, is_time: bool) -> Fit | None:
     shared = (by_chance == 0).sum() > 10 + 20 * ties
     restarts = (np.diff(clock) < 0).sum() >= FEWEST_IDS and together > 0.5 and _rises(unit, clock)
     sure = np.ptp(unit) > 0 and (shared or (is_time and (even > EVEN or restarts)))
-    return Fit(bool(sure), round(even, 2), together)
+    return KeyMatch(bool(sure), round(even, 2), together)
 
 
 def _gaps(unit: np.ndarray, clock: np.ndarray) -> np.ndarray:

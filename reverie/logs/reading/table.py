@@ -16,7 +16,7 @@ from reverie.dataset.spec import ContinuousActions, Spec
 from reverie.dataset.values import name_key
 from reverie.logs.checks.report import Report, listed
 from reverie.logs.formats import read_batches
-from reverie.logs.formats.batch import Batch, Origins, Row
+from reverie.logs.formats.batch import Origins, Row, RowBatch
 from reverie.logs.formats.files import Source, natural
 from reverie.logs.names import LATE, NEGATED, dotted_names, squeezed
 from reverie.logs.params import LogsParams
@@ -96,7 +96,7 @@ def read_table(sources: list[Source], params: LogsParams, simulator: Spec | None
             return reader.finish()
 
 
-def _cells(batch: Batch, known: Mapping[str, Cells], params: LogsParams) -> dict[str, Cells]:
+def _cells(batch: RowBatch, known: Mapping[str, Cells], params: LogsParams) -> dict[str, Cells]:
     """The batch's columns, under the spelling that each first had. A map is opened into columns
     of its own where a setting names one of them."""
     absent = {name_key(name): name for name in known if name not in batch.columns}
@@ -116,7 +116,7 @@ def _cells(batch: Batch, known: Mapping[str, Cells], params: LogsParams) -> dict
 class _Reader:
     def __init__(
         self,
-        first: Batch,
+        first: RowBatch,
         sample: dict[str, Cells],
         params: LogsParams,
         simulator: Spec | None,
@@ -155,7 +155,7 @@ class _Reader:
         self._candidates = CandidateLog()
         self._lacking: dict[str, str] = {}
 
-    def add(self, batch: Batch, cells: dict[str, Cells]) -> None:
+    def add(self, batch: RowBatch, cells: dict[str, Cells]) -> None:
         roles, rows = self.roles, len(batch)
         if batch.opens_episode:
             self._openings.append(self._origins.count)

@@ -1,0 +1,1 @@
+"""Candidate learners: trained side by side, scored on validation episodes, and one chosen."""

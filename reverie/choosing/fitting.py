@@ -1,0 +1,106 @@
+"""From embedded logs and settings to a trained policy, for the train stage and for `fit` alike."""
+
+import logging
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from reverie.algos.registry import MODEL_BASED
+from reverie.choosing.budgets import train_within
+from reverie.choosing.candidates import Candidate, list_candidates
+from reverie.choosing.race import Trained, train_offline
+from reverie.choosing.spare_time import improve
+from reverie.choosing.validation import EstimateJudge, Judge, SimulatorJudge
+from reverie.dataset.split import Part
+from reverie.envs.adapter import EnvAdapter
+from reverie.nets.network import Placement
+from reverie.ope.held_out import HeldOut
+from reverie.ope.verdict import check_limits
+from reverie.policy.agent import PLANNERS_SHARE
+from reverie.runtime.checkpoints import Checkpoints
+from reverie.runtime.cluster import Cluster
+from reverie.runtime.deadline import seconds_left, share_of_time
+from reverie.runtime.seeding import derive
+from reverie.simulator.ensembles import Ensembles
+from reverie.simulator.fitting import can_simulate
+from reverie.training.experience import Embedded
+from reverie.training.imagination import Imagination
+from reverie.training.params import TrainParams
+
+log = logging.getLogger(__name__)
+
+TRY_SHARE, SPARE_SHARE = 0.35, 0.15
+"""Under a deadline: the share of what is left that one try at the limits gets, and the share of
+the whole that is too little for another try."""
+
+
+def fit_learners(
+    data: Embedded,
+    ensembles: Ensembles,
+    algo: Mapping[str, Any],
+    params: TrainParams,
+    *,
+    gamma: float,
+    placement: Placement,
+    view: EnvAdapter | None = None,
+    checkpoints: Checkpoints | None = None,
+    limits: Mapping[str, float] | None = None,
+    cluster: Cluster | None = None,
+) -> tuple[Trained, Judge]:
+    """The winner is chosen in the simulator `view` if there is one, else by estimates."""
+    logs, seed, granted = ensembles.logs, ensembles.seed, seconds_left()
+    limits = check_limits(limits, logs)
+    rows = len(logs.complete_steps(Part.TRAINING))
+    candidates = list_candidates(algo, logs.spec.actions, rows, can_simulate(logs))
+    imitations = [each for each in candidates if each.fallback]
+    if not logs.reward.any():  # Only the plain imitation has anything to go by.
+        candidates = imitations[:1] or candidates
+    imagines = any(each.algorithm in MODEL_BASED for each in candidates)
+    simulator = ensembles.simulator if imagines else None
+    if unexplored := bool(imitations and view is None and simulator and not simulator.explored):
+        log.info("The logs hardly vary their action in a given state, so only imitation is tried.")
+        candidates = imitations
+
+    @cache
+    def held_out() -> HeldOut:
+        sample_share = PLANNERS_SHARE if any(each.algorithm.plans for each in candidates) else 1
+        worlds = simulator if unexplored else ensembles.choosers
+        return HeldOut(
+            logs, Part.VALIDATION, data.memory, data.imitator, worlds, gamma, seed, sample_share
+        )
+
+    judge: Judge = EstimateJudge(held_out)
+    if view is not None:
+        horizon = view.simulator.limit or int(logs.lengths.max())
+        judge = SimulatorJudge(view, params.episodes(horizon), seed)
+
+    def train(
+        candidates: list[Candidate], prices: Mapping[str, float], params: TrainParams, seed: int
+    ) -> Trained:
+        episodes = data.episodes
+        for name, price in prices.items():
+            episodes = replace(episodes, reward=episodes.reward - price * episodes.outcomes[name])
+        imagination = Imagination(ensembles, data.memory, prices)
+        priced = replace(data, episodes=episodes, imagination=imagination)
+        return train_offline(
+            priced, candidates, judge, params, seed, placement, checkpoints, cluster
+        )
+
+    def charging(candidate: Candidate, prices: Mapping[str, float]) -> Trained:
+        with share_of_time(TRY_SHARE):
+            return train([candidate], prices, params, seed)
+
+    def longer(candidate: Candidate, effort: int, number: int) -> Trained:
+        updates = effort * params.updates(rows, candidate.settings.batch_size)
+        more = params.model_copy(update={"updates_per_epoch": updates})
+        return train([candidate], {}, more, derive(seed, "try", number))
+
+    with share_of_time(TRY_SHARE if limits else 1):
+        trained = train(candidates, {}, params, seed)
+    if limits:
+        trained = train_within(limits, trained, charging, held_out())
+    elif math.isfinite(granted):
+        trained = improve(trained, longer, SPARE_SHARE * granted)
+    return trained, judge

@@ -1,0 +1,80 @@
+"""The files of a workspace. They are the repository's own, which a wheel carries in `template/`.
+
+A *vendored* workspace holds the library and the stages. A *pinned* one names their version instead.
+"""
+
+import json
+import re
+import tomllib
+from importlib.metadata import distribution
+from pathlib import Path
+
+from reverie.runtime.errors import ReverieError
+from reverie.workspace.links import PACKAGE, SOURCE
+
+LISTS = (".gitignore", ".dvcignore", ".gitattributes")
+VENDORED = ("reverie", "stages", "presets")
+PIN, PIPELINE, README = Path("requirements-reverie.txt"), Path("dvc.yaml"), Path("README.md")
+THROUGH_LINKS = {
+    r"cmd: python -m stages\.link": f"cmd: python -m reverie.workspace.links\n    deps: [{PIN}]",
+    r"python -m stages\.": "python .reverie/stages ",
+    r"- stages/": "- .reverie/stages/",
+    r"- reverie/": "- .reverie/library/",
+    r"(?m)^metrics:|^  - metrics/\w+\.json": r"# \g<0>",
+}
+"""From the repository's dvc.yaml to a pinned workspace's."""
+
+
+def template_files(vendor: bool = True) -> dict[Path, bytes]:
+    """By their paths in a workspace."""
+    sources = {Path("reverie"): PACKAGE} | {Path(name): SOURCE / name for name in _entries()}
+    files = {
+        target / file.relative_to(source): file.read_bytes()
+        for target, source in sources.items()
+        if vendor or target.parts[0] not in VENDORED
+        for file in ([source] if source.is_file() else sorted(source.rglob("*")))
+        if file.is_file() and not {"__pycache__", "template"} & {*file.relative_to(source).parts}
+    }
+    files[README] = Path(__file__).with_name("README.md").read_bytes()
+    if not vendor:
+        pipeline = files[PIPELINE].decode()
+        for pattern, replacement in THROUGH_LINKS.items():
+            pipeline = re.sub(pattern, replacement, pipeline)
+        files |= {PIPELINE: pipeline.encode(), PIN: pin().encode()}
+    return files
+
+
+def pin() -> str:
+    """The installed Reverie, as a requirement that can never bring another package of its name."""
+    installed = distribution("reverie")
+    origin = json.loads(installed.read_text("direct_url.json") or "{}")
+    url, source = origin.get("url", "file:"), origin.get("vcs_info")
+    heading = f"# Reverie {installed.version}. `reverie refresh` pins the one that is installed.\n"
+    if not url.startswith("file:"):
+        address = f"{source['vcs']}+{url}@{source['commit_id']}" if source else url
+        return f"{heading}reverie @ {address}\n"
+    commit = f" (commit {source['commit_id']})" if source else ""
+    return (
+        f"{heading}# It came from a local wheel or clone{commit}.\n"
+        "# For colleagues and CI, replace the two lines below with: reverie @ git+URL@COMMIT\n"
+        f"--no-index\nreverie=={installed.version}\n"
+    )
+
+
+def add_lines(path: Path, lines: bytes) -> None:
+    """To one of the `LISTS`. The user's own lines come last, where they take precedence."""
+    own = path.read_bytes()
+    if new := [line for line in lines.splitlines() if line not in own.splitlines()]:
+        path.write_bytes(b"\n".join([*new, own]))
+
+
+def _entries() -> list[str]:
+    if PACKAGE.parent != SOURCE:
+        return [each.name for each in SOURCE.iterdir()]
+    try:
+        project = tomllib.loads((SOURCE / "pyproject.toml").read_text(encoding="utf-8"))
+        return list(project["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"])
+    except (FileNotFoundError, KeyError):
+        raise ReverieError(
+            "This is a workspace's own copy of Reverie. Use the installed `reverie` command."
+        ) from None

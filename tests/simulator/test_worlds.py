@@ -1,0 +1,209 @@
+"""What the worlds imagine, on logs with every kind of column."""
+
+from dataclasses import replace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from reverie import LearnedSimulator, ReverieError
+from reverie.dataset.spec import ContinuousActions, Feature
+from reverie.envs.collection import collect
+from reverie.simulator import descent, fidelity
+from reverie.simulator.fitting import fit_worlds
+from reverie.simulator.recurrent import MEMORY, Recurrent, Sizes
+from reverie.simulator.rollouts import draw_starts, imagine
+from reverie.simulator.storage import SIMULATOR, save_worlds
+from reverie.simulator.support import Support
+from tests.pipeline import make_episodes, random_logs, simulate
+
+NAMES = ("size", "week", "colour", "open", "visits", "level", "sine", "cosine")
+SIZE, WEEK, COLOUR, OPEN, VISITS, LEVEL, SINE, COSINE = range(len(NAMES))
+LIMIT = 10
+
+
+def customers(seed, count=1500):
+    """Action 2 is legal only while `open`. Action 1 pays, and costs. A churn pays −5."""
+    rng, shape = np.random.default_rng(seed), (count, LIMIT + 1)
+    angle = rng.uniform(0, 7, (count, 1)) + rng.normal(0.5, 0.2, shape).cumsum(1)
+    level = np.where(rng.random(shape) < 0.2, np.nan, rng.normal(size=shape))
+    columns = (
+        *(
+            rng.uniform(1, 2, (count, 1)),
+            np.arange(LIMIT + 1),
+            rng.choice(3, shape, p=[0.7, 0.2, 0.1]),
+        ),
+        *(
+            rng.random(shape) < 0.5,
+            rng.lognormal(1, 1, shape) // 1,
+            level,
+            np.sin(angle),
+            np.cos(angle),
+        ),
+    )
+    observation = np.stack(np.broadcast_arrays(*columns), -1)
+    legal = np.stack([np.ones(shape, bool), np.ones(shape, bool), columns[OPEN]], -1)
+    action = (rng.random(legal.shape) * legal).argmax(-1)
+    lives = rng.geometric(0.08, count)
+    lengths, reward = np.minimum(lives, LIMIT), (1 + (action == 1)) * rng.lognormal(0, 1, shape)
+    reward[lives <= LIMIT, lives[lives <= LIMIT] - 1] = -5
+    kept = np.arange(LIMIT + 1) <= lengths[:, None]
+    logs = make_episodes(
+        [each[:n] for each, n in zip(reward, lengths, strict=True)],
+        terminated=lives <= LIMIT,
+        labels=("none", "mail", "call"),
+        observation=observation[kept],
+        action=action[kept],
+        legal=legal[kept],
+        outcomes={"cost": 3.0 * (action == 1)[kept]},
+    )
+    features = [Feature(name=name, path=(name,)) for name in NAMES]
+    features[COLOUR] = Feature(
+        name="colour", path=("colour",), kind="categorical", levels=tuple("rgb")
+    )
+    return replace(logs, spec=logs.spec.model_copy(update={"features": tuple(features)}))
+
+
+@pytest.fixture(scope="module")
+def worlds():
+    return fit_worlds(customers(0), 2, 300, seed=0)
+
+
+@pytest.fixture(scope="module")
+def folder(worlds, tmp_path_factory):
+    save_worlds(folder := tmp_path_factory.mktemp("worlds"), SIMULATOR, worlds)
+    return folder
+
+
+def play(envs, steps=25):
+    """Each step's observation, mask, action, next observation, reward, flags and cost."""
+    (observation, info), rng, rows = envs.reset(seed=0), np.random.default_rng(0), []
+    going = np.ones(envs.num_envs, bool)
+    for _ in range(steps):
+        mask = info["action_mask"]
+        action = (rng.random(mask.shape) * mask).argmax(1)
+        *after, info = envs.step(action)
+        rows.append([each[going] for each in (observation, mask, action, *after, info["cost"])])
+        observation, going = after[0], ~(after[2] | after[3])
+    return [np.concatenate(column) for column in zip(*rows, strict=True)]
+
+
+def test_imagined_rows_could_have_been_logged(worlds):
+    before, mask, action, after, reward, ended, cut, cost = play(LearnedSimulator(worlds, 301))
+    assert (after[:, SIZE] == before[:, SIZE]).all()
+    assert (after[:, WEEK] == before[:, WEEK] + 1).all()
+    assert np.bincount(after[:, COLOUR].astype(int)) / len(after) == pytest.approx(
+        [0.7, 0.2, 0.1], abs=0.04
+    )
+    assert set(after[:, OPEN]) == {0, 1}
+    visits = after[:, VISITS]
+    assert (visits == visits.round().clip(0)).all()
+    assert np.quantile(visits, [0.1, 0.5, 0.95]) == pytest.approx([0, 2, 14], rel=0.25)
+    assert np.isnan(after).mean(0) == pytest.approx(0.2 * (np.arange(8) == LEVEL), abs=0.03)
+    assert np.hypot(after[:, SINE], after[:, COSINE]) == pytest.approx(1, abs=1e-5)
+    assert mask[:, :2].all() and np.mean(mask[:, 2] == before[:, OPEN]) > 0.99
+    assert set(reward[ended]) == {-5} and reward[~ended].min() >= 0
+    assert ended.mean() == pytest.approx(0.08, abs=0.02)
+    assert (cut == (~ended & (after[:, WEEK] == LIMIT))).all()
+    assert set(cost) == {0, 3} and np.mean(cost == 3 * (action == 1)) > 0.98
+
+
+def test_the_mean_of_a_heavy_tailed_reward_is_found(worlds):
+    starts = draw_starts(worlds, 500, 0)
+    found = [
+        imagine(worlds, starts, lambda belief, a=action: belief.age * 0 + a, 1, 1, 0).signals.mean(
+            0
+        )
+        for action in (0, 1)
+    ]
+    truths = [[0.92 * np.exp(0.5) * (1 + a) - 0.4, 3 * a] for a in (0, 1)]
+    assert np.array(found) == pytest.approx(np.array(truths), abs=0.35)
+
+
+def test_imagined_episodes_are_set_beside_real_ones(worlds, tmp_path):
+    comparison = fidelity.compare(worlds, customers(1, 600), 0)
+    metrics = comparison.metrics()
+    for name in ("return", "length"):
+        assert metrics[name]["imagined"] == pytest.approx(metrics[name]["real"], rel=0.15)
+    assert metrics["unsupported"] < 0.05
+    fidelity.draw_comparison(tmp_path / "imagined.png", worlds, comparison)
+    assert (tmp_path / "imagined.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_saved_simulator_plays_as_it_did_and_gymnasium_makes_it(worlds, folder):
+    loaded = LearnedSimulator.load(folder, 5), gym.make_vec("reverie/Learned-v0", 5, path=folder)
+    for envs in loaded:
+        for ours, theirs in zip(play(envs), play(LearnedSimulator(worlds, 5)), strict=True):
+            np.testing.assert_array_equal(ours, theirs)
+    with pytest.raises(ReverieError, match="a number from 0 to 2"):
+        envs.step(np.full(5, 3))
+
+
+def test_the_one_rollout_loop_runs_in_it_unchanged(folder):
+    logs = collect(simulate("reverie/Learned-v0", path=str(folder)), 500, 0)
+    assert (logs.transitions, logs.lengths.max()) == (500, LIMIT)
+    assert [feature.name for feature in logs.spec.features] == list(NAMES)
+    assert logs.legal[logs.steps(), logs.action[logs.steps()]].all()
+
+
+def test_a_reward_for_what_only_memory_holds_is_foreseen():
+    worlds = fit_worlds(random_logs(simulate("test/Recall-v0"), 6000), 2, 300, seed=0)
+    starts = draw_starts(worlds, 100, 0)
+    cue = (starts[..., 0] > 0).long()
+    assert imagine(worlds, starts, lambda _: cue, 6, 1, 0).signals.min() > 0.8
+
+
+def test_observations_that_recur_are_drawn_whole():
+    rng = np.random.default_rng(0)
+    states = np.float32(rng.normal(size=(20, 5)))
+    logs = make_episodes(np.zeros((200, 4)), observation=states[rng.integers(20, size=1000)])
+    envs = LearnedSimulator(fit_worlds(logs, 2, 5, seed=0), 50)
+    envs.reset(seed=0)
+    assert {*map(tuple, envs.step(np.zeros(50, int))[0])} <= {*map(tuple, states)}
+
+
+@pytest.mark.parametrize(
+    ("logs", "explored"), [("seldom changed", True), ("mostly at rest", False)]
+)
+def test_an_amount_that_is_often_the_same_may_or_may_not_have_been_explored(logs, explored):
+    rng = np.random.default_rng(0)
+    x = np.float32(rng.uniform(-1, 1, (2000, 1)))
+    held, sharp = rng.uniform(-1, 1, (250, 1)).repeat(8, 0), np.sin(40 * x) * (x > 0.7)
+    action = np.float32(held if logs == "seldom changed" else sharp)
+    logs = make_episodes(np.zeros((50, 39)), observation=x, action=action)
+    spec = logs.spec.model_copy(update={"actions": ContinuousActions(low=(-1,), high=(1,))})
+    assert fit_worlds(replace(logs, spec=spec), 2, 200, seed=0).explored == explored
+
+
+def test_the_gap_between_two_clusters_is_not_supported():
+    rng = np.random.default_rng(0)
+    points = torch.tensor(rng.normal(0, 0.1, (6000, 2)) + rng.choice([-1, 1], (6000, 1))).float()
+    support = Support.fit(points, np.arange(6000) // 10, rng)
+    inside, between, beyond = support.excess(torch.tensor([[1.0, 1], [0, 0], [4, 4]]))
+    assert 0 == inside < 0.5 < between < beyond
+    assert (support.excess(points) > 0).float().mean() < 0.02
+
+
+def test_reading_a_sequence_is_stepping_through_it_gradients_included():
+    sizes = Sizes(3, 3, 1)
+    weights = Recurrent.untrained(sizes, [0, 1]).weights.requires_grad_()
+    tokens, first = torch.randn(2, 7, 4, 3), torch.rand(2, 7, 4) < 0.3
+    network, memories = Recurrent(sizes, weights), [torch.randn(2, 4, MEMORY)]
+    for token, fresh in zip(tokens.unbind(1), first.unbind(1), strict=True):
+        memories.append(network.step(memories[-1] * ~fresh[..., None], token))
+    plain, fast = torch.stack(memories[1:], 1), network.read(memories[0], tokens, first)
+    assert_close(fast, plain)
+    assert_close(
+        *(torch.autograd.grad(m.sin().sum(), weights, retain_graph=True) for m in (fast, plain))
+    )
+
+
+def test_recorded_updates_are_the_plain_ones(monkeypatch):
+    logs = customers(0, 100)
+    recorded = fit_worlds(logs, 2, 12, seed=0)
+    monkeypatch.setattr(descent, "Recorded", lambda function: function)
+    plain = fit_worlds(logs, 2, 12, seed=0)
+    for name in ("behaviour", "rows", "payoffs"):
+        assert_close(getattr(recorded, name).weights, getattr(plain, name).weights)
