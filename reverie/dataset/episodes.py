@@ -60,6 +60,8 @@ class Episodes:
 
     doubts: tuple[str, ...] = ()
     """What the import could not settle, and no verdict may rest on."""
+    guessed: tuple[str, ...] = ()
+    """Features that were taken only as "every other column". Nobody said that they came first."""
     reading: dict[str, Any] = field(default_factory=dict)
     """The `logs` settings that read such logs again, with every column that was recognised."""
 
@@ -207,6 +209,7 @@ def concatenate(chunks: Iterable[Episodes]) -> Episodes:
     return Episodes(
         spec=chunk.spec,
         doubts=chunk.doubts,
+        guessed=chunk.guessed,
         reading=chunk.reading,
         **{name: np.concatenate(pieces) for name, pieces in per_episode.items()},
         **{name: column.finish() for name, column in per_position.items()},

@@ -118,7 +118,9 @@ def _to_table(episodes: Episodes, column: str) -> pa.Table:
         "column": column,
         "spec": episodes.spec.model_dump(mode="json"),
     }
-    header |= {key: value for key in ("doubts", "reading") if (value := getattr(episodes, key))}
+    for key in ("doubts", "guessed", "reading"):
+        if value := getattr(episodes, key):
+            header[key] = value
     return pa.table(columns, metadata={METADATA_KEY: json.dumps(header)})
 
 
@@ -160,6 +162,7 @@ def _from_table(table: pa.Table, header: dict[str, Any]) -> Episodes:
     return Episodes(
         spec=spec,
         doubts=tuple(header.get("doubts", ())),
+        guessed=tuple(header.get("guessed", ())),
         reading=header.get("reading", {}),
         ids=table["episode"].take(first).to_numpy(),
         lengths=lengths,

@@ -43,6 +43,14 @@ class Imported:
         return split(periods, params.model_copy(update={"by": "time"}))[index]
 
     @property
+    def observation_guessed(self) -> bool:
+        """Whether the observation is merely every column that has no other role.
+
+        Writing such a guess into `logs.columns.observation` would vouch for it.
+        """
+        return self.report.observation_guessed
+
+    @property
     def warnings(self) -> list[str]:
         return self.report.warnings
 

@@ -137,3 +137,16 @@ def test_a_feature_that_the_reward_or_the_logging_policy_follows_is_no_leak(load
     table["bought"] = 1 * (rng.random(2000) < 0.2)
     (warning,) = load(csv(table.assign(reward=table.bought * table.reward))).warnings
     assert "bought gives the reward away" in warning
+
+
+def test_features_that_nobody_named_are_marked_as_guessed(load, tmp_path):
+    text = csv(decisions(100))
+    imported = load(text)
+    assert imported.observation_guessed
+    write_episodes(tmp_path / "stored", [imported.episodes])
+    assert read_episodes(tmp_path / "stored").guessed == ("level", "count")
+    assert load(text, known_before=["count"]).episodes.guessed == ("level",)
+    listed = load(text, columns={"observation": ["level"]})
+    usual = load(text.replace("level", "obs_0"))
+    assert listed.episodes.guessed == usual.episodes.guessed == ()
+    assert not listed.observation_guessed

@@ -15,6 +15,8 @@ UNUSED = {
 class Report:
     columns: dict[str, str | list[str]] = field(default_factory=dict)
     """Each role, and the columns that were taken for it."""
+    observation_guessed: bool = False
+    """Whether the observation is merely every column that has no other role."""
     found: dict[str, str] = field(default_factory=dict)
     """What those columns turned out to hold, under a short title."""
     left_out: dict[str, str] = field(default_factory=dict)

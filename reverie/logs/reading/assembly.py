@@ -4,7 +4,9 @@ import numpy as np
 
 from reverie.dataset.columns import in_chunks
 from reverie.dataset.episodes import Episodes
-from reverie.dataset.spec import Spec
+from reverie.dataset.spec import Feature, Spec
+from reverie.logs.names import fits
+from reverie.logs.reading.cells import path_name
 from reverie.logs.reading.choices import read_choices, read_propensity
 from reverie.logs.reading.continuing import cut, is_continuing
 from reverie.logs.reading.ends import find_ends
@@ -32,6 +34,8 @@ def assemble(table: Table, simulator: Spec | None) -> tuple[Episodes, np.ndarray
     encoding = encode_features(
         table.features, table.roles.observation, len(table), params, simulator, table.report
     )
+    if simulator and len(simulator.features) == len(encoding.features):
+        table.report.observation_guessed = False
     frames = table.frames
     observation, final_known = (
         _pictures(frames, layout) if frames else _observation(table, layout, encoding)
@@ -59,8 +63,21 @@ def assemble(table: Table, simulator: Spec | None) -> tuple[Episodes, np.ndarray
         gap=_gaps(table, layout),
         outcomes={name: _results(table, layout, name, v) for name, v in table.outcomes.items()},
         policy_id=_policy_ids(table, layout),
+        guessed=_guessed(table, encoding.features),
     )
     return episodes, periods
+
+
+def _guessed(table: Table, features: tuple[Feature, ...]) -> tuple[str, ...]:
+    """To vouch for a list or a map is to vouch for all that it holds."""
+
+    def vouched_for(feature: Feature) -> bool:
+        names = (path_name(feature.path[: depth + 1]) for depth in range(len(feature.path)))
+        return any(fits(table.params.known_before, name) for name in names)
+
+    if not table.report.observation_guessed:
+        return ()
+    return tuple(feature.name for feature in features if not vouched_for(feature))
 
 
 def _lay_out(table: Table, horizon: int | None) -> tuple[Layout, np.ndarray | None]:

@@ -185,6 +185,7 @@ def _features(free: Mapping[str, Cells], filled: list[str], report: Report) -> l
                 report.left_out[name] = reason
     possible = [name for name in free if name not in report.left_out]
     labelled = [name for name in possible if _is_observation(free[name])]
+    report.observation_guessed = not labelled
     return _in_numbered_order(labelled or possible)
 
 

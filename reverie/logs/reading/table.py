@@ -133,6 +133,8 @@ class _Reader:
             blind = params.columns.model_copy(update={"observation": (), "next_observation": None})
             params = params.model_copy(update={"columns": blind})
         self.roles = recognise(sample, first.origin.file, params, self._report)
+        if first.stated.get("observed"):
+            self._report.observation_guessed = False
         if self._frames:
             self._report.columns["observation"] = self._frames.names[:1]
             self._report.notes.append("The observation is an image, so there are no features.")
