@@ -26,7 +26,7 @@ def needing_room(
     try:
         yield
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         raise ReverieError(
             f"There is no disk space left in {folder.absolute()}. Free some, or {remedy}."
