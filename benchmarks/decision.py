@@ -162,7 +162,7 @@ def main() -> None:
     if "speed" in tables:
         policy = run(0, **{"evaluate.rules": RULES}).folder / "data/policy"
         publish(
-            "serving.md", "speed", ["", "on two cores"], [time_decide(policy), time_service(policy)]
+            "service.md", "speed", ["", "on two cores"], [time_decide(policy), time_service(policy)]
         )
 
 
