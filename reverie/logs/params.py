@@ -1,8 +1,9 @@
 """Where the logs are, and whatever about them the files cannot say for themselves."""
 
 from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from reverie.dataset.spec import Label
 from reverie.runtime.settings import Count, Real, Settings
@@ -14,6 +15,13 @@ def _listed(value: Any) -> Any:
 
 def _text(value: Any) -> Any:
     return str(value) if type(value) is int else value
+
+
+def _known_zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError("it must name a time zone, such as UTC or America/Chicago") from None
 
 
 # YAML reads a column called 3 as a number, and one name is easier to type than a list of one.
@@ -59,11 +67,22 @@ class ColumnsParams(Settings):
     """which policy logged the episode"""
 
 
+class StageParams(Settings):
+    """One of the decisions that share a row."""
+
+    observation: Names = ()
+    """the columns that became known since the decision before"""
+    action: Name
+    """the column of this decision"""
+
+
 class LogsParams(Settings):
     path: str = "data/logs"
     """a file or folder of logs, read when collect.source is logs"""
     columns: ColumnsParams = ColumnsParams()
     """which column is which; `reverie inspect FILE` shows what is recognised"""
+    stages: tuple[StageParams, ...] = ()
+    """for a row with several decisions: a list of {observation, action}, in the order taken"""
     max_steps: Count | None = None
     """the time limit; null takes the simulator's; 1 makes each row a decision of its own"""
     ends: Literal["terminal", "timeout"] | None = None
@@ -73,7 +92,7 @@ class LogsParams(Settings):
     outcomes: Names = ()
     """other results of a step, such as cost: estimated, never features"""
     known_before: Names = ()
-    """features that were known before the decision, whatever a warning suspects"""
+    """features that were known before the decision, whatever a check suspects"""
     categorical: Names = ()
     """features that are categories though they look like numbers"""
     numeric: Names = ()
@@ -92,10 +111,14 @@ class LogsParams(Settings):
     """upper bounds of continuous actions; null is the greatest logged"""
     empty_action: Label | dict[Name, Label] | None = None
     """what a blank action stands for, such as 0 or none; or a value for each column"""
+    empty_reward: Real | None = None
+    """what a blank reward stands for, such as 0"""
     late_rewards: bool = False
     """true if each reward was logged one row after its action"""
     time_unit: Literal["second", "minute", "hour", "day", "week"] | None = None
     """measure gaps between steps by timestamp, in second ... week"""
+    timezone: Annotated[str, AfterValidator(_known_zone)] | None = None
+    """of times that name none, such as America/Chicago"""
     decimal: Literal[".", ","] | None = None
     """the decimal mark in text files; null recognises it"""
     date_format: str | None = None
