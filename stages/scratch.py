@@ -12,6 +12,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from reverie.runtime.errors import ReverieError
+from reverie.runtime.installation import install_command
 from reverie.runtime.progress import curves
 
 SCRATCH = Path(".scratch")
@@ -63,7 +64,7 @@ class TensorBoard(logging.Handler):
             from torch.utils.tensorboard import SummaryWriter
         except ImportError:
             raise ReverieError(
-                'tensorboard is on, but needs `pip install ".[tensorboard]"`.'
+                f"tensorboard is on, but needs `{install_command('tensorboard')}`."
             ) from None
         experiment = os.environ.get("DVC_EXP_NAME", fingerprint[:8])
         self._writer = SummaryWriter(_lasting_scratch() / "tensorboard" / experiment / stage)

@@ -8,6 +8,7 @@ import typer
 
 from reverie.cli.policies import SHIPPED, Explore, Folder, load_policy
 from reverie.runtime.errors import ReverieError
+from reverie.runtime.installation import install_command
 
 
 def serve(
@@ -27,7 +28,7 @@ def serve(
 
         from reverie.serving.service import create_app
     except ImportError as error:
-        raise ReverieError(f'{error}. Serving needs `pip install "reverie[serve]"`.') from None
+        raise ReverieError(f"{error}. Serving needs `{install_command('serve')}`.") from None
     import torch
 
     torch.set_num_threads(1)  # A second thread costs a small network more than it gives.

@@ -16,6 +16,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator
 
 from reverie.runtime.errors import ReverieError
+from reverie.runtime.installation import install_command
 from reverie.runtime.settings import Count, Settings
 from reverie.runtime.shipping import pack
 from reverie.runtime.workers import RETRIES, Promise, Worker, WorkerLost
@@ -51,7 +52,7 @@ class Cluster:
     def __init__(self, params: ClusterParams) -> None:
         assert params.address is not None
         if find_spec("ray") is None:
-            raise ReverieError('cluster.address is set, but needs `pip install "reverie[ray]"`.')
+            raise ReverieError(f"cluster.address is set, but needs `{install_command('ray')}`.")
         _knock(params.address)
         self._params, self._cleanup = params, ExitStack()
 

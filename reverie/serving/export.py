@@ -15,6 +15,7 @@ import torch
 from reverie.dataset.spec import Spec
 from reverie.policy import Policy
 from reverie.runtime.errors import ReverieError
+from reverie.runtime.installation import install_command
 from reverie.serving.onnx_step import PolicyStep
 
 FORMAT_VERSION, OPSET = 1, 18
@@ -22,7 +23,7 @@ FORMAT_VERSION, OPSET = 1, 18
 
 def export_policy(policy: Policy, path: str | Path) -> None:
     if not (find_spec("onnx") and find_spec("onnxscript")):
-        raise ReverieError('Exporting needs the extra onnx: `pip install "reverie[onnx]"`.')
+        raise ReverieError(f"Exporting needs the extra onnx: `{install_command('onnx')}`.")
     if policy.agent.learner.plans:
         raise ReverieError("A policy that plans has no ONNX form. Use `reverie serve` or Policy.")
     path = Path(path)
