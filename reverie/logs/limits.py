@@ -9,7 +9,6 @@ DEPTH = 64
 LONE_KEYS = 3000
 """Of JSON, in one block. Each would be a column of its own."""
 LINE_BYTES = 64 * 2**20
+"""Also of a JSON record that spans lines."""
 BLANK_BYTES = 4 * 2**20
 """A stretch of text that is all but blank."""
-INDENTED_BYTES = 256 * 2**20
-"""Of JSON whose records span lines, which is held whole."""

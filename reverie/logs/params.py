@@ -24,6 +24,14 @@ def _known_zone(name: str) -> str:
         raise ValueError("it must name a time zone, such as UTC or America/Chicago") from None
 
 
+def _known_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError("it must name an encoding, such as cp1252 or utf-16") from None
+    return name
+
+
 # YAML reads a column called 3 as a number, and one name is easier to type than a list of one.
 Name = Annotated[str, BeforeValidator(_text)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
@@ -123,7 +131,7 @@ class LogsParams(Settings):
     """the decimal mark in text files; null recognises it"""
     date_format: str | None = None
     """such as %d/%m/%Y, for dates that could be read in two ways"""
-    encoding: str | None = None
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     """of text files; null is UTF-8"""
     sheets: Names = ()
     """of an Excel workbook, read in this order; needed where several hold logs"""

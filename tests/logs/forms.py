@@ -92,7 +92,7 @@ def csv_numpy_lists(episodes, folder):
 
 
 def csv_european(episodes, folder):
-    wide(episodes).to_csv(folder / "logs.csv", sep=";", decimal=",", encoding="utf-16")
+    wide(episodes).to_csv(folder / "logs.csv", sep=";", decimal=",", encoding="utf-8-sig")
 
 
 def csv_by_timestamp(episodes, folder):

@@ -213,12 +213,10 @@ DEEP = "[" * 500 + "1" + "]" * 500
             "distinct keys",
         ),
         ("action,reward\n0,1\n" + "\n" * 9_000_000, "blank bytes"),
-        ("[\n {\n" + '  "action": 0,\n' * 500_000, "indented JSON"),
     ],
-    ids=["deep", "deep in a cell", "ever-new keys", "blank", "indented"],
+    ids=["deep", "deep in a cell", "ever-new keys", "blank"],
 )
-def test_a_small_file_that_sprawls_is_refused(text, message, load, monkeypatch):
-    monkeypatch.setattr("reverie.logs.limits.INDENTED_BYTES", 2**22)
+def test_a_small_file_that_sprawls_is_refused(text, message, load):
     with pytest.raises(ReverieError, match=message):
         load(gzip.compress(text.encode(), 1), "logs.gz")
 

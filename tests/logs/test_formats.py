@@ -135,9 +135,10 @@ def test_pickles_are_refused_unopened(load, tmp_path):
     trap = Trap(tmp_path / "opened")
     np.savez(tmp_path / "logs.npz", obs=np.array([trap]), actions=[0], rewards=[0])
     packed = {"obs": "BCJNGGhAjgAAAAAAAABxiQAAAFKABZWDAAEA", "actions": [0], "rewards": [0]}
-    for content in (pickle.dumps(trap), gzip.compress(pickle.dumps(trap)), json.dumps(packed)):
+    files = {"a": pickle.dumps(trap), "b.gz": gzip.compress(pickle.dumps(trap))}
+    for name, content in (files | {"c": json.dumps(packed)}).items():
         with pytest.raises(ReverieError, match="is a pickle"):
-            load(content)
+            load(content, name)
     with pytest.raises(ReverieError, match="column obs: this array is a pickle"):
         load(tmp_path / "logs.npz")
     assert not trap.path.exists()
@@ -181,5 +182,6 @@ def test_a_compressed_binary_file_holds_the_same(write, played, load, tmp_path):
     write(played, tmp_path)
     plain = load(tmp_path).episodes
     for file in [*tmp_path.rglob("*.parquet"), *tmp_path.rglob("*.hdf5")]:
-        file.write_bytes(gzip.compress(file.read_bytes()))
+        file.with_name(f"{file.name}.gz").write_bytes(gzip.compress(file.read_bytes()))
+        file.unlink()
     np.testing.assert_array_equal(load(tmp_path).episodes.observation, plain.observation)

@@ -36,9 +36,6 @@ SAVED = {
     "typographic minus": CLEAN.replace("-2.25", "−2.25"),
     "missing marker": CLEAN.replace(",,", ",#N/A,"),
     "bom": CLEAN.encode("utf-8-sig"),
-    "utf-16": CLEAN.encode("utf-16"),
-    "utf-16 without bom": CLEAN.encode("utf-16-be"),
-    "windows-1252": CLEAN.encode("cp1252"),
     "separate accents": CLEAN.replace("ö", "o\u0308", 1),
     "windows line ends": CLEAN.replace("\n", "\r\n").encode(),
     "old mac line ends": CLEAN.replace("\n", "\r").encode(),
@@ -51,6 +48,9 @@ SAVED = {
     "row of spaces": CLEAN.replace("true\n", "true\n   \n").encode(),
     "joined files": CLEAN.replace("\n2,", f"\n{HEADER}\n2,", 1),
     "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below the header": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "trailing separator in the header": f"{HEADER},\n{BODY}",
+    "a fence": f"```csv\n{CLEAN}```\n",
     "spaces and quotes": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN).replace(",", ", "),
     "TRUE": CLEAN.replace("true", "TRUE").replace("false", "FALSE"),
     "yes": CLEAN.replace("true", "Yes").replace("false", "no"),
@@ -97,18 +97,48 @@ LINES = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECO
         LINES.replace('"1500"', "1500").replace('"true"', "true", 1).replace('"1"', "1.0", 1),
         LINES.replace('"stock": "", ', ""),
         LINES.replace('""', "NaN"),
-        ("// exported\n" + LINES.replace("\n", "\r\n\r\n")).encode("utf-16"),
+        ("// exported\n" + LINES.replace("\n", "\r\n\r\n")).encode(),
+        json.dumps(RECORDS, indent=1),
         json.dumps(RECORDS).encode("utf-8-sig"),
     ],
-    ids=["all text", "mixed types", "missing key", "NaN", "comment and utf-16", "array"],
+    ids=["all text", "mixed types", "missing key", "NaN", "comment", "indented", "array"],
 )
-def test_json_gives_the_same_table(text, load):
+def test_json_gives_the_same_table(text, load, small_batches):
     np.testing.assert_equal(contents(load(text, "logs.json")), contents(load(CLEAN)))
 
 
-def test_another_encoding_can_be_named(load):
-    text = "city,action,reward\nМосква,0,1\nКиїв,1,1\n".encode("cp1251")
-    assert load(text, encoding="cp1251").episodes.spec.features[0].levels == ("Київ", "Москва")
+@pytest.mark.parametrize("encoding", ["cp1251", "utf-16", "utf-16-be"])
+def test_another_encoding_is_refused_until_it_is_named(encoding, load):
+    text = "city,action,reward\nМосква,0,1\nКиїв,1,1\n".encode(encoding)
+    with pytest.raises(ReverieError, match=r"logs\.csv is not UTF-8 .*logs\.encoding.*cp1252"):
+        load(text)
+    assert load(text, encoding=encoding).episodes.spec.features[0].levels == ("Київ", "Москва")
+
+
+def test_one_stray_byte_is_shown_and_garbles_nothing(load):
+    with pytest.raises(ReverieError, match=r"near b.*St\\xa0Ives"):
+        load(CLEAN.encode().replace(b"St Ives", b"St\xa0Ives"))
+
+
+def test_an_encoding_that_does_not_exist_is_refused(load):
+    with pytest.raises(ValueError, match="must name an encoding"):
+        load(CLEAN, encoding="ansi-ish")
+
+
+def test_an_array_that_is_cut_between_records_is_refused(load):
+    with pytest.raises(ReverieError, match="cut short"):
+        load(json.dumps(RECORDS)[:-1], "logs.json")
+
+
+def test_a_value_may_span_lines_and_blocks(load, small_batches):
+    episodes = load("action,reward,note\n" + '0,1,"a, ""b""\nc"\n1,2,d\n' * 60).episodes
+    assert (len(episodes), episodes.spec.features[0].levels) == (120, ('a, "b"\nc', "d"))
+
+
+@pytest.mark.parametrize("later", ["e", '"e'])
+def test_a_stray_quote_does_not_swallow_the_rows_after_it(later, load):
+    with pytest.raises(ReverieError, match="row 3: a quote is never closed"):
+        load(f'action,reward,note\n0,1,a\n1,2,"b\n0,3,c\n1,4,{later}\n0,5,f\n')
 
 
 def test_ids_too_long_for_a_float_stay_apart(load):
@@ -147,7 +177,7 @@ def test_a_date_that_reads_two_ways_needs_the_setting(load):
         ("2024-02-03", "soon", "row 4, column date: 'soon' is not a date"),
         (",none,1250.75,true\n", ",no", "row 5: it has 7 values .* cut short"),
         ("St Ives", "St, Ives", "row 5: it has 10 values"),
-        ("St Ives", '"St Ives', "row 5: unexpected end of data"),
+        ("St Ives", '"St Ives', "row 5: a quote is never closed"),
         ("promo", "price", "two columns called price"),
         (BODY, "", "has no rows of data"),
     ],

@@ -1,7 +1,6 @@
 """Any log file as batches. A file's first bytes say what it is, whatever it is called."""
 
 import csv
-import json
 import lzma
 import re
 import zipfile
@@ -9,6 +8,7 @@ import zlib
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -20,7 +20,7 @@ from reverie.logs.formats.arrays import episode_batch, read_hdf5, read_npz
 from reverie.logs.formats.batch import Origin, RowBatch
 from reverie.logs.formats.delimited import parse_delimited
 from reverie.logs.formats.files import Source
-from reverie.logs.formats.json_lines import read_json_lines
+from reverie.logs.formats.json_lines import parse_json
 from reverie.logs.formats.text import line_blocks
 from reverie.logs.params import LogsParams
 from reverie.runtime.errors import ReverieError
@@ -89,7 +89,7 @@ def _naming_damage(source: Source) -> Iterator[None]:
 
 
 def _read(source: Source, params: LogsParams, id_prefix: str) -> Iterator[RowBatch]:
-    head = source.head(4096)
+    head = source.head()
     if head.startswith((PARQUET, ARROW, ARROW_STREAM)):
         return _read_columnar(source, head, params, id_prefix)
     if head.startswith(HDF5):
@@ -101,14 +101,14 @@ def _read(source: Source, params: LogsParams, id_prefix: str) -> Iterator[RowBat
             f"{source.name} is a pickle, and opening one can run any code. Save the steps as "
             "Parquet, CSV or NPZ instead."
         )
-    text = head.decode(json.detect_encoding(head), "ignore")
-    if text.count("\0") > len(text) / 8:
-        raise ReverieError(f"{source.name} is in no format that Reverie reads. Save it as CSV.")
+    blocks = line_blocks(source, params.encoding)
+    first = next(blocks, "")
+    text, blocks = first[:4096], chain([first], blocks)
     if vowpal.LOOKS_LIKE.search(text) or source.name.endswith(".vw"):
         return vowpal.read_vowpal(source, params)
     if JSON.match(text):
-        return read_json_lines(source, params)
-    return parse_delimited(line_blocks(source, params.encoding, quoted=True), source.name, params)
+        return parse_json(blocks, source.name)
+    return parse_delimited(blocks, source.name, params)
 
 
 def _read_columnar(

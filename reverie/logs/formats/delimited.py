@@ -1,9 +1,9 @@
 """CSV and its relatives, as programs, people and spreadsheets save them."""
 
 import csv
-import io
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import chain, islice
 
@@ -21,8 +21,8 @@ from reverie.runtime.errors import ReverieError
 
 DELIMITERS = ",;\t|"
 TITLE_ROWS = 30
-SAMPLE_BYTES = 2**18
 SAMPLE_CELLS = 5000
+QUOTED = r'"(?:[^"]++|"")*+"'
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Dialect:
 
 
 def parse_delimited(
-    blocks: Iterator[bytes],
+    blocks: Iterator[str],
     file: str,
     params: LogsParams,
     delimiters: str = DELIMITERS,
@@ -49,30 +49,21 @@ def parse_delimited(
     if not (first := next((block for block in blocks if not block.isspace()), None)):
         return
     dialect, decimal = _find_layout(first, file, params, delimiters), decimal or params.decimal
-    lines = _lines(first)
-    first = first[sum(len(line.encode()) for line in islice(lines, dialect.header_lines)) :]
+    first = "".join(first.split("\n", dialect.header_lines)[dialect.header_lines :])
     row = dialect.header_row + 1
-    for block in chain([first], blocks):
+    for block in filter(None, chain([first], blocks)):
         decimal = decimal or _find_decimal(block, dialect, file, row, params)
-        table = _parse_tidy(block, dialect, decimal, params)
-        if table is None:
-            table = _parse_untidy(block, dialect, file, row)
-        origin = Origin(file, range(row, row + len(table)))
-        row += len(table)
+        table, origin, row = _parse(block, dialect, decimal, params, file, row)
         yield _without_filler(RowBatch.of(table, origin, stated={"decimal": decimal}))
 
 
-def _lines(block: bytes) -> Iterator[str]:
-    return io.TextIOWrapper(io.BytesIO(block), "utf-8", newline="")
+def _lines(block: str) -> Iterator[str]:
+    return (line[0] for line in re.finditer(".*\n|.+", block))
 
 
-def _find_layout(block: bytes, file: str, params: LogsParams, delimiters: str) -> Dialect:
+def _find_layout(block: str, file: str, params: LogsParams, delimiters: str) -> Dialect:
     """The header is the early row that names the most roles, under any of the delimiters."""
-    top = []
-    for line in islice(_lines(block), TITLE_ROWS):
-        top.append(line)
-        if sum(map(len, top)) > SAMPLE_BYTES:
-            break
+    top = list(islice(_lines(block), TITLE_ROWS))
     layouts = []
     for delimiter in delimiters if set(delimiters) & set("".join(top[-3:])) else delimiters + " ":
         reader = csv.reader(top, delimiter=delimiter, skipinitialspace=True)
@@ -92,11 +83,17 @@ def _find_layout(block: bytes, file: str, params: LogsParams, delimiters: str) -
             x for x in layouts if x.delimiter == best.delimiter and len(x.header) == len(numbered)
         )
         return Dialect(best.delimiter, numbered, first.header_row - 1, first.header_lines - 1)
-    return best
+    # A separator may end every row but not the header, or the other way round.
+    below = [x.header for x in layouts if x.delimiter == best.delimiter][best.header_row :]
+    below = [row for row in below if any(row)]
+    width = len(below[0]) if below else len(best.header)
+    if any(any(row[min(width, len(best.header)) :]) for row in (best.header, *below)):
+        return best
+    return replace(best, header=(best.header + [""] * width)[:width])
 
 
 def _find_decimal(
-    block: bytes, dialect: Dialect, file: str, first_row: int, params: LogsParams
+    block: str, dialect: Dialect, file: str, first_row: int, params: LogsParams
 ) -> str | None:
     """The mark that a block's first rows use. None if they use both, or neither."""
     rows = csv.reader(_lines(block), delimiter=dialect.delimiter, skipinitialspace=True)
@@ -120,56 +117,60 @@ def _find_decimal(
     return marks.pop() if len(marks) == 1 else None
 
 
-def _parse_tidy(
-    block: bytes, dialect: Dialect, decimal: str | None, params: LogsParams
-) -> pa.Table | None:
-    """Arrow's parser. Labels stay text, since 007 and 7 may be two things."""
-    quoted = b'"' in block
-    if quoted and (block.count(b'"') % 2 or f'{dialect.delimiter} "'.encode() in block):
-        return None
-    try:
-        return arrow_csv.read_csv(
-            pa.BufferReader(block),
-            arrow_csv.ReadOptions(column_names=dialect.names),
-            arrow_csv.ParseOptions(
-                delimiter=dialect.delimiter, newlines_in_values=quoted, ignore_empty_lines=False
-            ),
-            arrow_csv.ConvertOptions(
-                column_types={n: pa.string() for n in dialect.names if holds_labels(n, params)},
-                null_values=[""],
-                strings_can_be_null=True,
-                decimal_point=decimal or ".",
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
+def _parse(
+    block: str, dialect: Dialect, decimal: str | None, params: LogsParams, file: str, first_row: int
+) -> tuple[pa.Table, Origin, int]:
+    """With the number of the next row. Labels stay text, since 007 and 7 may be two things."""
+    mark, names, quoted, skipped = dialect.delimiter, dialect.names, '"' in block, []
+    if quoted and f'{mark} "' in block:
+        block = re.sub(rf"(?<![^{mark}\n]) *({QUOTED})", r"\1", block)
+    faults: list[tuple[int, str]] = []
 
+    def uneven(row: arrow_csv.InvalidRow) -> str:
+        if row.text.strip(f"` \t\x1a{mark}"):
+            counts = f"{row.actual_columns} values where the header has {len(names)}"
+            faults.append((row.number - 1, f"it has {counts}"))
+        skipped.append(row.number - 1)
+        return "skip"
 
-def _parse_untidy(block: bytes, dialect: Dialect, file: str, first_row: int) -> pa.Table:
-    """Python's parser, for a block that Arrow's gave up on: it forgives more, or names the row."""
-    width = len(dialect.header)
-    needed = max(i for i, name in enumerate(dialect.header) if name.strip()) + 1
-    rows: list[list[str]] = []
-    reader = csv.reader(
-        _lines(block),
-        delimiter=dialect.delimiter,
-        skipinitialspace=True,
-        strict=block.count(b'"') % 2 == 1,
+    data = block.encode()
+    table = arrow_csv.read_csv(
+        pa.BufferReader(data),
+        # On several threads Arrow does not know a row's number.
+        arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+        arrow_csv.ParseOptions(
+            delimiter=mark,
+            newlines_in_values=quoted,
+            ignore_empty_lines=False,
+            invalid_row_handler=uneven,
+        ),
+        arrow_csv.ConvertOptions(
+            column_types={name: pa.string() for name in names if holds_labels(name, params)},
+            null_values=[""],
+            strings_can_be_null=True,
+            decimal_point=decimal or ".",
+        ),
     )
-    try:
-        for row in reader:
-            if not "".join(row).strip("` \t\x1a"):
-                row = []
-            elif len(row) < needed or "".join(row[width:]).strip():
-                raise csv.Error(f"it has {len(row)} values where the header has {needed}")
-            rows.append(row[:width] + [""] * (width - len(row)))
-    except csv.Error as error:
+    count = len(table) + len(skipped)
+    if quoted and (count < block.count("\n") or block.count('"') % 2):
+        faults[:0] = _stray_quote(block, mark)
+    if faults:
+        row, fault = min(faults, key=lambda fault: fault[0])
         raise ReverieError(
-            f"{file}, row {first_row + len(rows)}: {error}. The file may be cut short, or a value "
-            f"with a {dialect.delimiter!r} or a quote in it may lack quotes around it."
-        ) from None
-    columns = [pa.array([row[i] or None for row in rows], pa.string()) for i in range(width)]
-    return pa.table(columns, names=dialect.names)
+            f"{file}, row {first_row + row}: {fault}. The file may be cut short, or a value "
+            f"with a {mark!r} or a quote in it may lack quotes around it."
+        )
+    rows = range(first_row, first_row + count)
+    return table, Origin(file, np.delete(rows, skipped) if skipped else rows), rows.stop
+
+
+def _stray_quote(block: str, mark: str) -> list[tuple[int, str]]:
+    """The row of a quote that is never closed. Arrow takes the rows after it for its text."""
+    value = rf'(?:{QUOTED} *|"[^"\n]*"[^"{mark}\n]+|[^"{mark}\n][^{mark}\n]*+|)'
+    whole, row, end = re.compile(rf"{value}(?:[{mark}]{value})*+(?:\n|\Z)"), 0, 0
+    while end < len(block) and (found := whole.match(block, end)):
+        row, end = row + 1, found.end()
+    return [(row, "a quote is never closed")] if end < len(block) else []
 
 
 def _without_filler(batch: RowBatch) -> RowBatch:

@@ -1,5 +1,6 @@
 """The log files under a path, with archives and compression seen through."""
 
+import bz2
 import gzip
 import io
 import lzma
@@ -18,12 +19,13 @@ import pyarrow.parquet as pq
 from reverie.dataset.disk import Spill
 from reverie.runtime.errors import ReverieError
 
-DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"\xfd7zXZ\0": lzma.open,
-    b"BZh": partial(pa.CompressedInputStream, compression="bz2"),
-    b"\x28\xb5\x2f\xfd": partial(pa.CompressedInputStream, compression="zstd"),
-    b"\x04\x22\x4d\x18": partial(pa.CompressedInputStream, compression="lz4"),
+DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": gzip.open,
+    ".xz": lzma.open,
+    ".bz2": bz2.open,
+    ".zst": partial(pa.CompressedInputStream, compression="zstd"),
+    ".zstd": partial(pa.CompressedInputStream, compression="zstd"),
+    ".lz4": partial(pa.CompressedInputStream, compression="lz4"),
 }
 COPY_BYTES = 2**20
 LOG_NAME = re.compile(
@@ -83,9 +85,7 @@ class Source:
                 yield stack.enter_context(self.path.open("rb"))
 
     def _decompressor(self) -> Callable[[IO[bytes]], Any] | None:
-        with self._stored() as stream:
-            head = stream.read(8)
-        return next((how for magic, how in DECOMPRESSORS.items() if head.startswith(magic)), None)
+        return DECOMPRESSORS.get(PurePosixPath(self.name).suffix.lower())
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,7 @@
-"""A text file of any usual encoding, as UTF-8 blocks of whole lines."""
+"""A text file as blocks of whole lines. It is UTF-8 unless `logs.encoding` says otherwise."""
 
-import codecs
-import json
+import io
 from collections.abc import Iterator
-from typing import IO
 
 from reverie.logs import limits
 from reverie.logs.formats import batch
@@ -12,67 +10,41 @@ from reverie.runtime.errors import ReverieError
 
 QUOTED_LINES = 1000
 """The most lines that a quoted value may span where it meets the end of a block."""
+ENCODINGS = (
+    'Set logs.encoding to what it was saved in. For Excel\'s plain "CSV" that is likely cp1252, '
+    'or cp1251 in Cyrillic, and for its "Unicode Text" utf-16.'
+)
 
 
-def line_blocks(source: Source, encoding: str | None, quoted: bool = False) -> Iterator[bytes]:
-    """With `quoted`, no block ends between a pair of double quotes."""
-    encoding = encoding or json.detect_encoding(source.head())
+def line_blocks(source: Source, encoding: str | None) -> Iterator[str]:
+    """Any line end becomes \\n. No block ends between a pair of double quotes."""
+    unreadable = f"{source.name} is not {encoding or 'UTF-8'} text"
     with source.open() as stream:
+        text = io.TextIOWrapper(stream, encoding or "utf-8")
         try:
-            for block in _whole_lines(_pieces(stream, encoding), source.name, quoted):
-                _refuse_blank(block, source.name)
-                yield _as_utf8(block.removeprefix(codecs.BOM_UTF8))
-        except (UnicodeError, LookupError) as error:
-            raise ReverieError(
-                f"{source.name} cannot be read as text ({error}). Set logs.encoding."
-            ) from None
+            while block := text.read(batch.BATCH_BYTES).removeprefix("\ufeff"):
+                lines = [block, text.readline(limits.LINE_BYTES)]
+                quotes = sum(line.count('"') for line in lines)
+                while quotes % 2 and len(lines) < QUOTED_LINES:
+                    lines.append(text.readline(limits.LINE_BYTES))
+                    quotes += lines[-1].count('"')
+                if "\0" in block and block.count("\0") > len(block) / 8:
+                    raise ReverieError(f"{unreadable}: it is full of zero bytes. {ENCODINGS}")
+                _refuse_oversized(lines, source.name)
+                yield "".join(lines)
+        except UnicodeError as error:
+            at = getattr(error, "start", 0)
+            near = getattr(error, "object", b"")[max(0, at - 20) : at + 20]
+            raise ReverieError(f"{unreadable} near {near!r}. {ENCODINGS}") from None
 
 
-def _pieces(stream: IO[bytes], encoding: str) -> Iterator[bytes]:
-    pieces = iter(lambda: stream.read(batch.BATCH_BYTES), b"")
-    is_utf8 = encoding in ("utf-8", "utf-8-sig")
-    return pieces if is_utf8 else map(str.encode, codecs.iterdecode(pieces, encoding))
-
-
-def _refuse_blank(block: bytes, name: str) -> None:
-    if len(block) > 0.99 * limits.BLANK_BYTES and len(block.translate(None, b" \t\r\n")) < 4096:
+def _refuse_oversized(lines: list[str], name: str) -> None:
+    if max(map(len, lines[1:])) == limits.LINE_BYTES:
+        raise ReverieError(
+            f"{name} has a line longer than the limit of {limits.LINE_BYTES:,} bytes. "
+            "Write one step a line."
+        )
+    if len(lines[0]) >= limits.BLANK_BYTES and len(lines[0].strip()) < 4096:
         raise ReverieError(
             f"{name} is over the limit of {limits.BLANK_BYTES:,} blank bytes on end."
         )
-
-
-def _whole_lines(pieces: Iterator[bytes], name: str, quoted: bool) -> Iterator[bytes]:
-    held = next(pieces, b"")
-    for piece in pieces:
-        if end := _last_line_end(held, quoted):
-            yield held[:end]
-        held = held[end:] + piece
-        if len(held) > limits.LINE_BYTES and not _last_line_end(held[: limits.LINE_BYTES], False):
-            raise ReverieError(
-                f"{name} has a line longer than the limit of {limits.LINE_BYTES:,} bytes. "
-                "Write one step a line."
-            )
-    if held:
-        yield held
-
-
-def _last_line_end(block: bytes, quoted: bool) -> int:
-    mark = b"\n" if b"\n" in block else b"\r"
-    last = end = block.rfind(mark) + 1
-    quotes = block.count(b'"', 0, end) if quoted and b'"' in block else 0
-    for _ in range(QUOTED_LINES):
-        if quotes % 2 == 0:
-            return end
-        end, after = block.rfind(mark, 0, end - 1) + 1, end
-        quotes -= block.count(b'"', end, after)
-    return last  # The odd quote opens nothing, as in 5" nails.
-
-
-def _as_utf8(block: bytes) -> bytes:
-    """Excel's plain CSV is Windows-1252, and has been read as that in every release."""
-    try:
-        if not block.isascii():
-            block.decode()
-    except UnicodeDecodeError:
-        return block.decode("cp1252").encode()
-    return block

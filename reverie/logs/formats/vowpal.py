@@ -16,7 +16,7 @@ import pyarrow as pa
 from reverie.logs import limits
 from reverie.logs.formats.batch import Origin, RowBatch
 from reverie.logs.formats.files import Source
-from reverie.logs.formats.nested import from_python
+from reverie.logs.formats.nested import by_key
 from reverie.logs.formats.text import line_blocks
 from reverie.logs.params import LogsParams
 from reverie.runtime.errors import ReverieError
@@ -47,7 +47,7 @@ def read_vowpal(source: Source, params: LogsParams) -> Iterator[RowBatch]:
             | ({"candidates": [own | _numeric(a) for a in actions]} if own else {})
             for _, (label, features, actions) in some
         ]
-        table = pa.table({name: from_python([row[name] for row in rows]) for name in rows[0]})
+        table = pa.table(by_key(rows, source.name))
         origin = Origin(source.name, np.array([line for line, _ in some]))
         yield RowBatch.of(table, origin, stated={"max_steps": 1, "actions": "discrete"})
 
@@ -55,7 +55,7 @@ def read_vowpal(source: Source, params: LogsParams) -> Iterator[RowBatch]:
 def _examples(source: Source, params: LogsParams) -> Iterator[tuple[int, Example]]:
     """Each with its line. Text has one a line, or one a paragraph if its actions have features."""
     blocks = line_blocks(source, params.encoding)
-    lines = enumerate((line.strip() for b in blocks for line in b.decode().splitlines()), 1)
+    lines = enumerate((line.strip() for b in blocks for line in b.splitlines()), 1)
     for filled, paragraph in groupby(lines, lambda line: bool(line[1])):
         for number, line in paragraph if filled else ():
             try:

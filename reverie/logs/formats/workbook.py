@@ -36,9 +36,10 @@ def read_workbook(source: Source, params: LogsParams) -> Iterator[RowBatch]:
             yield from (replace(batch, notes=notes) for batch in sheet) if roles == most else ()
 
 
-def _blocks(sheet: Any) -> Iterator[bytes]:
+def _blocks(sheet: Any) -> Iterator[str]:
     rows, width = sheet.iter_rows(values_only=True), 0
     while block := list(islice(rows, BLOCK_ROWS)):
         text, width = io.StringIO(), width or max(map(len, block))
-        csv.writer(text).writerows((*row, *[None] * (width - len(row))) for row in block)
-        yield text.getvalue().encode()
+        padded = ((*row, *[None] * (width - len(row))) for row in block)
+        csv.writer(text, lineterminator="\n").writerows(padded)
+        yield text.getvalue()

@@ -138,11 +138,12 @@ class Cells:
 
     def unpacked(self) -> Self:
         """These cells with lists and maps in place of their printed forms."""
+        place = f"{self.origin.file}, column {self.name}"
         if pa.types.is_map(self.array.type):
             maps = [
                 None if m is None else {str(k): v for k, v in m} for m in self.array.to_pylist()
             ]
-            return replace(self, array=from_python(maps))
+            return replace(self, array=from_python(maps, place))
         if self.is_empty or not (self.is_text or is_binary(self.array)):
             return self
         sample = self.array.drop_null()[:SAMPLE].to_pylist()
@@ -157,9 +158,9 @@ class Cells:
         sample = [text for text in sample if text.strip().lower() not in NO_NUMBER]
         if 2 * sum(map(is_packed, sample)) <= len(sample):
             return self
-        if (array := parse_printed(self.array, f"{self.origin.file}, column {self.name}")) is None:
+        if (array := parse_printed(self.array)) is None:
             distinct, codes = self.distinct(_unpack_or_missing)
-            array = from_python(distinct).take(codes)
+            array = from_python(distinct, place).take(codes)
         return replace(self, array=array)
 
     def leaves(self) -> Iterator[Self]:
