@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.runs import ROOT, STAGES
 from benchmarks.speed import timed
-from reverie.cli.preset import apply
+from reverie.workspace.presets import apply
 
 
 def main(preset: str) -> None:

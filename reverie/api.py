@@ -34,25 +34,22 @@ from reverie.policy.provenance import Provenance
 from reverie.policy.rule import Rule
 from reverie.runtime.deadline import share_of_time, within
 from reverie.runtime.errors import ReverieError, suggestion
+from reverie.runtime.params import read_params
 from reverie.runtime.progress import showing_progress
 from reverie.runtime.seeding import generator
 from reverie.runtime.settings import Index, Positive, Share, parse
 from reverie.simulator.ensembles import Ensembles
-from reverie.simulator.params import ModelParams, SimulatorParams
+from reverie.simulator.params import ModelParams
 from reverie.simulator.storage import SIMULATOR
 from reverie.simulator.worlds import Worlds
 from reverie.training.experience import Embedded
 from reverie.training.params import TrainParams
+from reverie.workspace.defaults import with_defaults
+from reverie.workspace.links import SOURCE
 
 log = logging.getLogger("reverie")
 
-# The preset auto. A test holds the two together.
-SPLIT = SplitParams(test=0.3)
-HISTORY = HistoryParams(previous_reward=True)
-MODELS = ModelParams(simulator=SimulatorParams(worlds=4, judges=8, updates=1000))
-IMITATOR = ImitatorParams(trees=20, depth=6, learning_rate=0.3, max_rows=30_000)
-ALGO = {"name": "auto", "batch_size": 256}
-TRAIN = TrainParams(updates_per_epoch="auto", seeds=1, scouts=1, validation_episodes=None)
+AUTO = with_defaults(read_params(SOURCE / "presets/auto.yaml"))
 MODELS_SHARE = 0.35
 """Of `minutes`, the most that the memory and the learned simulator take."""
 
@@ -107,7 +104,9 @@ def read_logs(source: Any, **settings: Any) -> Logs:
         raise
     for warning in imported.warnings:
         log.warning("Warning: %s", warning)
-    episodes = replace(imported.episodes, part=imported.parts(SPLIT))
+    episodes = replace(
+        imported.episodes, part=imported.parts(SplitParams(**AUTO["collect"]["split"]))
+    )
     return Logs(episodes, tuple(imported.lines()), tuple(imported.warnings))
 
 
@@ -132,18 +131,20 @@ def fit(
     )
     limits = check_limits(limits, episodes)
     seconds = math.inf if minutes is None else 60 * parse(Positive, minutes, "minutes")
-    placement, algo = Placement(prepare_device("cpu")), ALGO | {"gamma": gamma}
-    ensembles = Ensembles(episodes, MODELS.simulator, seed)
+    placement, algo = Placement(prepare_device("cpu")), AUTO["algo"] | {"gamma": gamma}
+    models, train = ModelParams(**AUTO["world_model"]), TrainParams(**AUTO["train"])
+    history, imitator = HistoryParams(**AUTO["history"]), ImitatorParams(**AUTO["imitator"])
+    ensembles = Ensembles(episodes, models.simulator, seed)
     with showing_progress(), within(seconds):
         with share_of_time(MODELS_SHARE):
-            work = partial(learn_memory, episodes, MODELS, HISTORY, seed)
+            work = partial(learn_memory, episodes, models, history, seed)
             memory = ensembles.fit_beside(work, SIMULATOR).memory
         data = Embedded(concatenate(embed(memory, episodes)), memory, None, None)
         if can_imitate(episodes.spec):
-            forest, imitated, _ = fit_imitator(data.episodes, IMITATOR, seed)
+            forest, imitated, _ = fit_imitator(data.episodes, imitator, seed)
             data = replace(data, imitator=forest, probabilities=imitated)
         trained, _ = fit_learners(
-            data, ensembles, algo, TRAIN, gamma=gamma, placement=placement, limits=limits
+            data, ensembles, algo, train, gamma=gamma, placement=placement, limits=limits
         )
     agent = Agent(memory, data.imitator, trained.kept).only(trained.shipped)
     return Policy(agent, provenance=Provenance.of(episodes, limits))
@@ -185,10 +186,11 @@ def evaluate(
         memory, imitator = actor.agent.memory.shared, None if unseen.all() else actor.agent.imitator
     else:
         sample = episodes.sample(Part.TEST, TRAINING_STEPS, generator(seed, "memory"))
-        memory, imitator = simple_memory(sample, True, HISTORY), None
+        memory, imitator = simple_memory(sample, True, HistoryParams(**AUTO["history"])), None
     with showing_progress():
         if (key := f"{seed} ".encode() + np.packbits(unseen).tobytes()) not in logs._judges:
-            logs._judges[key] = Ensembles(episodes, MODELS.simulator, seed).judges
+            params = ModelParams(**AUTO["world_model"]).simulator
+            logs._judges[key] = Ensembles(episodes, params, seed).judges
         sample_share = actor.agent.sample_share if isinstance(actor, Policy) else 1
         held_out = HeldOut(
             episodes, Part.TEST, memory, imitator, logs._judges[key], gamma, seed, sample_share

@@ -7,5 +7,5 @@ from pathlib import Path
 
 sys.path[:1] = [str(Path(__file__).parent.parent), str(Path.cwd())]
 import_module("stages")
-import_module("reverie.workspace.links").main()  # they may still lead to another Python's Reverie
+import_module("stages.link").main()  # the links may still lead to another Python's Reverie
 runpy.run_module(f"stages.{sys.argv[1]}", run_name="__main__")

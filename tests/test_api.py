@@ -1,21 +1,20 @@
-import importlib
 import itertools
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
-from reverie.runtime.moved import MOVED
 
 import reverie
-from reverie import Policy, ReverieError, api
+from reverie import Policy, ReverieError
 from reverie.report.results import dotted
 from reverie.runtime.params import read_params
 from reverie.workspace.params_file import flatten
+from tests.recipes import change_auto, small
 from tests.stages.workspace import ROOT, Workspace
 
 COLUMNS = {"episode": "customer", "step": "week", "action": "offer", "reward": "profit"}
-SMALL = api.SimulatorParams(worlds=2, judges=6, updates=100)
+SMALL = small(100, 40, judges=6) | {"world_model.updates": 40}
 
 
 def customers(count=800, seed=0):
@@ -35,12 +34,9 @@ BEST_GAIN = 0.75 * np.sum(0.99 ** np.arange(5))
 
 @pytest.fixture(scope="module", autouse=True)
 def quick():
-    """Yields the settings as they were."""
-    settings = api.MODELS, api.TRAIN
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(api, "MODELS", api.ModelParams(updates=40, simulator=SMALL))
-        patch.setattr(api, "TRAIN", api.TRAIN.model_copy(update={"updates_per_epoch": 40}))
-        yield settings
+        change_auto(patch, SMALL)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -134,34 +130,15 @@ def test_a_mistake_is_named(call, message):
         call()
 
 
-def test_fit_is_the_preset_auto(quick):
-    models, train = quick
-    sections = {
-        "history": api.HISTORY,
-        "world_model": models,
-        "imitator": api.IMITATOR,
-        "train": train,
-    }
-    given = {name: section.model_dump() for name, section in sections.items()}
-    given |= {"collect": {"split": api.SPLIT.model_dump()}, "algo": api.ALGO}
-    assert flatten(given) == flatten(read_params(ROOT / "presets/auto.yaml"))
-
-
 def test_the_stages_give_the_same_policy_and_verdict(policy, logs, tmp_path):
     workspace = Workspace.create(tmp_path)
     customers().to_parquet(tmp_path / "data/logs/logs.parquet")
-    settings = {"world_model": api.MODELS.model_dump(), "train": api.TRAIN.model_dump()}
-    settings |= {"logs": {"columns": COLUMNS, "max_steps": 5}, "env": {"id": None}}
+    settings = {"logs": {"columns": COLUMNS, "max_steps": 5}, "env": {"id": None}}
     auto = flatten(read_params(ROOT / "presets/auto.yaml"))
-    workspace.set(auto | dotted(settings) | {"collect.source": "logs"})
+    workspace.set(auto | SMALL | dotted(settings) | {"collect.source": "logs"})
     workspace.run_here()
     staged = Policy.load(tmp_path / "data/policy").agent.learner.state()
     for name, weights in policy.agent.learner.state().items():
         assert not name.endswith(".weights") or weights.equal(staged[name])
     verdict, gain = reverie.evaluate(policy, logs), workspace.metrics("evaluate")["gain"]
     assert (gain["value"], gain["ci_low"]) == pytest.approx((verdict.gain, verdict.low), rel=1e-3)
-
-
-@pytest.mark.parametrize("old", MOVED)
-def test_a_released_import_path_leads_to_the_module_that_moved(old):
-    assert importlib.import_module(old) is importlib.import_module(MOVED[old])

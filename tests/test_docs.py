@@ -52,9 +52,8 @@ def workspace(finished, tmp_path):
 
 SMALL_FIT = """
 from reverie import api
-worlds = api.SimulatorParams(worlds=2, judges=4, updates=8)
-api.MODELS = api.ModelParams(updates=20, simulator=worlds)
-api.TRAIN = api.TRAIN.model_copy(update={"updates_per_epoch": 10})
+api.AUTO["world_model"] |= {"updates": 20, "simulator": {"worlds": 2, "judges": 4, "updates": 8}}
+api.AUTO["train"]["updates_per_epoch"] = 10
 """
 
 

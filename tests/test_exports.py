@@ -6,18 +6,17 @@ import pytest
 from numpy.testing import assert_allclose
 
 import reverie
-from reverie import Policy, ReverieError, api
+from reverie import Policy, ReverieError
 from tests.logs.tables import decisions, panel, tank
+from tests.recipes import change_auto, small
 
 ROWS = pd.DataFrame({"level": [-1.5, 1.5], "count": 3})
 
 
 @pytest.fixture(scope="module", autouse=True)
 def quick():
-    simulator = api.SimulatorParams(worlds=2, judges=4, updates=80)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(api, "MODELS", api.ModelParams(updates=20, simulator=simulator))
-        patch.setattr(api, "TRAIN", api.TRAIN.model_copy(update={"updates_per_epoch": 60}))
+        change_auto(patch, small(80, 60))
         yield
 
 
@@ -121,7 +120,9 @@ def test_a_click_in_two_hundred_rows_is_judged():
 
 
 def test_hundreds_of_actions_train_and_are_served(tmp_path, monkeypatch):
-    monkeypatch.setattr(api, "ALGO", {"name": "dqn", "bcq_threshold": 0.3, "learning_rate": 0.02})
+    change_auto(
+        monkeypatch, {"algo.name": "dqn", "algo.bcq_threshold": 0.3, "algo.learning_rate": 0.02}
+    )
     table, rng = decisions(3000), np.random.default_rng(1)
     table["item_id"] = np.where(
         rng.random(3000) < 0.5, table.pop("action"), rng.integers(400, size=3000)

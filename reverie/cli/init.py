@@ -1,25 +1,25 @@
 """`reverie init`: a new workspace, ready for `dvc repro`."""
 
-import contextlib
 import os
-import re
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from ruamel.yaml import YAML
 
 from reverie.cli import inspect as inspecting
 from reverie.cli.inspect import PARAMS
-from reverie.cli.preset import find_preset
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.params import read_params
-from reverie.workspace.git import ask_git, git
+from reverie.runtime.writing import OWN, write_all
+from reverie.workspace.git import ask_git, git, keep_out_of_git
 from reverie.workspace.links import INPUTS, LINKS, SOURCE
 from reverie.workspace.logs_path import bring_within_reach, path_for
-from reverie.workspace.template import LISTS, PIN, README, add_lines, template_files
+from reverie.workspace.merging import with_own_lines
+from reverie.workspace.pin import PIN
+from reverie.workspace.template import LISTS, README, template_files
 
 STAND_IN = ("-c", "user.name=Reverie", "-c", "user.email=reverie@localhost")
 
@@ -40,6 +40,10 @@ def init(
     ] = False,
 ) -> None:
     """Make a workspace: git, DVC, params, a pinned Reverie and a first commit."""
+    # These import torch, which `--help` need not.
+    from reverie.workspace.params_file import flatten, render
+    from reverie.workspace.presets import find_preset
+
     files = template_files(vendor)
     if os.path.lexists(folder / README):
         del files[README]
@@ -51,35 +55,26 @@ def init(
     changes = inspecting.show_logs(logs, {}, env, max_steps, ends, settings) if logs else {}
     if logs is not None:
         changes["logs.path"] = path_for(logs, folder).as_posix()
-    files[PARAMS] = _params(recipe, changes)
+    files[PARAMS] = render(flatten(recipe) | changes).encode()
 
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / ".git").exists():
         if outer := ask_git("rev-parse", "--show-toplevel", folder=folder):
             print(f"The workspace is its own git repository, inside {outer.decode().strip()}.")
         git("-c", "init.defaultBranch=main", "init", "--quiet", folder=folder)
-    for path, content in files.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        if (folder / path).exists():
-            add_lines(folder / path, content)
-        else:
-            (folder / path).write_bytes(content)
+    files |= {
+        path: with_own_lines(folder / path, files[path])
+        for path in files
+        if (folder / path).exists()
+    }
+    write_all({folder / path: content for path, content in files.items()}, OWN)
     for usual in INPUTS.values():
         (folder / usual).mkdir(exist_ok=True)
     if logs is not None:
         bring_within_reach(logs, folder)
-        _keep_out_of_git(logs, folder)
+        keep_out_of_git(logs, folder)
     _commit(folder, list(files))
     print(f"The workspace is ready. Next: cd {shlex.quote(str(folder))} && dvc repro")
-
-
-def _params(recipe: dict[str, Any], changes: dict[str, Any]) -> bytes:
-    from reverie.workspace.params_file import (  # imports torch, which `--help` need not
-        flatten,
-        render,
-    )
-
-    return render(flatten(recipe) | changes).encode()
 
 
 def _refuse_to_overwrite(folder: Path, files: Iterable[Path]) -> None:
@@ -115,17 +110,6 @@ def _is_in_the_way(folder: Path, path: Path) -> bool:
     if not (folder / path).is_file() or path.name not in LISTS or not (folder / ".git").exists():
         return (folder / path).exists()
     return ask_git("status", "--porcelain", "--ignored", "--", path, folder=folder) != b""
-
-
-def _keep_out_of_git(logs: Path, folder: Path) -> None:
-    """In git's local list, since the logs are on this machine alone."""
-    with contextlib.suppress(ValueError):  # they lie outside the workspace
-        inside = logs.resolve().relative_to(folder.resolve()).as_posix()
-        listing = git("rev-parse", "--git-path", "info/exclude", folder=folder)
-        excluded = folder / listing.decode().strip()
-        excluded.parent.mkdir(exist_ok=True)
-        with excluded.open("a", encoding="utf-8") as file:
-            file.write("\n/" + re.sub(r"([][*?\\ ])", r"\\\1", inside) + "\n")
 
 
 def _commit(folder: Path, paths: list[Path]) -> None:

@@ -1,6 +1,5 @@
 """`reverie inspect`: how a file of logs would be read, without running the pipeline."""
 
-import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,10 +7,9 @@ import typer
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from reverie.cli.preset import auto_unless_tuned
 from reverie.runtime.errors import ReverieError
 from reverie.workspace.extensions import find_own_modules, load_own_algorithms
-from reverie.workspace.git import ask_git
+from reverie.workspace.git import ask_git, keep_out_of_git
 from reverie.workspace.logs_path import bring_within_reach, path_for
 
 if TYPE_CHECKING:
@@ -46,13 +44,11 @@ def inspect(
             "There is no params.yaml here to write to. Run `reverie init DIR --logs FILE` instead."
         )
     changes = show_logs(file, _current_section(file), env, max_steps, ends, settings)
-    if _git_would_track(file):
-        typer.echo(
-            f"Warning: git does not ignore {file}. Keep logs out of git: move them to data/logs/.",
-            err=True,
-        )
+    if PARAMS.exists():
+        _keep_private(file)
     if write:
         from reverie.workspace.params_file import update
+        from reverie.workspace.presets import auto_unless_tuned
 
         load_own_algorithms()
         changes["logs.path"] = path_for(file, Path()).as_posix()
@@ -135,15 +131,20 @@ def _simulator(env: str) -> "Spec":
 
 
 def _settled(params: "LogsParams", imported: "Imported") -> dict[str, Any]:
-    """Every `logs` key, so that none is left over from other logs."""
-    values = params.model_dump(mode="json")
+    """Every `logs` key, so that none is left over from other logs.
+
+    Guessed features are not written down, since to list a feature is to vouch for it.
+    """
+    values, found = params.model_dump(mode="json"), dict(imported.report.columns)
+    if imported.observation_guessed:
+        found.pop("observation", None)
     for role, given in values.pop("columns").items():
-        values[f"columns.{role}"] = imported.report.columns.get(role) if given is None else given
+        values[f"columns.{role}"] = found.get(role) if given is None else given
     return {f"logs.{key}": value for key, value in values.items()}
 
 
-def _git_would_track(file: Path) -> bool:
-    # A folder such as data/logs may be tracked while everything put in it is ignored.
-    command = ["ls-files", "--cached", "--others", "--exclude-standard", "--"]
-    listing = ask_git(*command, file.absolute()) if shutil.which("git") else None
-    return not all(line.endswith(b".gitignore") for line in (listing or b"").splitlines())
+def _keep_private(file: Path) -> None:
+    keep_out_of_git(file)
+    tracked = ask_git("ls-files", "--", file.absolute()) or b""
+    if not all(line.endswith(b".gitignore") for line in tracked.splitlines()):
+        typer.echo(f"Warning: git already holds {file}, for all who can clone this.", err=True)

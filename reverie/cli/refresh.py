@@ -7,14 +7,16 @@ from typing import Annotated
 import typer
 
 from reverie.runtime.errors import ReverieError
-from reverie.runtime.params import read_params
+from reverie.runtime.writing import OWN, write_all
 from reverie.workspace.extensions import load_own_algorithms
 from reverie.workspace.git import git
 from reverie.workspace.links import INPUTS, LINKS, PACKAGE
-from reverie.workspace.template import LISTS, PIN, README, VENDORED, add_lines, template_files
+from reverie.workspace.merging import with_own_edits, with_own_lines, with_own_stages
+from reverie.workspace.pin import PIN, pin
+from reverie.workspace.template import LISTS, PIPELINE, README, VENDORED, template_files
 
 PARAMS = Path("params.yaml")
-USERS_OWN = (".dvc", "algorithms", "environments", "rules.py", "Dockerfile", str(README))
+USERS_OWN = (".dvc", "algorithms", "environments", "rules.py", str(README))
 PLACEHOLDERS = {Path(folder, ".gitignore") for folder in INPUTS.values()}
 """Earlier workspaces tracked these, and `dvc add` refuses a folder with a tracked file in it."""
 
@@ -26,9 +28,10 @@ def refresh(
     ] = None,
 ) -> None:
     """Bring this workspace to the installed version. Its settings and results stay."""
-    from reverie.workspace.params_file import revised
+    from reverie.workspace.migrations import migrated
 
-    params = read_params(PARAMS)
+    load_own_algorithms()
+    params = migrated(PARAMS)  # first, since it refuses an unknown key
     vendor = Path("reverie/__init__.py").exists() if vendor is None else vendor
     files = template_files(vendor)
     if PACKAGE.resolve() == Path("reverie").resolve():
@@ -36,29 +39,39 @@ def refresh(
     if changed := git("status", "--porcelain", "--untracked-files=normal", "--", ".").decode():
         raise ReverieError(f"Commit or stash these first, so that git can undo this:\n{changed}")
     tracked = {Path(name) for name in git("ls-files", "-z").decode().split("\0") if name}
-    replaced = [path for path in files if path.parts[0] not in USERS_OWN and path.name not in LISTS]
-    if unsaved := [str(path) for path in replaced if path.exists() and path not in tracked]:
+    files = {k: x for k, x in files.items() if k.parts[0] not in USERS_OWN or not k.exists()}
+    if unsaved := [str(path) for path in files if path.exists() and path not in tracked]:
         raise ReverieError(f"git ignores {unsaved[0]}, so it could not be restored. Move it away.")
-    load_own_algorithms()
-    files[PARAMS] = revised(params).encode()  # first, since it refuses an unknown key
-    if _names_its_own_source(files.get(PIN)):
-        del files[PIN]
+    obsolete = _obsolete(tracked, vendor) - files.keys()
 
-    for path in _obsolete(tracked, vendor) - files.keys():
+    merged = {path: _merged(path, content) for path, content in files.items()}
+    write_all(merged | {PARAMS: params.encode()}, OWN)
+    for path in obsolete:
         path.unlink()
     for folder in VENDORED:
         _remove_if_only_caches(Path(folder))
-    for path, content in files.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path in replaced or not path.exists():
-            path.write_bytes(content)
-        elif path.name in LISTS:
-            add_lines(path, content)
     (LINKS / "linked").unlink(missing_ok=True)  # so that DVC makes the links again
     if changed := git("status", "--short", "--", ".").decode():
         print(f"{changed}Read `git diff`, run `dvc repro`, and commit.")
     else:
         print("The workspace already matches the installed version.")
+
+
+def _merged(path: Path, ours: bytes) -> bytes:
+    if not path.exists() or path.parts[0] in VENDORED or path == PARAMS:
+        return ours
+    if path == PIN:
+        pinned = pin(path.read_text(encoding="utf-8")).encode()
+        if pinned.splitlines()[0] != ours.splitlines()[0]:
+            print(f"{PIN} keeps its URL. Point that at the commit that you have installed.")
+        return pinned
+    if path == PIPELINE:
+        return with_own_stages(path, ours)
+    if path.name in LISTS:
+        return with_own_lines(path, ours)
+    if (merged := with_own_edits(path, ours)) is None:
+        print(f"{path} stays as you edited it. `reverie init` in a new folder shows today's.")
+    return merged or path.read_bytes()
 
 
 def _obsolete(tracked: set[Path], vendor: bool) -> set[Path]:
@@ -71,14 +84,6 @@ def _obsolete(tracked: set[Path], vendor: bool) -> set[Path]:
     if own := sorted(path for path in tracked - copied if path.parts[0] == "stages"):
         raise ReverieError(f"{own[0]} needs the copy of the stages beside it. Leave out --pin.")
     return library | tracked & (PLACEHOLDERS | copied)
-
-
-def _names_its_own_source(new: bytes | None) -> bool:
-    """Whether the user has given this same version a URL, which a local install cannot know."""
-    if new is None or b"--no-index" not in new or not PIN.exists():
-        return False
-    own = PIN.read_bytes()
-    return own.startswith(new.splitlines()[0]) and b"--no-index" not in own
 
 
 def _remove_if_only_caches(folder: Path) -> None:

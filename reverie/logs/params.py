@@ -131,10 +131,10 @@ class LogsParams(Settings):
     """the decimal mark in text files; null recognises it"""
     date_format: str | None = None
     """such as %d/%m/%Y, for dates that could be read in two ways"""
-    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
-    """of text files; null is UTF-8"""
     sheets: Names = ()
     """of an Excel workbook, read in this order; needed where several hold logs"""
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    """of text files; null is UTF-8"""
 
     @model_validator(mode="after")
     def _has_both_bounds(self) -> Self:

@@ -1,5 +1,6 @@
 """The default params, with their comments, gathered from the models that define them."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
@@ -39,28 +40,33 @@ def default_keys() -> dict[str, Key]:
     behaviour["algo"] = behaviour["algo"]._replace(default=online)
     return {
         "seed": Key(0, "root of all randomness"),
-        "device": Key("cpu", "cpu, cuda or auto"),
-        "env": Key(_keys(EnvParams()), "the simulator"),
-        "observe": Key(None, "indices of the features that the agent may see; null is all"),
+        "limits": Key({}, "the most of each outcome in an episode, on average, as {cost: 4}"),
         "memory": Key("mdn_rnn", "mdn_rnn, stack or none"),
-        "history": Key(_keys(HistoryParams()), "what the memory is told"),
+        "env": Key(_keys(EnvParams()), "the simulator, if there is one"),
         "collect": Key(_keys(CollectParams()), "where the transitions come from"),
-        "logs": Key(_keys(LogsParams()), "your own files"),
-        "world_model": Key(_keys(ModelParams()), "the MDN-RNN"),
+        "evaluate": Key(_keys(EvaluateParams()), "what is judged and reported"),
+        "algo": Key(_algo_keys(offline_algorithms(), " or auto"), "the learner"),
+        "logs": Key(_keys(LogsParams()), "your own logs, as `reverie inspect FILE` reads them"),
+        "history": Key(_keys(HistoryParams()), "what the agent sees and remembers"),
+        "observe": Key(None, "indices of the features that the agent may see; null is all"),
+        "world_model": Key(_keys(ModelParams()), "the MDN-RNN and the learned simulator"),
         "imitator": Key(_keys(ImitatorParams()), "boosted trees that predict the logged action"),
-        "algo": Key(
-            _algo_keys(offline_algorithms(), " or auto"),
-            "null is the algorithm's default; a list of numbers tries each",
-        ),
-        "limits": Key(
-            {}, "outcome: the most that its discounted sum may be, on average; never null"
-        ),
         "train": Key(_keys(TrainParams()), "the offline loop"),
-        "evaluate": Key(_keys(EvaluateParams()), "the reported figures"),
+        "device": Key("cpu", "cpu, cuda or auto"),
         "tensorboard": Key(False, "write learning curves to .scratch/tensorboard"),
-        "cluster": Key(_keys(ClusterParams()), "optional: other machines to work on"),
         "behaviour": Key(behaviour, "optional: learn online from nothing, and log it"),
         "finetune": Key(_keys(FinetuneParams()), "optional: continue the shipped learner online"),
+        "cluster": Key(_keys(ClusterParams()), "optional: other machines to work on"),
+    }
+
+
+def with_defaults(params: Mapping[str, Any], keys: Mapping[str, Key] | None = None) -> Any:
+    """Nested params, with every key that they leave out."""
+    return {
+        name: with_defaults(params.get(name) or {}, key.default)
+        if key.is_section
+        else params.get(name, key.default)
+        for name, key in (keys or default_keys()).items()
     }
 
 

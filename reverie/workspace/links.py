@@ -5,13 +5,9 @@ in the copy that a queued experiment runs in, which also lacks the logs and the 
 """
 
 import os
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-
-from reverie.runtime.errors import ReverieError
-from reverie.runtime.params import read_params
 
 PACKAGE = Path(__file__).parent.parent
 SOURCE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parent
@@ -29,8 +25,7 @@ def link(params: dict[str, Any]) -> None:
     for name, target in (targets | {"simulator": _simulator(params)}).items():
         _point(LINKS / name, target)
     home = Path(os.environ.get("DVC_ROOT", ".")).resolve()
-    for section, key in INPUTS:
-        path = Path(str(_setting(params, section, key)))
+    for path in input_paths(params):
         in_a_copy = Path(os.path.normpath(path.absolute())).is_relative_to(home / ".dvc/tmp")
         if in_a_copy and not path.exists() and (home / path).exists():
             _point(path, home / path)
@@ -40,6 +35,10 @@ def link(params: dict[str, Any]) -> None:
             Path(usual).mkdir(parents=True)
         if Path(usual).is_dir() and not any(Path(usual).iterdir()):
             Path(usual, ".keep").touch()  # or DVC warns of it, again and again
+
+
+def input_paths(params: dict[str, Any]) -> list[Path]:
+    return [Path(str(_setting(params, section, key))) for section, key in INPUTS]
 
 
 def _simulator(params: dict[str, Any]) -> Path:
@@ -60,14 +59,3 @@ def _point(path: Path, target: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
         path.symlink_to(target.resolve())
-
-
-def main() -> None:
-    try:
-        link(read_params(Path("params.yaml")))
-    except (ReverieError, OSError) as error:
-        sys.exit(f"Error in link: {error}")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,56 +1,68 @@
-"""Writing params.yaml: a page for people, in the form that `dvc exp run -S` keeps."""
+"""Writing params.yaml: a key to a line, as `dvc exp run -S` leaves it. Edits keep every comment."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
 
 from reverie.runtime.errors import ReverieError, suggestion
-from reverie.runtime.params import read_params
+from reverie.runtime.params import load_page, read_params
+from reverie.runtime.writing import OWN, write
 from reverie.workspace.defaults import Key, default_keys
 
-MOST_ITEMS = 8
-HEADING = "# A blank is null. `reverie params KEY` explains any setting."
-ALGO = """
-# name: the learner, or auto to try several. gamma: the discount, for training only.
-# The rest may stay: null is the learner's own default, and a list of numbers tries each."""
-REST = "\n# Seldom changed."
-ONLINE = {"behaviour": ("run", "policy"), "finetune": ("run",)}
-"""The stages that need a simulator, and the keys of theirs that dvc.yaml reads."""
+HEADING = """\
+# The settings that people change most come first. A blank is null.
+# `reverie params KEY` explains any setting, and `dvc exp run -S KEY=VALUE` tries a change."""
+COMMON = {
+    *("seed", "limits", "memory", "env.id", "collect.source", "collect.transitions"),
+    *("collect.split.test", "evaluate.gamma", "evaluate.rules", "algo.name", "algo.gamma"),
+    "algo.batch_size",
+}
+"""These are explained on their own lines."""
+SUBHEADINGS = {
+    "algo.hidden": "Seldom changed. Blank is the learner's default. A list of numbers tries each.",
+    "device": "Where the work runs, and whether TensorBoard can watch it.",
+}
+
+
+def render(values: Mapping[str, Any]) -> str:
+    """A new page, with some dotted keys set."""
+    page = YAML().load("\n".join([HEADING, *_lines(default_keys(), "")]))
+    return edited(page, values)
 
 
 def update(path: Path, changes: Mapping[str, Any]) -> list[str]:
     """Set some dotted keys and keep the others. Returns a line for each value that changed."""
-    return rewrite(path, flatten(read_params(path)) | dict(changes))
-
-
-def revised(params: Mapping[str, Any]) -> str:
-    """The same settings, with this version's keys and comments."""
-    return _page(flatten(params), params)
-
-
-def rewrite(path: Path, values: Mapping[str, Any]) -> list[str]:
-    """Set some dotted keys and reset the others. Returns a line for each value that changed."""
-    params = read_params(path)
-    before, after = flatten(params), flatten({}) | dict(values)
-    text = _page(after, params)
-    draft = path.with_name(path.name + ".new")
-    draft.write_text(text, encoding="utf-8", newline="\n")
-    draft.replace(path)
+    before = flatten(read_params(path))
+    write(path, edited(load_page(path, "rt"), changes), OWN)
     return [
-        f"{key}: {_shown(before.get(key))} -> {_shown(after.get(key))}"
-        for key in before | after
-        if _shown(before.get(key)) != _shown(after.get(key))
+        f"{key}: {_shown(before[key])} -> {_shown(value)}"
+        for key, value in changes.items()
+        if _shown(before[key]) != _shown(value)
     ]
+
+
+def edited(page: CommentedMap, changes: Mapping[str, Any]) -> str:
+    """The page with these values. Absent keys are added too, since DVC cannot set those."""
+    values, known = flatten(page) | dict(changes), flatten({})
+    for key in values.keys() - known.keys():
+        raise ReverieError(f"{key} is not a setting. {suggestion(key, known)}")
+    _fill(page, default_keys(), values, "")
+    text = StringIO()
+    YAML().dump(page, text)
+    return text.getvalue()
 
 
 def flatten(params: Mapping[str, Any]) -> dict[str, Any]:
     """Nested params by dotted key, with the defaults for those that are absent."""
 
-    def walk(keys: Mapping[str, Key], given: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+    def walk(keys: Mapping[str, Key], given: Any, prefix: str) -> dict[str, Any]:
+        if not isinstance(given, Mapping):
+            raise ReverieError(f"{prefix[:-1]} is a section of settings, and cannot be {given!r}.")
         flat = {f"{prefix}{name}": value for name, value in given.items() if name not in keys}
         for name, key in keys.items():
             if key.is_section:
@@ -62,73 +74,41 @@ def flatten(params: Mapping[str, Any]) -> dict[str, Any]:
     return walk(default_keys(), params, "")
 
 
-def render(values: Mapping[str, Any], whole: bool = False) -> str:
-    """What most users set, a line each; then the rest, folded. DVC sets no key that is absent.
-
-    Unless it is to be `whole`, the online stages of a workspace with no simulator are left out.
-    """
-    keys, on_logs = default_keys(), values["collect.source"] == "logs"
-    opened = [
-        "seed",
-        *(("logs", "limits") if on_logs else ("memory", "env", "collect")),
-        "evaluate",
-    ]
-    nested = _nested(keys, values, "")
-    if not (whole or values["env.id"]):
-        for name, kept in ONLINE.items():
-            if nested[name] == _nested(keys, flatten({}), "")[name]:
-                nested[name] = {key: nested[name][key] for key in kept}
-    lines = [HEADING]
-    for name in opened:
-        lines += [""] * keys[name].is_section + _opened(name, keys[name], nested.pop(name))
-    lines += [ALGO, f"algo: {_folded(nested.pop('algo'))}", REST]
-    lines += [f"{name}: {_folded(value)}" for name, value in nested.items()]
-    # As `dvc exp run -S` writes it, so that an experiment changes no other line.
-    yaml, text = YAML(), StringIO()
-    yaml.dump(yaml.load("\n".join(lines)), text)
-    return text.getvalue()
+def _lines(keys: Mapping[str, Key], prefix: str) -> Iterator[str]:
+    """Every key at its default, with the headings and comments."""
+    indent = "  " * prefix.count(".")
+    for name, key in keys.items():
+        path, heading = prefix + name, SUBHEADINGS.get(prefix + name)
+        if key.is_section and not prefix:
+            heading = f"{key.comment[0].upper()}{key.comment[1:]}."
+        if heading:
+            yield f"\n{indent}# {heading}"
+        value = "" if key.is_section or key.default is None else f" {_shown(key.default)}"
+        yield f"{indent}{name}:{value}" + f"  # {key.comment}" * (path in COMMON)
+        if key.is_section:
+            yield from _lines(key.default, f"{path}.")
 
 
-def _page(values: Mapping[str, Any], before: Mapping[str, Any]) -> str:
-    """No key leaves a file that had it."""
-    defaults = flatten({})
-    for key in values.keys() - defaults.keys():
-        raise ReverieError(f"{key} is not a setting. {suggestion(key, defaults)}")
-    return render(values, whole=any("loop" in (before.get(name) or ()) for name in ONLINE))
+def _fill(
+    section: CommentedMap, keys: Mapping[str, Key], values: Mapping[str, Any], prefix: str
+) -> None:
+    section.fa.set_block_style()
+    for place, (name, key) in enumerate(keys.items()):
+        if name not in section:
+            # Never last, where it would come after the next section's heading.
+            section.insert(min(place, max(len(section) - 1, 0)), name, None)
+        if key.is_section:
+            section[name] = section[name] or CommentedMap()
+            _fill(section[name], key.default, values, f"{prefix}{name}.")
+        elif _as_json(section[name]) != _as_json(value := values[prefix + name]):
+            section[name] = json.loads(_as_json(value))
+        elif isinstance(section[name], list) and section[name]:
+            section[name].fa.set_block_style()
 
 
-def _nested(keys: Mapping[str, Key], values: Mapping[str, Any], prefix: str) -> dict[str, Any]:
-    return {
-        name: _nested(key.default, values, f"{prefix}{name}.")
-        if key.is_section
-        else values[prefix + name]
-        for name, key in keys.items()
-    }
-
-
-def _opened(name: str, key: Key, value: Any) -> list[str]:
-    """DVC gives each item of a list a line, unless the list is inside something folded."""
-    heading = f"{name}:  # {key.comment}"
-    if (
-        name == "columns"
-        and sum(len(x) for x in value.values() if isinstance(x, list)) > MOST_ITEMS
-    ):
-        return [f"# {key.comment}", f"{name}: {_folded(value)}"]
-    if key.is_section:
-        inner = (line for k, each in key.default.items() for line in _opened(k, each, value[k]))
-        return [heading, *(f"  {line}" for line in inner)]
-    if value is None or (isinstance(value, list) and value):
-        return [heading, *(f"- {_folded(each)}" for each in value or ())]
-    return [f"{name}: {_folded(value)}  # {key.comment}"]
-
-
-def _folded(value: Any) -> str:
-    yaml, text = YAML(typ="safe", pure=True), StringIO()
-    yaml.default_flow_style, yaml.width = True, 2**30
-    yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.dump({"x": json.loads(json.dumps(value))}, text)
-    return text.getvalue().strip().removeprefix("{x: ").removesuffix("}")
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def _shown(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
+    return value if isinstance(value, str) else _as_json(value)

@@ -3,20 +3,19 @@
 A *vendored* workspace holds the library and the stages. A *pinned* one names their version instead.
 """
 
-import json
 import re
 import tomllib
-from importlib.metadata import distribution
 from pathlib import Path
 
 from reverie.runtime.errors import ReverieError
 from reverie.workspace.links import PACKAGE, SOURCE
+from reverie.workspace.pin import PIN, pin
 
 LISTS = (".gitignore", ".dvcignore", ".gitattributes")
 VENDORED = ("reverie", "stages", "presets")
-PIN, PIPELINE, README = Path("requirements-reverie.txt"), Path("dvc.yaml"), Path("README.md")
+PIPELINE, README = Path("dvc.yaml"), Path("README.md")
 THROUGH_LINKS = {
-    r"cmd: python -m stages\.link": f"cmd: python -m reverie.workspace.links\n    deps: [{PIN}]",
+    r"cmd: python -m stages\.link": f"cmd: python -m reverie.workspace\n    deps: [{PIN}]",
     r"python -m stages\.": "python .reverie/stages ",
     r"- stages/": "- .reverie/stages/",
     r"- reverie/": "- .reverie/library/",
@@ -42,30 +41,6 @@ def template_files(vendor: bool = True) -> dict[Path, bytes]:
             pipeline = re.sub(pattern, replacement, pipeline)
         files |= {PIPELINE: pipeline.encode(), PIN: pin().encode()}
     return files
-
-
-def pin() -> str:
-    """The installed Reverie, as a requirement that can never bring another package of its name."""
-    installed = distribution("reverie")
-    origin = json.loads(installed.read_text("direct_url.json") or "{}")
-    url, source = origin.get("url", "file:"), origin.get("vcs_info")
-    heading = f"# Reverie {installed.version}. `reverie refresh` pins the one that is installed.\n"
-    if not url.startswith("file:"):
-        address = f"{source['vcs']}+{url}@{source['commit_id']}" if source else url
-        return f"{heading}reverie @ {address}\n"
-    commit = f" (commit {source['commit_id']})" if source else ""
-    return (
-        f"{heading}# It came from a local wheel or clone{commit}.\n"
-        "# For colleagues and CI, replace the two lines below with: reverie @ git+URL@COMMIT\n"
-        f"--no-index\nreverie=={installed.version}\n"
-    )
-
-
-def add_lines(path: Path, lines: bytes) -> None:
-    """To one of the `LISTS`. The user's own lines come last, where they take precedence."""
-    own = path.read_bytes()
-    if new := [line for line in lines.splitlines() if line not in own.splitlines()]:
-        path.write_bytes(b"\n".join([*new, own]))
 
 
 def _entries() -> list[str]:

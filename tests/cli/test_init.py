@@ -1,17 +1,21 @@
 import json
 import os
 import subprocess
+from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from reverie.cli.main import app
 from reverie.envs.tasks.shop import write_logs
 from reverie.runtime.params import read_params
-from reverie.workspace.params_file import update
-from reverie.workspace.template import PIN, pin, template_files
+from reverie.workspace.migrations import RENAMED
+from reverie.workspace.params_file import flatten, update
+from reverie.workspace.pin import PIN, pin
+from reverie.workspace.template import template_files
 from tests.stages.workspace import ROOT
 
 
@@ -77,10 +81,15 @@ def test_a_workspace_for_logs_is_small_and_holds_no_absolute_path(folder, path, 
     committed = [Path(name) for name in git("ls-files").split()]
     assert len(committed) <= 20 and Path("README.md") in committed
     assert [p for p in committed if str(here) in p.read_text() or str(ROOT) in p.read_text()] == []
-    assert len(Path("params.yaml").read_text().splitlines()) <= 100
     assert read_params(Path("params.yaml"))["logs"]["path"] == path
     assert Path(path).samefile(here / "shop.csv")
     assert git("status --porcelain") == ""
+
+
+def install(monkeypatch, origin):
+    installed = SimpleNamespace(read_text=lambda _: json.dumps(origin))
+    monkeypatch.setattr("reverie.runtime.installation.distribution", lambda _: installed)
+    monkeypatch.setattr("reverie.workspace.pin.version", lambda _: "7")
 
 
 @pytest.mark.parametrize(
@@ -95,19 +104,59 @@ def test_a_workspace_for_logs_is_small_and_holds_no_absolute_path(folder, path, 
     ],
 )
 def test_the_pin_names_where_reverie_came_from_and_never_an_index(origin, requirement, monkeypatch):
-    installed = SimpleNamespace(version="7", read_text=lambda _: json.dumps(origin))
-    monkeypatch.setattr("reverie.workspace.template.distribution", lambda _: installed)
+    install(monkeypatch, origin)
     assert pin().endswith(f"\n{requirement}\n") and "/home" not in pin()
 
 
-def test_refresh_moves_the_pin_but_keeps_a_source_that_the_user_gave(here):
+def test_refresh_moves_the_pin_and_keeps_what_the_user_put_there(monkeypatch):
+    install(monkeypatch, {"url": "file:///home/me/r.whl"})
     reverie("init", ".")
-    heading, wanted = pin().splitlines()[0], contents(here)
-    for own, kept in ((f"{heading}\nreverie @ git+https://e.org/r@abc\n", True), ("old\n", False)):
-        PIN.write_text(own)
-        git("commit -qam pin")
-        assert ("already matches" in reverie("refresh")) == kept
-    assert contents(here) == wanted
+    PIN.write_text(own := "# Reverie 6.\nreverie[serve] @ git+https://e.org/r@abc\npygame==2\n")
+    git("commit -qam pin")
+    assert "keeps its URL" in reverie("refresh")
+    assert PIN.read_text() == own
+    install(monkeypatch, {"url": "https://e.org/r", "vcs_info": {"vcs": "git", "commit_id": "def"}})
+    reverie("refresh")
+    requirements = [line for line in PIN.read_text().splitlines() if line[0] != "#"]
+    assert requirements == ["reverie[serve] @ git+https://e.org/r@def", "pygame==2"]
+
+
+def test_refresh_merges_the_users_workflow_and_stages_with_the_new_ones(monkeypatch):
+    workflow, pipeline = Path(".github/workflows/review.yml"), Path("dvc.yaml")
+    new = template_files(vendor=False)
+    old = new | {workflow: b"# Old.\n" + new[workflow]}
+    old[pipeline] = new[pipeline].replace(b"stages train", b"stages old")
+    monkeypatch.setattr("reverie.cli.init.template_files", lambda _: old)
+    reverie("init", ".")
+    gated = "reverie report --fail-on-regression"
+    workflow.write_text(workflow.read_text().replace("reverie report", gated))
+    pipeline.write_text(pipeline.read_text().replace("stages:\n", "stages:\n  mine: {cmd: ls}\n"))
+    git("commit -qam mine")
+    reverie("refresh")
+    assert workflow.read_text() == new[workflow].decode().replace("reverie report", gated)
+    stages = YAML().load(pipeline)["stages"]
+    assert (stages["mine"]["cmd"], stages["train"]["cmd"]) == ("ls", "python .reverie/stages train")
+
+    workflow.write_text(own := "# Mine.\n" + workflow.read_text())
+    git("commit -qam conflict")
+    assert "stays as you edited it" in reverie("refresh")
+    assert workflow.read_text() == own
+
+
+def test_refresh_moves_a_renamed_key_unfolds_the_page_and_keeps_its_comments(monkeypatch):
+    reverie("init", ".")
+    Path("params.yaml").write_text("# Mine.\nrandomness: 4\nalgo: {discount: 0.5, tau: 0.1}\n")
+    git("commit -qam old")
+    monkeypatch.setitem(RENAMED, "algo.discount", "algo.gamma")
+    monkeypatch.setitem(RENAMED, "randomness", "seed")
+    reverie("refresh")
+    wanted = flatten({}) | {"seed": 4, "algo.gamma": 0.5, "algo.tau": 0.1}
+    assert flatten(read_params(Path("params.yaml"))) == wanted
+    assert {"# Mine.", "  tau: 0.1"} < set(Path("params.yaml").read_text().splitlines())
+
+
+def test_the_version_is_the_packages():
+    assert reverie("--version") == f"Reverie {version('reverie')}\n"
 
 
 def test_refresh_changes_one_kind_of_workspace_into_the_other(here):
@@ -122,7 +171,9 @@ def test_refresh_changes_one_kind_of_workspace_into_the_other(here):
     git("rm -q stages/mine.py")
     git("commit -qm tidied")
     reverie("refresh", "--pin")
-    assert contents(here) == pinned
+    changed = {path for path, content in contents(here).items() if pinned.get(path) != content}
+    assert changed == {here / "dvc.yaml"}, "which still lists the other stages' metrics"
+    assert "python .reverie/stages train" in (here / "dvc.yaml").read_text()
     assert not (here / "reverie").exists()
 
 
@@ -173,7 +224,7 @@ def test_refresh_replaces_the_code_and_keeps_what_is_the_users(here):
     wanted = contents(here)
 
     text = (here / "params.yaml").read_text()
-    (here / "params.yaml").write_text(text.replace("scouts: 2,", ""))
+    (here / "params.yaml").write_text(text.replace("  scouts: 2\n", ""))
     (here / "reverie/obsolete.py").touch()
     (here / "reverie/api.py").write_text("old")
     (here / "stages/train.py").unlink()

@@ -8,6 +8,8 @@ from reverie.cli.inspect import inspect
 from reverie.logs.importing import import_logs
 from reverie.logs.params import LogsParams
 from reverie.runtime.errors import ReverieError
+from reverie.workspace.__main__ import main as link_stage
+from reverie.workspace.params_file import update
 
 LOGS = "episode,price,action,profit\n0,2.5,wait,1\n0,3.5,order,2\n1,1.5,wait,5\n"
 SETTINGS = ["logs.columns.reward=profit"]
@@ -49,7 +51,8 @@ def test_what_it_writes_imports_the_same_logs(workspace):
     inspect(Path("shop.csv"), write=True, ends="terminal", settings=SETTINGS)
     params = written()
     assert (params["collect"]["source"], params["env"]["id"]) == ("logs", None)
-    assert params["logs"]["columns"]["observation"] == ["price"]
+    assert params["logs"]["columns"]["action"] == ["action"]
+    assert import_logs(LogsParams(**params["logs"])).episodes.guessed == ("price",)
     assert params["logs"]["path"] == "shop.csv"
     assert import_logs(LogsParams(**params["logs"])).episodes.returns().tolist() == [3, 5]
 
@@ -70,12 +73,22 @@ def test_a_named_simulator_gives_the_time_limit(workspace):
     assert written()["env"]["id"] == "CartPole-v1"
 
 
-def test_logs_that_git_would_track_are_warned_of(workspace, capsys):
+def test_logs_in_a_workspace_are_kept_out_of_git(workspace, capsys):
+    def staged():
+        subprocess.run(["git", "add", "-A"], check=True)
+        return subprocess.check_output(["git", "ls-files"], text=True).split()
+
     subprocess.run(["git", "init", "-q"], check=True)
-    for ignored, warned in (("", True), ("*.csv", False)):
-        Path(".gitignore").write_text(ignored)
-        inspect(Path("shop.csv"), ends="terminal", settings=SETTINGS)
-        assert ("git does not ignore" in capsys.readouterr().err) == warned
+    inspect(Path("shop.csv"), write=True, ends="terminal", settings=SETTINGS)
+    assert staged() == ["params.yaml"]
+    Path("next month.csv").write_text(LOGS)
+    update(Path("params.yaml"), {"logs.path": "next month.csv"})
+    link_stage()
+    assert not [name for name in staged() if name.endswith(".csv")]
+
+    subprocess.run(["git", "add", "--force", "shop.csv"], check=True)
+    inspect(Path("shop.csv"), ends="terminal", settings=SETTINGS)
+    assert "git already holds shop.csv" in capsys.readouterr().err
 
 
 def test_a_mistyped_setting_is_named(workspace):

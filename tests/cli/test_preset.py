@@ -5,11 +5,11 @@ from dvc.utils.hydra import apply_overrides
 from typer.testing import CliRunner
 
 from reverie.cli.main import app
-from reverie.cli.preset import available
-from reverie.online.params import FinetuneParams
 from reverie.runtime.params import SECTIONS, read_params
 from reverie.workspace.defaults import default_keys
 from reverie.workspace.params_file import flatten, render, update
+from reverie.workspace.presets import available
+from tests.cli.test_init import git
 
 ROOT = Path(__file__).parents[2]
 
@@ -39,28 +39,55 @@ def test_every_setting_is_explained_with_its_value(params):
     assert "Did you mean algo.tau?" in CliRunner().invoke(app, "params algo.taus").output
 
 
-@pytest.mark.parametrize("features", [2, 50])
-def test_dvc_sets_every_offline_key_of_a_page_for_logs_and_disturbs_no_other_line(features, params):
-    names = [f"feature {number}: a, b" for number in range(features)]
-    values = flatten({}) | {"collect.source": "logs", "env.id": None, "logs.outcomes": ["cost"]}
-    params.write_text(text := render(values | {"logs.columns.observation": names}))
-    assert len(text.splitlines()) <= 100
+def test_the_page_has_a_key_to_a_line_and_explains_a_dozen_first(params):
+    lines = [line for line in params.read_text().splitlines() if line.strip()[:1] not in "#"]
+    assert len(lines) == len(CliRunner().invoke(app, "params").output.splitlines())
+    explained = [number for number, line in enumerate(lines) if "  # " in line]
+    assert len(explained) == 12 and max(explained) < 30
+
+
+def test_dvc_sets_every_key_and_disturbs_no_other_line(params):
+    names = [f"feature {number}: a, b" for number in range(50)]
+    params.write_text(text := render({"env.id": None, "logs.columns.observation": names}))
     apply_overrides(params, ["algo.gamma=0.95"])
-    assert params.read_text() == text.replace("dqn, gamma: 0.99", "dqn, gamma: 0.95")
+    lines = zip(text.splitlines(), params.read_text().splitlines(), strict=True)
+    assert [new.split()[:2] for old, new in lines if old != new] == [["gamma:", "0.95"]]
     assert read_params(params)["logs"]["columns"]["observation"] == names
-    offline = [key for key in values if not key.startswith(("behaviour.", "finetune."))]
-    apply_overrides(params, [f"{key}=7" for key in offline if values[key] != {}])
-    assert flatten(read_params(params))["algo.cql_samples"] == 7
+    keys = [key for key, value in flatten({}).items() if value != {}]
+    apply_overrides(params, [f"{key}=7" for key in keys])
+    assert {flatten(read_params(params))[key] for key in keys} == {7}
 
 
-def test_the_online_stages_keys_come_with_a_simulator_and_keep_their_defaults_without(params):
-    params.write_text(render(flatten({}) | {"env.id": None}))
-    apply_overrides(params, ["+finetune.loop.budget.updates=5"])
-    loop = FinetuneParams(**read_params(params)["finetune"]).loop
-    assert (loop.budget.updates, loop.budget.steps, loop.exploration.start) == (5, 20_000, 0.1)
-    params.write_text(render(flatten({}) | {"env.id": None}))
-    update(params, {"env.id": "CartPole-v1"})
-    assert read_params(params)["behaviour"]["loop"]["lanes"] == 8
+def test_branches_that_change_different_keys_merge(params):
+    git("init -q -b main && git add -A")
+    git("commit -qm start")
+    for name, change in (("gamma", "algo.gamma=0.95"), ("tau", "algo.tau=0.01")):
+        git(f"checkout -qb {name} main")
+        apply_overrides(params, [change])
+        git(f"commit -qam {name}")
+    git("merge -q --no-edit gamma")
+    assert [read_params(params)["algo"][key] for key in ("gamma", "tau")] == [0.95, 0.01]
+
+
+def test_a_preset_keeps_comments_and_what_is_to_be_judged(params):
+    own = {"evaluate.gamma": 0.9, "evaluate.ship": "tree", "evaluate.episodes": 7, "seed": 3}
+    update(params, own | {"evaluate.rules": {"never": {"always": "none"}}})
+    text = params.read_text().replace("  tau:", "  # Ask Finance.\n  tau:  # not above 0.1", 1)
+    params.write_text(text)
+    preset("auto")
+    assert own.items() < flatten(read_params(params)).items()
+    assert "  # Ask Finance.\n  tau:  # not above 0.1\n" in params.read_text()
+    preset("smoke")
+    preset("auto")
+    assert read_params(params)["evaluate"]["episodes"] == 100
+
+    before = params.read_text()
+    assert "would reset evaluate.rules" in preset("catch").output
+    assert params.read_text() == before
+    git("init -q && git add -A")
+    git("commit -qm mine")
+    assert "evaluate.rules: " in preset("catch").output
+    assert read_params(params)["evaluate"]["gamma"] == 0.9
 
 
 def test_a_task_preset_sets_everything_and_says_what_changed(params):

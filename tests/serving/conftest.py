@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import reverie
-from reverie import api
+from tests.recipes import change_auto, small
 
 SETTINGS = {"episode": "customer", "action": "offer", "reward": "revenue - cost", "ends": "timeout"}
 
@@ -27,10 +27,7 @@ def customers(count, seed=0):
 @pytest.fixture(scope="session")
 def saved(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        simulator = api.SimulatorParams(worlds=2, judges=4, updates=60)
-        patch.setattr(api, "MODELS", api.ModelParams(updates=20, simulator=simulator))
-        patch.setattr(api, "TRAIN", api.TRAIN.model_copy(update={"updates_per_epoch": 40}))
-        patch.setattr(api, "ALGO", {"name": "dqn", "bcq_threshold": 0.1, "gamma": 0.5})
+        change_auto(patch, small(60, 40) | {"algo.name": "dqn", "algo.bcq_threshold": 0.1})
         policy = reverie.fit(reverie.read_logs(customers(300), **SETTINGS))
     policy.save(folder := tmp_path_factory.mktemp("policy"))
     return folder

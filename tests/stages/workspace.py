@@ -9,9 +9,9 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from reverie.cli.preset import apply
 from reverie.workspace.links import INPUTS
 from reverie.workspace.params_file import update
+from reverie.workspace.presets import apply
 from reverie.workspace.template import template_files
 from stages.stage import run
 
