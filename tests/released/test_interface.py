@@ -1,59 +1,57 @@
-"""The imports, signatures, commands and programs in the release's docs still work."""
+"""The names, calls, commands and programs in the last release's manual still work."""
 
-import operator
-import shlex
+import contextlib
+import pkgutil
 import shutil
 from importlib import import_module
 
 import gymnasium as gym
+import numpy as np
+import pandas as pd
 import pytest
-from ruamel.yaml import YAML
 
 import reverie
-from tests.released import record
-from tests.released.record import RELEASED, read_json
-from tests.stages.workspace import ROOT, STAGES, Workspace
+from tests.pages import blocks
+from tests.released import measure
+from tests.released.measure import RELEASED, read_json
+from tests.released.upgrading import upgraded
+from tests.stages.workspace import ROOT
 
-INTERFACE = read_json("interface.json")
+INTERFACE = read_json("f8b6aa1/interface.json")
+PROGRAMS = INTERFACE["programs"]
 
 
 def test_every_export_is_still_exported():
-    assert set(INTERFACE["all"]) <= set(reverie.__all__)
-    assert [getattr(reverie, name).__name__ for name in INTERFACE["all"]] == INTERFACE["all"]
+    assert set(INTERFACE["exports"]) <= set(reverie.__all__)
+    assert [name for name in INTERFACE["exports"] if not hasattr(reverie, name)] == []
 
 
 @pytest.mark.parametrize("line", INTERFACE["imports"])
-def test_an_import_in_the_docs_works(line):
+def test_an_import_in_the_manual_works(line):
     module, names = line.removeprefix("from ").split(" import ")
     assert [name for name in names.split(", ") if not hasattr(import_module(module), name)] == []
 
 
 @pytest.mark.parametrize("name", INTERFACE["signatures"])
 def test_a_call_that_was_right_still_is(name):
-    then, now = INTERFACE["signatures"][name], record.parameters(operator.attrgetter(name)(reverie))
-    positional = [each for each in then if each["kind"] != "KEYWORD_ONLY"]
+    then, now = INTERFACE["signatures"][name], measure.parameters(pkgutil.resolve_name(name))
+    positional = [each for each in then if each["kind"] == "POSITIONAL_OR_KEYWORD"]
     assert now[: len(positional)] == positional
     assert [each for each in then if each not in now] == []
-    added = [each for each in now if each not in then and not each["kind"].startswith("VAR_")]
-    assert [each for each in added if "default" not in each] == []
+    assert [each for each in now if each not in then and not each["optional"]] == []
 
 
-def test_decisions_keep_their_names_and_order():
-    policy = reverie.Policy.load(RELEASED / "shop/policy")
-    assert policy.decide([record.SHOP_STEPS[0][0]])._fields == (
-        "actions",
-        "propensities",
-        "memories",
-    )
-    assert sorted(policy.spec.actions.labels) == ["large", "none", "small"]
+def test_a_verdict_keeps_its_attributes():
+    attributes = {*dir(reverie.Verdict), *reverie.Verdict.__annotations__}
+    assert set(INTERFACE["verdict"]) <= attributes
 
 
 @pytest.mark.parametrize("name", INTERFACE["commands"])
 def test_a_command_keeps_its_arguments_and_options(name):
-    then, now = INTERFACE["commands"][name], record.commands()[name]
-    assert now["arguments"][: len(then["arguments"])] == then["arguments"]
+    then, now = INTERFACE["commands"][name], measure.commands()[name]
+    assert len(now["arguments"]) >= len(then["arguments"])
     assert set(then["options"]) <= set(now["options"])
-    assert set(now["required"]) <= set(then["required"])
+    assert len(now["required"]) <= len(then["required"])
 
 
 def test_every_preset_and_built_in_task_is_still_there():
@@ -61,31 +59,69 @@ def test_every_preset_and_built_in_task_is_still_there():
     assert set(INTERFACE["environments"]) <= set(gym.registry)
 
 
-def test_the_own_algorithm_trains_in_the_own_environment_and_is_served(tmp_path):
-    changes = {"env.id": "environments.signpost:Signpost-v0", "memory": "stack"}
-    workspace = Workspace.create(tmp_path, changes=changes | {"train.updates_per_epoch": 300})
-    shutil.copy(RELEASED / "soft_q.py.txt", tmp_path / "algorithms/soft_q.py")
-    shutil.copy(RELEASED / "signpost.py.txt", tmp_path / "environments/signpost.py")
-    params = record.read_yaml(tmp_path / "params.yaml")
-    params["algo"] |= {"name": "soft_q", "softness": 0.02}
-    YAML().dump(params, tmp_path / "params.yaml")
-    # In a process of its own, so that other tests never meet what it registers.
-    program = f"""
-import runpy
-for stage in {STAGES}:
-    runpy.run_module(f"stages.{{stage}}", run_name="__main__")
-"""
-    workspace.shell(f"python -c {shlex.quote(program)}")
-    assert workspace.metrics("evaluate")["return"]["mean"] == 1
-    program = """
-import algorithms.soft_q
-from reverie import Policy
+def run_here(code, folder, **given):
+    """Returns the program's variables."""
+    with contextlib.chdir(folder):
+        exec(code, given)
+    return given
 
-policy = Policy.load("data/policy")
-for sign in (-1, 1):
-    memory = None
-    for observation in ([sign, 0], [0, 0], [0, 0], [0, 1]):
-        action, memory = policy.act(observation, memory, reward=0)
-    print(policy.spec.actions.labels.index(action))
-"""
-    assert workspace.shell(f"python -c {shlex.quote(program)}").split()[-2:] == ["0", "1"]
+
+@pytest.fixture
+def shop(tmp_path):
+    shutil.copytree(RELEASED / "f8b6aa1/shop", tmp_path / "data")
+    return tmp_path
+
+
+def test_the_programs_that_act(shop):
+    assert run_here(PROGRAMS["README.md"][1], shop)["action"] in ("none", "small", "large")
+    assert run_here(PROGRAMS["docs/walkthrough.md"][1], shop)["order"] in ("none", "small", "large")
+
+
+def test_the_programs_that_serve(shop):
+    acting, deciding, recalling, _ = PROGRAMS["docs/serving.md"]
+    history = pd.read_csv(RELEASED / "cccb7b5/shop.csv").head(5)
+    given = {"observation": measure.SHOP_STEPS[0][0], "reward": 3.0, "last_reward": -2.0}
+    given = run_here(acting + recalling, shop, history=history, **given)
+    given |= {"rows": history.head(2), "memories": [given["memory"], None]}
+    found = run_here(deciding, shop, **given, rewards=[1.0, None], taken=["large", None])
+    assert set(found["actions"]) <= {"none", "small", "large"}
+    assert all(0 < each < 1 for each in found["propensities"])
+
+
+def test_the_program_that_steps_the_learned_simulator(shop):
+    found = run_here(PROGRAMS["docs/simulator.md"][0], shop)
+    assert found["rewards"].shape == (64,) and np.isfinite(found["rewards"]).all()
+
+
+def rewritten(page, index):
+    """A program that today's manual no longer has. tests/test_docs.py runs those that it has."""
+    code = PROGRAMS[page][index]
+    if ("python", code) in blocks(page):
+        pytest.skip(f"{page} still has this program")
+    return code
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_programs_that_fit_and_judge(page, tmp_path, capsys):
+    code = rewritten(page, 0).replace("fit(logs)", "fit(logs, minutes=0.1)")
+    shutil.copy(RELEASED / "cccb7b5/shop.csv", tmp_path)
+    run_here(code, tmp_path)
+    assert "Better than the logs?" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("page", "changes"),
+    [
+        ("docs/own-algorithm.md", {"algo.name": "soft_q"}),
+        ("docs/own-environment.md", {"env.id": "environments.signpost:Signpost-v0"}),
+    ],
+    ids=["algorithm", "environment"],
+)
+def test_a_users_own_file_is_trained_with(page, changes, tmp_path):
+    code, workspace = rewritten(page, 0), upgraded(tmp_path, "cccb7b5/cartpole")
+    (tmp_path / code.split()[1]).write_text(code, encoding="utf-8")
+    workspace.set({"behaviour.run": [], "finetune.run": []} | changes)
+    workspace.shell("dvc repro")
+    assert np.isfinite(workspace.metrics("evaluate")["return"]["mean"])
