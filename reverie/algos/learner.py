@@ -78,6 +78,8 @@ class Problem:
     good_return: float = 0.0
     """Undiscounted and unscaled: what the best of the logged episodes earned."""
     return_deviation: float = 1.0
+    masked: bool = False
+    """Whether it learns among legal actions, and so knows nothing of when the others are wrong."""
 
 
 @dataclass(frozen=True)

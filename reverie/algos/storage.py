@@ -7,10 +7,17 @@ import torch
 
 from reverie.algos.learner import Learner, Member, Problem, Setup
 from reverie.algos.registry import find_algorithm
-from reverie.runtime.artifacts import Artifact
-from reverie.simulator.storage import load_worlds, save_worlds, worlds_format
+from reverie.runtime.artifacts import Artifact, Stored
+from reverie.simulator.storage import load_worlds, save_worlds
 
-LEARNER, WORLDS = Artifact("learner"), "worlds"
+
+def _add_masked(stored: Stored) -> Stored:
+    """Version 1 did not say. A policy's other files may: see `Policy.needs_legal`."""
+    stored.description["problem"]["masked"] = False
+    return stored
+
+
+LEARNER, WORLDS = Artifact("learner", migrations=(_add_masked,)), "worlds"
 
 
 def save_learner(folder: Path, learner: Learner, resumable: bool = True) -> None:
@@ -29,7 +36,6 @@ def save_learner(folder: Path, learner: Learner, resumable: bool = True) -> None
         for name, tensor in learner.state().items()
         if resumable or name.endswith(".weights")
     }
-    worlds_format(WORLDS).remove(folder)
     if learner.setup.worlds is not None:
         save_worlds(folder, WORLDS, learner.setup.worlds)
     LEARNER.save(folder, description, arrays)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from reverie.cli.inspect import LogSettings
-from reverie.cli.policies import SHIPPED, Explore, Folder, load_policy, read_for
+from reverie.cli.policies import Explore, Folder, load_policy, read_for
 from reverie.runtime.errors import ReverieError
 
 
@@ -15,7 +15,7 @@ def decide(
     output: Annotated[Path, typer.Option("--output", "-o", help="CSV or .parquet.")] = Path(
         "next.csv"
     ),
-    policy: Folder = SHIPPED,
+    policy: Folder = None,
     explore: Explore = 0.0,
     seed: Annotated[int | None, typer.Option(min=0, help="Makes the draws repeatable.")] = None,
     trial: Annotated[

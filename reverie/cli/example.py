@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from reverie.cli.policies import load_policy
-from reverie.runtime.errors import ReverieError
+from reverie.runtime.writing import writing
 
 
 def example(
@@ -25,8 +25,6 @@ def example(
     from reverie.envs.tasks.shop import Order, write_logs
     from reverie.serving.trial import CONTROL, arms
 
-    if file.exists():
-        raise ReverieError(f"{file} exists already. Name another file.")
     policy = None if trial is None else load_policy(trial, seed)
 
     def manager(episode: int) -> Order | None:
@@ -41,6 +39,6 @@ def example(
 
         return order
 
-    file.parent.mkdir(parents=True, exist_ok=True)
-    write_logs(file, episodes, seed, first, unfinished, manager)
+    with writing(file) as draft:
+        write_logs(draft, episodes, seed, first, unfinished, manager)
     print(f"Wrote {episodes} episodes to {file}.")

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from reverie.cli.policies import SHIPPED, Folder, load_policy
+from reverie.cli.policies import Folder, load_policy
 
 
 def export(
     file: Annotated[Path, typer.Argument(help="Where to write it.")] = Path("policy.onnx"),
-    policy: Folder = SHIPPED,
+    policy: Folder = None,
 ) -> None:
     """Write the policy, memory and BCQ trees included, as one ONNX file."""
     from reverie.serving.export import export_policy

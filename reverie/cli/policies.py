@@ -1,11 +1,14 @@
 """What the commands that put a policy to work share: the policy, and new logs in its terms."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from reverie.cli.inspect import PARAMS, assign
+from reverie.report.results import Results
+from reverie.runtime.errors import ReverieError
 from reverie.runtime.params import read_params
 from reverie.workspace.extensions import load_own_algorithms
 
@@ -13,17 +16,39 @@ if TYPE_CHECKING:
     from reverie.policy import Policy
     from reverie.serving.reading import Fresh
 
-SHIPPED = Path("data/policy")
+SHIPPED, BASELINE = Path("data/policy"), Path("data/baseline")
 
-Folder = Annotated[Path, typer.Option("--policy", help="A saved policy's folder.")]
+Folder = Annotated[
+    Path | None,
+    typer.Option(
+        "--policy", help="A saved policy. By default data/policy, unless the live one is to stay."
+    ),
+]
 Explore = Annotated[
     float, typer.Option(min=0, max=1, help="The share of actions drawn at random, to learn from.")
 ]
 
 
-def load_policy(folder: Path, seed: int | None = None) -> "Policy":
+def live_folder() -> Path:
+    """The last run's policy, unless there is a baseline that it has not been told to replace."""
+    run = Results("workspace", lambda p: Path(p).read_bytes() if Path(p).is_file() else None)
+    answer = run.parsed("metrics/evaluate.json").get("replace_baseline")
+    baseline = Path(run.params.get("evaluate.baseline") or BASELINE)
+    if answer != "yes" and (baseline / "learner.json").exists():
+        return baseline
+    if answer == "no":
+        raise ReverieError(
+            f"The last run said to keep the live policy, but {baseline} does not hold it. Name "
+            f"its folder with --policy, or give --policy {SHIPPED} to use the new one anyway."
+        )
+    return SHIPPED
+
+
+def load_policy(folder: Path | None, seed: int | None = None) -> "Policy":
     from reverie.policy import Policy
 
+    if folder is None and (folder := live_folder()) != SHIPPED:
+        print(f"Using the live policy in {folder}: no run has said to replace it.", file=sys.stderr)
     load_own_algorithms()
     return Policy.load(folder, seed)
 

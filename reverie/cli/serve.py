@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from reverie.cli.policies import SHIPPED, Explore, Folder, load_policy
+from reverie.cli.policies import Explore, Folder, load_policy
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.installation import install_command
 
@@ -14,7 +14,7 @@ from reverie.runtime.installation import install_command
 def serve(
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
     host: Annotated[str, typer.Option(help="It asks no password: keep it private.")] = "127.0.0.1",
-    policy: Folder = SHIPPED,
+    policy: Folder = None,
     explore: Explore = 0.0,
     log: Annotated[
         Path | None,

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from reverie.cli.inspect import LogSettings
-from reverie.cli.policies import SHIPPED, Folder, load_policy, read_for
+from reverie.cli.policies import Folder, load_policy, read_for
 from reverie.report.results import Results
 from reverie.runtime.errors import ReverieError
 
@@ -29,7 +29,7 @@ def trial(
     per_day: Annotated[
         float | None, typer.Option(min=1e-6, help="Episodes that start a day.")
     ] = None,
-    policy: Folder = SHIPPED,
+    policy: Folder = None,
     settings: LogSettings = None,
 ) -> None:
     """Say how many episodes an A/B test needs. Given its logs, say what it measured."""
@@ -86,7 +86,7 @@ def _duration(pace: dict[str, Any], steps: int, episodes: int, per_day: float | 
 
 
 def _result(
-    run: Results, path: Path, name: str, folder: Path, settings: list[str]
+    run: Results, path: Path, name: str, folder: Path | None, settings: list[str]
 ) -> Iterator[str]:
     from reverie.serving.readout import read_out
 

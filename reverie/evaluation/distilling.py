@@ -132,9 +132,10 @@ class _Student:
             return below + above
 
         member = Member(0, TreeSettings(leaves=tuple(grow(0, ()))))
-        learner = (Tree if continuous else DiscreteTree)(
-            Setup(Problem(self.memory.width, actions.size), [member])
+        problem = Problem(
+            self.memory.width, actions.size, masked=self.policy.learner.setup.problem.masked
         )
+        learner = (Tree if continuous else DiscreteTree)(Setup(problem, [member]))
         reliance = {name: part / explained.total() for name, part in explained.most_common()}
         return Distilled(Agent(self.memory, None, learner), reliance)
 

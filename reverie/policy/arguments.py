@@ -10,6 +10,9 @@ import numpy as np
 from reverie.dataset.spec import Actions, ContinuousActions, ParametricActions
 from reverie.runtime.errors import ReverieError
 
+ALL = "all"
+"""In place of a mask: the caller's word that every action is legal."""
+
 
 class WrongArgument(ReverieError):
     """It says which argument is at fault, for a service to answer with."""
@@ -30,28 +33,49 @@ def checking(argument: str) -> Iterator[None]:
 
 
 def options(
-    actions: Actions, count: int, legal: Sequence[Any] | None, candidates: Sequence[Any] | None
+    actions: Actions,
+    count: int,
+    legal: Sequence[Any] | None,
+    candidates: Sequence[Any] | None,
+    needs_legal: bool,
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
     """The padded candidates, if actions are parametric, and the mask, if there is one."""
     features = mask = None
     if candidates is not None or isinstance(actions, ParametricActions):
         with checking("candidates"):
             features, mask = _pad(candidates, actions)
-    if legal is None:
+    if legal is None and not needs_legal:
         return features, mask
     with checking("legal"):
+        if legal is None or (needs_legal and any(given is None for given in legal)):
+            raise ReverieError(
+                "This policy learnt with legal actions, and may choose a forbidden one without "
+                f'them. Give legal the labels or a mask, or "{ALL}" where every action is legal.'
+            )
+        stated = {row: given for row, given in enumerate(legal) if _restricts(given, actions)}
+        if not stated:
+            return features, mask
         if isinstance(actions, ContinuousActions):
             raise ReverieError("legal does not apply: this policy's actions are continuous.")
         mask = np.ones((count, actions.size), bool) if mask is None else mask
-        for row, given in enumerate(legal):
+        for row, given in stated.items():
             labels: Sequence[Any] = range(mask[row].sum())
             if actions.kind == "discrete":
                 labels = actions.combinations or actions.labels
-            if given is not None:
-                mask[row, : len(labels)] = _mask(given, labels)
+            mask[row, : len(labels)] = _mask(given, labels)
         if not mask.any(1).all():
             raise ReverieError("None of the policy's actions is legal, so it cannot act.")
     return features, mask
+
+
+def says_all(legal: Any) -> bool:
+    return isinstance(legal, str) and legal == ALL
+
+
+def _restricts(legal: Any, actions: Actions) -> bool:
+    if says_all(legal) and actions.kind == "discrete" and ALL in actions.labels:
+        raise ReverieError(f'"{ALL}" is also one of the actions. Pass a list of labels, or a mask.')
+    return legal is not None and not says_all(legal)
 
 
 def _pad(candidates: Sequence[Any] | None, actions: Actions) -> tuple[np.ndarray, np.ndarray]:

@@ -14,15 +14,16 @@ from reverie.algos.storage import load_learner, save_learner
 from reverie.dataset.rows import RowReader, cell
 from reverie.dataset.spec import ContinuousActions, DiscreteActions, Spec
 from reverie.dataset.values import unpack
-from reverie.imitator.forest import IMITATOR, Forest
+from reverie.imitator.forest import Forest
 from reverie.memory.storage import load_memory, save_memory
 from reverie.policy.agent import Agent
-from reverie.policy.arguments import checking, options
+from reverie.policy.arguments import checking, options, says_all
 from reverie.policy.history import steps
-from reverie.policy.manifest import verify, write_manifest
-from reverie.policy.provenance import PROVENANCE, Provenance
+from reverie.policy.manifest import policy_files, verify, write_manifest
+from reverie.policy.provenance import Provenance
 from reverie.policy.single_step import SingleStep
 from reverie.runtime.errors import ReverieError
+from reverie.runtime.writing import last_whole, writing_folder
 
 FINGERPRINT_BYTES = 16
 
@@ -72,20 +73,31 @@ class Policy:
     @classmethod
     def load(cls, path: str | Path, seed: int | None = None) -> Self:
         """`seed` makes exploration, and epsilon or softmax acting, repeatable."""
-        verify(folder := Path(path))
+        verify(folder := last_whole(Path(path)))
         agent = Agent(load_memory(folder), Forest.load(folder), load_learner(folder))
         return cls(agent, seed, Provenance.load(folder))
 
     def save(self, path: str | Path) -> None:
-        folder = Path(path)
-        save_memory(folder, self.agent.memory.shared)
-        for artifact, part in ((IMITATOR, self.agent.imitator), (PROVENANCE, self.provenance)):
-            artifact.remove(folder)  # another policy's would be taken for this one's
-            if part is not None:
-                part.save(folder)
-        # Last, so that a folder that was only partly written does not load.
-        save_learner(folder, self.agent.learner, resumable=False)
-        write_manifest(folder)
+        """It replaces a policy that the folder holds, and leaves all other files as they are."""
+        with writing_folder(Path(path), policy_files(Path(path))) as draft:
+            save_memory(draft, self.agent.memory.shared)
+            for part in (self.agent.imitator, self.provenance):
+                if part is not None:
+                    part.save(draft)
+            save_learner(draft, self.agent.learner, resumable=False)
+            write_manifest(draft)
+
+    @cached_property
+    def needs_legal(self) -> bool:
+        """Whether it learnt with legal actions, and so must be told them."""
+        setup = self.agent.learner.setup
+        columns = self.provenance.reading.get("columns", {}) if self.provenance else {}
+        return self.spec.actions.kind == "discrete" and bool(
+            setup.problem.masked
+            or columns.get("legal")
+            or columns.get("next_legal")
+            or (setup.worlds is not None and setup.worlds.code.masked)
+        )
 
     @cached_property
     def spec(self) -> Spec:
@@ -108,9 +120,9 @@ class Policy:
         """The action for one observation, and the memory to pass at the episode's next step.
 
         `observation` is an array, the environment's own value, or a row as the logs had it.
-        `reward` is the one that followed the last action. `legal` is a mask over the actions, or a
-        collection of their labels. `candidates` lists the feature vectors of parametric actions,
-        and the action is then an index into it.
+        `reward` is the one that followed the last action. `legal` is a mask over the actions, a
+        collection of their labels, or "all"; a policy that `needs_legal` refuses None. `candidates`
+        lists the feature vectors of parametric actions, and the action is then an index into it.
         """
         if self._single_steps is not None and candidates is None:
             return self._act_quickly(self._single_steps, observation, memory, reward, legal)
@@ -150,6 +162,7 @@ class Policy:
                 raise ReverieError("decide takes a list of observations. For one, use act.")
             rows = [self._read(each) for each in observations]
         count = len(rows)
+        legal = [legal] * count if says_all(legal) else legal
         given = {"memories": memories, "rewards": rewards, "legal": legal, "taken": taken}
         for name, values in (*given.items(), ("candidates", candidates)):
             with checking(name):
@@ -160,7 +173,7 @@ class Policy:
         if not count:
             return Decisions([], np.zeros(0), [])
         memories = [None] * count if memories is None else list(memories)
-        features, masks = options(self.spec.actions, count, legal, candidates)
+        features, masks = options(self.spec.actions, count, legal, candidates, self.needs_legal)
         with torch.inference_mode():
             recalled = torch.from_numpy(np.stack([self._unpack(memory) for memory in memories]))
             carry, previous = recalled.split_with_sizes(self._widths, 1)
@@ -207,7 +220,8 @@ class Policy:
     def _act_quickly(
         self, idle: list[SingleStep], observation: Any, memory: Any, reward: Any, legal: Any
     ) -> tuple[Any, EpisodeMemory]:
-        _, masks = options(self.spec.actions, 1, None if legal is None else [legal], None)
+        _, masks = options(
+ self.spec.actions, 1, None if legal is None else [legal], None, self.needs_legal)
         with checking("observation"):
             row = self._read(observation)
         recalled, reward = self._unpack(memory), self._rewards([memory], [reward])[0]

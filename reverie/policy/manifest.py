@@ -4,8 +4,9 @@ import hashlib
 import json
 from pathlib import Path
 
-from reverie.runtime.errors import ReverieError, needing_room
+from reverie.runtime.errors import ReverieError
 from reverie.runtime.formats import Format
+from reverie.runtime.writing import last_whole, write
 
 MANIFEST, FORMAT = "manifest.json", Format[dict[str, str]]("manifest")
 PARTS = ("memory", "imitator", "learner", "worlds", "provenance")
@@ -14,14 +15,24 @@ REMEDY = "Copy or `dvc pull` the whole folder again."
 
 
 def write_manifest(folder: Path) -> None:
-    text = json.dumps({"version": FORMAT.version, "sha256": _checksums(folder)}, indent=2)
-    with needing_room(folder):
-        (folder / MANIFEST).write_text(text + "\n", encoding="utf-8", newline="\n")
+    text = json.dumps({"version": FORMAT.version, "sha256": checksums(folder)}, indent=2)
+    write(folder / MANIFEST, text + "\n")
+
+
+def policy_files(folder: Path) -> list[str]:
+    """Those that another policy may replace. They must make up a whole policy, or be absent."""
+    present = [name for name in (*FILES, MANIFEST) if (folder / name).exists()]
+    if present and not _is_policy(last_whole(folder)):
+        raise ReverieError(
+            f"{folder} holds {', '.join(present)}, but no whole policy that this Reverie saved, so "
+            "nothing there is replaced. Move that, or name another folder."
+        )
+    return [*FILES, MANIFEST] if present else []
 
 
 def verify(folder: Path) -> None:
     """Without a manifest, as earlier releases saved it, only half of a part can be noticed."""
-    found = _checksums(folder)
+    found = checksums(folder)
     listed = {name: found.get(name, "") for name in FILES if _has_other_half(name, found)}
     if (folder / MANIFEST).exists():
         try:
@@ -40,7 +51,15 @@ def verify(folder: Path) -> None:
             )
 
 
-def _checksums(folder: Path) -> dict[str, str]:
+def _is_policy(folder: Path) -> bool:
+    try:
+        verify(folder)
+    except ReverieError:
+        return False
+    return all((folder / f"{part}.safetensors").is_file() for part in ("memory", "learner"))
+
+
+def checksums(folder: Path) -> dict[str, str]:
     present = (folder / name for name in FILES if (folder / name).is_file())
     return {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in present}
 

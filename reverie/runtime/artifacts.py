@@ -9,8 +9,9 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from reverie.runtime.errors import ReverieError, needing_room
+from reverie.runtime.errors import ReverieError
 from reverie.runtime.formats import Format
+from reverie.runtime.writing import OWN, write_all
 
 
 class Stored(NamedTuple):
@@ -24,18 +25,16 @@ class Artifact(Format[Stored]):
     def save(
         self, folder: Path, description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
     ) -> None:
+        """`folder` is one that only Reverie writes to: a stage's output, or a draft."""
         for key, array in arrays.items():
             if not np.isfinite(array).all():
                 raise ReverieError(
                     f"The {self.name} diverged: {key} is not finite, so it was not saved."
                 )
-        folder.mkdir(parents=True, exist_ok=True)
         contiguous = {key: np.asarray(array, order="C") for key, array in arrays.items()}
         text = json.dumps({"version": self.version, **description}, indent=2, allow_nan=False)
         json_file, arrays_file = self._files(folder)
-        with needing_room(folder):
-            arrays_file.write_bytes(save(contiguous))
-            json_file.write_text(text + "\n", encoding="utf-8", newline="\n")
+        write_all({json_file: text + "\n", arrays_file: save(contiguous)}, OWN)
 
     def load(self, folder: Path) -> Stored:
         json_file, arrays_file = self._files(folder)
@@ -52,10 +51,6 @@ class Artifact(Format[Stored]):
 
     def is_in(self, folder: Path) -> bool:
         return self._files(folder)[0].exists()
-
-    def remove(self, folder: Path) -> None:
-        for file in self._files(folder):
-            file.unlink(missing_ok=True)
 
     def _files(self, folder: Path) -> tuple[Path, Path]:
         return folder / f"{self.name}.json", folder / f"{self.name}.safetensors"

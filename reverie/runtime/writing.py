@@ -144,6 +144,9 @@ def _draft_in(folder: Path, suffix: str = "") -> Iterator[Path]:
 @contextmanager
 def _explained(path: Path) -> Iterator[None]:
     """The system's own message would name the draft."""
+    if path.parent.name.startswith(DRAFT):  # a file of a folder's draft: the folder explains it
+        yield
+        return
     try:
         with needing_room(path.parent, f"write {path.name} to another disk"):
             yield

@@ -12,13 +12,27 @@ from typing import Any
 
 import torch
 
-from reverie.dataset.spec import Spec
 from reverie.policy import Policy
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.installation import install_command
+from reverie.runtime.writing import Kind, check_place, write
 from reverie.serving.onnx_step import PolicyStep
 
 FORMAT_VERSION, OPSET = 1, 18
+
+
+def _is_exported(path: Path) -> bool:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except DecodeError:
+        return False
+    return {entry.key for entry in model.metadata_props} >= {"format_version", "levels", "spec"}
+
+
+EXPORTED = Kind("a policy that Reverie exported", _is_exported)
 
 
 def export_policy(policy: Policy, path: str | Path) -> None:
@@ -26,10 +40,7 @@ def export_policy(policy: Policy, path: str | Path) -> None:
         raise ReverieError(f"Exporting needs the extra onnx: `{install_command('onnx')}`.")
     if policy.agent.learner.plans:
         raise ReverieError("A policy that plans has no ONNX form. Use `reverie serve` or Policy.")
-    path = Path(path)
-    if path.is_dir():
-        raise ReverieError(f"{path} is a folder. Name a file, such as {path / 'policy.onnx'}.")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    check_place(Path(path), EXPORTED)
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # should the exporter load onnxruntime
     step = PolicyStep(policy.agent).eval()
     # torch takes an axis of 0 or 1, or two of one size, to be fixed that way.
@@ -52,22 +63,19 @@ def export_policy(policy: Policy, path: str | Path) -> None:
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths in them
     program.model.graph.metadata_props.clear()
-    described = {key: json.dumps(value) for key, value in _metadata(policy.spec).items()}
+    described = {key: json.dumps(value) for key, value in _metadata(policy).items()}
     program.model.metadata_props.update(described)
-    draft = path.with_name(f"{path.name}.draft")
-    try:
-        draft.write_bytes(program.model_proto.SerializeToString())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    write(Path(path), program.model_proto.SerializeToString(), EXPORTED)
 
 
-def _metadata(spec: Spec) -> dict[str, Any]:
+def _metadata(policy: Policy) -> dict[str, Any]:
+    spec = policy.spec
     actions, categories = spec.actions, [f for f in spec.features if f.kind == "categorical"]
     metadata = {
         "format_version": FORMAT_VERSION,
         "feature_names": [feature.name for feature in spec.features],
         "levels": {feature.name: feature.levels for feature in categories},
+        "needs_legal": policy.needs_legal,
         "spec": spec.model_dump(mode="json"),
     }
     if actions.kind == "discrete":

@@ -55,10 +55,12 @@ class PolicyStep(nn.Module):
             action = actions.nearest(torch, (low + (unit + 1) / 2 * (high - low)).clamp(low, high))
             return action, torch.cat([carry, encoder.action(action)], 1)
 
-        candidates = inputs.get("candidates")
-        chances = self._probabilities(state, inputs["legal"], candidates)
+        legal, candidates = inputs["legal"], inputs.get("candidates")
+        chances = self._probabilities(state, legal, candidates)
         action = acting.pick(chances, inputs["draw"]) if self._draws else chances.argmax(1)
-        return action, torch.cat([carry, encoder.action(action, candidates)], 1), chances
+        memory = torch.cat([carry, encoder.action(action, candidates)], 1)
+        # A graph cannot refuse. Where nothing is legal it gives a position that no action has.
+        return torch.where(legal.any(1), action, torch.ones_like(legal).sum(1)), memory, chances
 
     def _probabilities(self, state: Tensor, legal: Tensor, candidates: Tensor | None) -> Tensor:
         settings, encoder = self._learner.settings, self.memory.encoder

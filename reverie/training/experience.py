@@ -162,6 +162,7 @@ class Experience:
             past=() if getattr(self._settings, "remember", True) else self.data.memory.past,
             actions=actions.size,
             action_features=len(actions.features) if isinstance(actions, ParametricActions) else 0,
+            masked=actions.kind == "discrete" and self.data.episodes.legal is not None,
             reward_scale=self.scale,
             value_range=(float(low - spread / 20), float(high + spread / 20)),
             good_return=float(returns.max()),

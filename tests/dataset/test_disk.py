@@ -10,7 +10,6 @@ from reverie import ReverieError
 from reverie.dataset import columns, disk
 from reverie.dataset.columns import in_chunks, join, spilled
 from reverie.dataset.parquet import write_episodes
-from reverie.runtime.artifacts import Artifact
 from tests.pipeline import make_episodes
 
 FULL = Path("/dev/full")
@@ -71,12 +70,10 @@ def test_a_full_temporary_folder_names_the_setting(monkeypatch):
     [
         lambda path: write_episodes(path.parent, [make_episodes([[1, 2]])]),
         lambda path: disk.save_array(path, np.arange(3)),
-        lambda path: Artifact("model").save(path.parent, {}, {"x": np.arange(3)}),
     ],
-    ids=["table", "array", "model"],
+    ids=["table", "array"],
 )
 def test_a_full_workspace_is_named(write, tmp_path):
     (path := tmp_path / "part-00000.parquet").symlink_to(FULL)
-    (tmp_path / "model.safetensors").symlink_to(FULL)
     with pytest.raises(ReverieError, match=f"no disk space left in {tmp_path}. Free some"):
         write(path)
