@@ -1,5 +1,6 @@
 """What the commands that put a policy to work share: the policy, and new logs in its terms."""
 
+import math
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,6 +19,14 @@ if TYPE_CHECKING:
 
 SHIPPED, BASELINE = Path("data/policy"), Path("data/baseline")
 
+
+def finite(value: float | None) -> float | None:
+    """NaN passes an option's bounds, since it is neither below nor above them."""
+    if value is not None and not math.isfinite(value):
+        raise typer.BadParameter(f"{value} is not a finite number.")
+    return value
+
+
 Folder = Annotated[
     Path | None,
     typer.Option(
@@ -25,7 +34,10 @@ Folder = Annotated[
     ),
 ]
 Explore = Annotated[
-    float, typer.Option(min=0, max=1, help="The share of actions drawn at random, to learn from.")
+    float,
+    typer.Option(
+        min=0, max=1, callback=finite, help="The share of actions drawn at random, to learn from."
+    ),
 ]
 
 
@@ -47,10 +59,11 @@ def live_folder() -> Path:
 def load_policy(folder: Path | None, seed: int | None = None) -> "Policy":
     from reverie.policy import Policy
 
-    if folder is None and (folder := live_folder()) != SHIPPED:
-        print(f"Using the live policy in {folder}: no run has said to replace it.", file=sys.stderr)
+    chosen = folder or live_folder()
+    if chosen not in (folder, SHIPPED):
+        print(f"Using the live policy in {chosen}: no run has said to replace it.", file=sys.stderr)
     load_own_algorithms()
-    return Policy.load(folder, seed)
+    return Policy.load(chosen, seed)
 
 
 def read_for(policy: "Policy", path: Path, settings: list[str]) -> "Fresh":
@@ -62,7 +75,11 @@ def read_for(policy: "Policy", path: Path, settings: list[str]) -> "Fresh":
     section: dict[str, Any] = dict(known.reading if known else {})
     if not section and PARAMS.exists():
         section = read_params(PARAMS).get("logs") or {}
+    insisted: dict[str, Any] = {}
     for setting in settings:
         assign(section, setting)
+        assign(insisted, setting)
     section["path"], one_step = str(path), known is not None and known.one_step
-    return read_fresh(find_sources(path), section, policy.spec, one_step)
+    return read_fresh(
+        find_sources(path), section, policy.spec, one_step, insisted.get("columns", ())
+    )

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from reverie.cli.inspect import LogSettings
-from reverie.cli.policies import Folder, load_policy, read_for
+from reverie.cli.policies import SHIPPED, Folder, finite, live_folder, load_policy, read_for
 from reverie.report.results import Results
 from reverie.runtime.errors import ReverieError
 
-UNEVEN = 4
-"""Standard errors by which the arms' sizes may differ by chance."""
+if TYPE_CHECKING:
+    from reverie.serving.readout import Readout
 
 
 def trial(
@@ -21,13 +21,20 @@ def trial(
     ] = None,
     name: Annotated[str, typer.Option(help="As given to `reverie decide --trial`.")] = "trial",
     power: Annotated[
-        float, typer.Option(min=0.5, max=0.999, help="The chance of finding the gain.")
+        float,
+        typer.Option(min=0.5, max=0.999, callback=finite, help="The chance of finding the gain."),
     ] = 0.8,
     gain: Annotated[
-        float | None, typer.Option(help="Plan for this gain, not the estimate.")
+        float | None, typer.Option(callback=finite, help="Plan for this gain, not the estimate.")
     ] = None,
     per_day: Annotated[
-        float | None, typer.Option(min=1e-6, help="Episodes that start a day.")
+        float | None, typer.Option(min=1e-6, callback=finite, help="Episodes that start a day.")
+    ] = None,
+    steps: Annotated[
+        int | None, typer.Option(min=1, help="Measure over each episode's first steps alone.")
+    ] = None,
+    enrolled: Annotated[
+        int | None, typer.Option(min=1, help="How many episodes entered the trial.")
     ] = None,
     policy: Folder = None,
     settings: LogSettings = None,
@@ -36,32 +43,67 @@ def trial(
     run = Results.of_workspace()
     if "logged_deviation" not in run.metrics["evaluate"].get("estimate", {}):
         raise ReverieError("There is no verdict to plan a trial on. Run `dvc repro` first.")
+    judged = _is_judged(policy or live_folder())
     if logs is None:
-        print(*_plan(run, name, power, gain, per_day), sep="\n")
-    else:
-        print(*_result(run, logs, name, policy, settings or []), sep="\n")
+        print(*_plan(run, name, power, gain, per_day, judged), sep="\n")
+        return
+    from reverie.serving.readout import read_out
+
+    loaded, collected = load_policy(policy), run.metrics["collect"]
+    horizon = run.metrics["evaluate"]["estimate"]["horizon"]
+    found = read_out(
+        loaded,
+        read_for(loaded, logs, settings or []),
+        name,
+        _discount(run),
+        steps or horizon,
+        end_early=collected["transitions"] != collected["episodes"] * horizon,
+        enrolled=enrolled,
+    )
+    predicted = run.metrics["evaluate"]["gain"] if judged and steps in (None, horizon) else None
+    counting = (f" over the first {steps:,} steps" if steps else "") + _discounted(run)
+    print(*_result(found, counting, predicted), sep="\n")
+
+
+def _is_judged(folder: Path) -> bool:
+    """Whether the last run's verdict is about this policy."""
+    if folder == SHIPPED:
+        return True
+    from reverie.policy.manifest import checksums
+
+    return checksums(folder) == checksums(SHIPPED)
+
+
+def _discount(run: Results) -> float:
+    """The verdict's own. Runs that did not record it used the param."""
+    discount = run.metrics["evaluate"]["gain"].get("discount", run.params.get("evaluate.gamma"))
+    return 1.0 if discount is None else discount
+
+
+def _discounted(run: Results) -> str:
+    return "" if _discount(run) == 1 else f" at a discount of {_discount(run):g} a step"
 
 
 def _plan(
-    run: Results, name: str, power: float, gain: float | None, per_day: float | None
+    run: Results, name: str, power: float, gain: float | None, per_day: float | None, judged: bool
 ) -> Iterator[str]:
     from reverie.serving.trial import episodes_per_arm
 
     estimate, estimated = run.metrics["evaluate"]["estimate"], run.metrics["evaluate"]["gain"]
-    deviations = (
-        estimate["logged_deviation"],
-        estimate.get("deviation", estimate["logged_deviation"]),
-    )
-    if (gain := estimated["value"] if gain is None else gain) <= 0:
+    if gain is None and not judged:
         raise ReverieError(
-            f"A gain of {gain:.4g} cannot be found. Give --gain the least that would matter."
+            f"The last verdict is about {SHIPPED}, not the policy that is in use or was named. "
+            f"Give --gain, or --policy {SHIPPED}."
         )
+    logged, gain = estimate["logged_deviation"], estimated["value"] if gain is None else gain
+    deviations = logged, estimate.get("deviation", logged) if judged else logged
     count = episodes_per_arm(gain, deviations, power)
     yield f"A trial needs {count:,} episodes per arm, {2 * count:,} in all."
     yield (
-        f"If the gain is {gain:.4g}, it then shows it with 95% confidence {power:.0%} of the time."
+        f"If the gain{_discounted(run)} is {gain:.4g}, it then shows it with 95% confidence "
+        f"{power:.0%} of the time."
     )
-    if 0 < (low := estimated["ci_low"]) < gain:
+    if judged and gain / 1000 < (low := estimated["ci_low"]) < gain:
         cautious = episodes_per_arm(low, deviations, power)
         yield f"The gain may be as low as {low:.4g}, which would need {cautious:,} in each."
     yield _duration(run.metrics["collect"].get("pace", {}), estimate["horizon"], 2 * count, per_day)
@@ -85,38 +127,28 @@ def _duration(pace: dict[str, Any], steps: int, episodes: int, per_day: float | 
     )
 
 
-def _result(
-    run: Results, path: Path, name: str, folder: Path | None, settings: list[str]
-) -> Iterator[str]:
-    from reverie.serving.readout import read_out
-
-    policy, predicted = load_policy(folder), run.metrics["evaluate"]["gain"]
-    found = read_out(
-        policy,
-        read_for(policy, path, settings),
-        name,
-        run.params["evaluate.gamma"],
-        run.metrics["evaluate"]["estimate"]["horizon"],
-    )
+def _result(found: "Readout", counting: str, predicted: dict[str, Any] | None) -> Iterator[str]:
     (gain, low, high), (ours, theirs) = found.measured, found.sizes
     yield f"Did the policy beat the control? {found.measured.answer.capitalize()}."
     yield (
-        f"Measured gain: {gain:.4g} (95%: {low:.4g} to {high:.4g}), on {ours:,} episodes against "
-        f"{theirs:,}."
+        f"Measured gain{counting}: {gain:.4g} (95%: {low:.4g} to {high:.4g}), on {ours:,} episodes "
+        f"against {theirs:,}."
     )
-    yield "Predicted gain: {value:.4g} (95%: {ci_low:.4g} to {ci_high:.4g}).".format(**predicted)
-    if high < predicted["ci_low"] or low > predicted["ci_high"]:
-        yield "The two disagree. Believe the trial, and retrain with its logs."
+    if predicted:
+        yield "Predicted gain: {value:.4g} (95%: {ci_low:.4g} to {ci_high:.4g}).".format(
+            **predicted
+        )
+        if high < predicted["ci_low"] or low > predicted["ci_high"]:
+            yield "The two disagree. Believe the trial, and retrain with its logs."
     yield "The policy's arm took its action at {:.0%} of steps, and the control at {:.0%}.".format(
         *found.followed
     )
-    if found.unfinished > 0.05:
+    if found.too_young:
+        yield f"{found.too_young:,} episodes began too late to finish, and are left out."
+    if found.incomplete:
+        yield f"The interval allows for {found.incomplete:,} that are unfinished or lack rows."
+    if found.lost:
         yield (
-            f"Warning: {found.unfinished:.0%} of the episodes are unfinished, so later gains and "
-            "losses are missing."
-        )
-    if abs(ours - theirs) > UNEVEN * (ours + theirs) ** 0.5:
-        yield (
-            "Warning: the arms differ in size by more than chance. Episodes may be missing from "
-            "one."
+            f"The interval allows for {found.lost:,} that seem to be missing from the logs. "
+            "--enrolled says how many there should be."
         )

@@ -31,7 +31,8 @@ _WRITTEN_WITH = {
 }
 _WHOLE = re.compile(r"-?(0|[1-9]\d*)")
 _NUMERAL = re.compile(r"-?(0|[1-9]\d*)([.,]\d+)?([eE][-+]\d+)?")
-_FORMULA = re.compile(r"\s*[=+@]|\s*-(?![\d.]+ to [-\d.e+]+$)|[\t\r]")
+_FORMULA = re.compile(r"\s*[-=+@]|[\t\r]")
+_SIGNED_AMOUNT = re.compile(r"[-+]([$€£¥]?\.?\d[\w .,%€]*)?|-[\d.]+ to [-\d.e+]+")
 _BRACKETED = re.compile(r"(array|tensor)?[\[{(].*[\]})]", re.DOTALL)
 _BARE_LIST = re.compile(r"-?[\d.]++(e[-+]?\d+)?([ ,;|]++-?[\d.]++(e[-+]?\d+)?)+")
 _NUMPY_CALL = re.compile(r"\b(?:np\.\w+|array|tensor)(?=\()|,\s*dtype=[\w.]+")
@@ -94,9 +95,13 @@ def to_label(value: Any, decimal: str | None = None) -> Label | None:
 
 
 def as_text(value: Any) -> Any:
-    """For a CSV: text that a spreadsheet would run as a formula gets an apostrophe before it."""
-    runs = isinstance(value, str) and _FORMULA.match(value) and not _NUMERAL.fullmatch(value)
-    return f"'{value}" if runs else value
+    """For a CSV: text that a spreadsheet would run as a formula gets an apostrophe before it.
+
+    +471008 and -10% off have no operator, call or reference to run, and stay as they are.
+    """
+    if not isinstance(value, str) or not _FORMULA.match(value):
+        return value
+    return value if _SIGNED_AMOUNT.fullmatch(value) or _NUMERAL.fullmatch(value) else f"'{value}"
 
 
 def is_packed(text: str) -> bool:

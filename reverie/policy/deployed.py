@@ -221,7 +221,8 @@ class Policy:
         self, idle: list[SingleStep], observation: Any, memory: Any, reward: Any, legal: Any
     ) -> tuple[Any, EpisodeMemory]:
         _, masks = options(
- self.spec.actions, 1, None if legal is None else [legal], None, self.needs_legal)
+            self.spec.actions, 1, None if legal is None else [legal], None, self.needs_legal
+        )
         with checking("observation"):
             row = self._read(observation)
         recalled, reward = self._unpack(memory), self._rewards([memory], [reward])[0]

@@ -23,7 +23,7 @@ FORMAT_VERSION, OPSET = 1, 18
 
 def _is_exported(path: Path) -> bool:
     import onnx
-    from google.protobuf.message import DecodeError
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
     try:
         model = onnx.load(path, format="protobuf", load_external_data=False)

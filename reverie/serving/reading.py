@@ -3,7 +3,7 @@
 Nothing is inferred from them: a week's export may lack levels and actions that the policy knows.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -37,14 +37,22 @@ class Fresh(NamedTuple):
     """Whether each is open: its last row has a blank action, and no flag ends it."""
     keys: dict[str, np.ndarray]
     """The columns that name each episode."""
+    table: Table
+    layout: Layout
+    """Which of the table's rows stands at each position of `episodes`."""
 
 
 def read_fresh(
-    sources: list[Source], settings: Mapping[str, Any], spec: Spec, one_step: bool
+    sources: list[Source],
+    settings: Mapping[str, Any],
+    spec: Spec,
+    one_step: bool,
+    insisted: Collection[str] = (),
 ) -> Fresh:
+    """A column that `settings` name may be absent, unless its role is `insisted` on."""
     if spec.image:
         raise ReverieError("This policy sees images, which cannot be read from logs.")
-    table = read_table(sources, _params(sources, settings, spec), None)
+    table = read_table(sources, _params(sources, settings, spec, insisted), None)
     acted, columns, every = table.actions.taken(), table.columns, np.arange(len(table))
     if one_step and "episode" not in columns:
         groups = Groups(every, np.ones_like(every), every + 1)
@@ -66,6 +74,8 @@ def read_fresh(
         raise table.fault(layout.steps[idle.argmax()], "action", problem)
     earning = rows[1:][layout.is_step[:-1]] if table.params.late_rewards else layout.steps
     unrewarded = not table.roles.get("reward") and settings.get("columns", {}).get("reward") != ""
+    # A late reward comes in the next row, which the last step of an unclosed episode lacks.
+    pending = table.params.late_rewards & (earning == layout.steps)
     legal, candidates = _options(table, layout, spec)
     episodes = Episodes(
         spec=spec,
@@ -75,17 +85,19 @@ def read_fresh(
         final_known=closed,
         observation=_observations(table, rows, spec),
         action=layout.place(_actions(table, layout.steps, spec)),
-        reward=layout.place(np.where(unrewarded, np.nan, columns["reward"][earning])),
+        reward=layout.place(np.where(unrewarded | pending, np.nan, columns["reward"][earning])),
         legal=legal,
         candidates=candidates,
         policy_id=table.names["policy_id"][columns["policy_id"][last]]
         if "policy_id" in columns
         else None,
     )
-    return Fresh(episodes, closed & ~ended, _keys(table, last, layout.ids))
+    return Fresh(episodes, closed & ~ended, _keys(table, last, layout.ids), table, layout)
 
 
-def _params(sources: list[Source], settings: Mapping[str, Any], spec: Spec) -> LogsParams:
+def _params(
+    sources: list[Source], settings: Mapping[str, Any], spec: Spec, insisted: Collection[str]
+) -> LogsParams:
     """Only the id, the features and the action need be there."""
     given: LogsParams = parse(LogsParams, settings, "logs")
     with closing(read_batches(sources, given)) as batches:
@@ -95,7 +107,11 @@ def _params(sources: list[Source], settings: Mapping[str, Any], spec: Spec) -> L
         names = [value] if isinstance(value, str) else value or ()
         return all(matching([x, x.partition(".")[0]], present) for x in names if x)
 
-    columns = {role: x for role, x in given.columns if role in ("action", "episode") or is_there(x)}
+    columns = {
+        role: x
+        for role, x in given.columns
+        if role in ("action", "episode", *insisted) or is_there(x)
+    }
     if (reward := given.columns.reward) and "reward" not in columns:
         columns["reward"] = reward if is_there(operands(reward)) else ""
     roots = (

@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 
 import reverie
+from reverie.choosing.validation import EstimateJudge
+from reverie.policy.provenance import Provenance
+from tests.pipeline import Lab, prepare
 from tests.recipes import change_auto, small
 
 SETTINGS = {"episode": "customer", "action": "offer", "reward": "revenue - cost", "ends": "timeout"}
@@ -36,3 +39,17 @@ def saved(tmp_path_factory):
 @pytest.fixture
 def policy(saved):
     return reverie.Policy.load(saved)
+
+
+@pytest.fixture(scope="session")
+def limited():
+    """It learnt with legal actions, on single decisions that have no id."""
+    table = customers(150).drop(columns=["customer", "week"])
+    may_call = (table.offer == "call") | (table.index % 2 == 0)
+    table["allowed"] = np.where(may_call, "call|mail|none", "mail|none")
+    logs = reverie.read_logs(
+        table, action="offer", reward="revenue - cost", legal="allowed", max_steps=1
+    ).episodes
+    place = Lab(None, logs, prepare(logs))
+    agent = place.agent({"bcq_threshold": 0}, 60, judge=EstimateJudge(place.held_out))
+    return reverie.Policy(agent, provenance=Provenance.of(logs))

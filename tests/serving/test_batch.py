@@ -1,6 +1,9 @@
 """`reverie decide` and `Policy.recall`, each held to the steps of `decide` one at a time."""
 
+from functools import partial
+
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -33,18 +36,13 @@ def step_by_step(policy, history):
 
 @pytest.fixture
 def decide(saved, tmp_path):
-    def decide(table, *options, status=0):
-        table.to_csv(tmp_path / "open.csv", index=False)
-        files = [
-            str(tmp_path / "open.csv"),
-            "-o",
-            str(tmp_path / "next.csv"),
-            "--policy",
-            str(saved),
-        ]
-        result = CliRunner().invoke(app, ["decide", *files, *options], catch_exceptions=False)
+    def decide(table, *options, status=0, policy=saved, name="next.csv", read=pd.read_csv):
+        table.to_csv(logs := tmp_path / "open.csv", index=False)
+        (output := tmp_path / name).unlink(missing_ok=True)
+        arguments = ["decide", logs, "-o", output, "--policy", policy, *options]
+        result = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)
         assert result.exit_code == status, result.output
-        return result.output if status else pd.read_csv(tmp_path / "next.csv")
+        return result.output if status else read(output)
 
     return decide
 
@@ -106,8 +104,73 @@ def test_legal_actions_hold_and_a_trial_leaves_the_control_blank(decide):
     assert set(decided.action.dropna()) <= {"mail", "none"}
 
 
-def test_an_id_cannot_become_a_formula(decide):
-    assert decide(opened(1).assign(customer="=1+1")).customer.tolist() == ["'=1+1"]
+HARMLESS = ["+471008", "-10%", "-10% off", "+47 22 33 44", "007", "Åse, Ås"]
+FORMULAS = ["=1+1", "@SUM(A1)", "+1+1", "-2+3+cmd|' /C calc'!A0", "-A1", '=HYPERLINK("x")']
+
+
+def test_in_a_csv_only_what_a_spreadsheet_would_run_is_changed(decide):
+    ids = [*HARMLESS, *FORMULAS]
+    table = customers(12).head(12).assign(customer=ids, offer=None, cost=None, revenue=None)
+    assert decide(table).customer.tolist() == [*HARMLESS, *(f"'{each}" for each in FORMULAS)]
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("next.parquet", pd.read_parquet),
+        ("next.jsonl", partial(pd.read_json, lines=True, dtype=False)),
+        ("next.jsonl.gz", partial(pd.read_json, lines=True, dtype=False)),
+        ("next.json", partial(pd.read_json, dtype=False)),
+        ("NEXT.XLSX", pd.read_excel),  # which gives nothing for a formula
+    ],
+)
+def test_other_formats_hold_every_id_as_it_was(name, read, decide):
+    ids = [*HARMLESS, *FORMULAS]
+    table = customers(12).head(12).assign(customer=ids, offer=None, cost=None, revenue=None)
+    decided, plain = (
+        decide(table, "--trial", "a", **x) for x in ({"name": name, "read": read}, {})
+    )
+    assert decided.customer.tolist() == ids
+    assert decided.action.fillna("").tolist() == plain.action.fillna("").tolist()
+
+
+def test_excel_gets_a_long_id_as_text_since_it_would_round_a_number(decide):
+    def cells(path):
+        return [cell.value for cell in openpyxl.load_workbook(path).active["A"]]
+
+    decided = decide(opened(1).assign(customer=2**60 + 1), name="next.xlsx", read=cells)
+    assert decided == ["customer", str(2**60 + 1)]
+
+
+def test_a_format_that_is_not_written_is_refused(decide):
+    assert "does not write" in decide(opened(), name="next.xls", status=1)
+
+
+def test_the_shell_refuses_without_the_legal_actions_that_the_policy_learnt_with(
+    limited, decide, tmp_path
+):
+    limited.save(folder := tmp_path / "limited")
+    decide = partial(decide, policy=folder)
+    table = customers(4).head(4).assign(ticket=1, offer=None, cost=None, revenue=None)
+    assert "row 2 does not say which actions are legal" in decide(table, status=1)
+    assert decide(table, "--legal", "all").action.tolist() == ["call"] * 4
+    table["allowed"] = ["mail", "call|mail", None, "none"]
+    assert "row 4 does not say which actions are legal" in decide(table, status=1)
+    assert decide(table, "--legal", "all").action.tolist() == ["mail", "call", "call", "none"]
+    for nothing in ("[]", "[0, 0, 0]"):
+        assert "no action is legal" in decide(table.assign(allowed=nothing), status=1)
+
+
+def test_a_column_that_a_setting_names_must_be_there(decide):
+    assert "names allowd, which" in decide(opened(), "-S", "logs.columns.legal=allowd", status=1)
+
+
+def test_an_episode_whose_earlier_steps_are_missing_is_refused(decide):
+    table = opened().assign(step=lambda rows: rows.groupby("customer").cumcount())
+    assert decide(table).equals(decide(opened()))
+    today = table[table.offer.isna()]
+    assert "has only 0 rows before this step" in decide(today, status=1)
+    assert len(decide(today, "--partial-history")) == 40
 
 
 @pytest.mark.parametrize(

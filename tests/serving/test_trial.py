@@ -1,11 +1,15 @@
+import re
+from contextlib import suppress
+
 import numpy as np
+import pandas as pd
 import pytest
 
 from reverie import ReverieError
 from reverie.logs.formats.files import frame_source
 from reverie.serving.reading import read_fresh
 from reverie.serving.readout import read_out
-from reverie.serving.trial import arms, episodes_per_arm, measure
+from reverie.serving.trial import arms, episodes_per_arm, measure, measure_despite, shortfall
 from tests.serving.conftest import customers
 
 
@@ -42,18 +46,109 @@ def trial_logs(treated_of):
     return table.assign(cost=1.0 * called, revenue=5 + 3 * table.ticket * called + noise), treated
 
 
-def read(policy, table, name="trial"):
-    logs = read_fresh([frame_source(table)], policy.provenance.reading, policy.spec, False)
-    return read_out(policy, logs, name, gamma=1, horizon=6)
+def read(policy, table, name="trial", horizon=6, settings=(), **more):
+    reading = policy.provenance.reading | dict(settings)
+    logs = read_fresh([frame_source(table)], reading, policy.spec, False)
+    return read_out(policy, logs, name, gamma=1, horizon=horizon, **more)
+
+
+def by_hash(ids):
+    return arms(ids) == "policy"
 
 
 def test_a_trials_logs_give_the_gain_by_the_hash_or_by_a_column(policy):
-    table, _ = trial_logs(lambda ids: arms(ids) == "policy")
+    table, _ = trial_logs(by_hash)
     found = read(policy, table)
     assert found.measured.low < 6 * (1 - 0.5 / 3) < found.measured.high
-    assert (sum(found.sizes), found.unfinished) == (600, 0)
+    assert (sum(found.sizes), found.incomplete, found.lost) == (600, 0, 0)
     with pytest.raises(ReverieError, match="follows the policy no more than the control"):
         read(policy, table, "another name")
     table, treated = trial_logs(lambda ids: ids.str.endswith("7").to_numpy())
-    found = read(policy, table.assign(policy=np.where(treated, "new", "habit")))
+    table["policy"] = np.where(treated, "new", "habit")
+    with pytest.raises(ReverieError, match=r"too uneven.*--enrolled"):
+        read(policy, table)
+    found = read(policy, table, enrolled=600)
     assert (found.sizes, found.measured.answer) == ((60, 540), "yes")
+
+
+@pytest.fixture(scope="module")
+def no_effect():
+    """Every step loses 5, give or take 3, in either arm."""
+    table, treated = trial_logs(by_hash)
+    revenue = np.random.default_rng(1).normal(-5, 3, len(table))
+    return table.assign(cost=0.0, revenue=revenue, treated=treated)
+
+
+def answer(*arguments, **more):
+    try:
+        return read(*arguments, **more).measured.answer
+    except ReverieError as error:
+        assert re.search("unfinished or lack rows|uneven|--enrolled is", str(error))
+        return "cannot tell"
+
+
+def test_blank_rewards_are_refused_until_their_meaning_is_given(policy, no_effect):
+    blank = no_effect.treated & (no_effect.index % 2 == 0)
+    with pytest.raises(ReverieError, match=r"reward is blank.*logs.empty_reward"):
+        read(policy, no_effect.assign(revenue=no_effect.revenue.mask(blank)))
+
+
+@pytest.mark.parametrize("share", [0.015, 0.2])
+@pytest.mark.parametrize("flagged", [False, True])
+def test_an_arm_that_lost_its_worst_rows_does_not_win(share, flagged, policy, no_effect):
+    table = no_effect.assign(terminated=no_effect.index >= 5 * 600) if flagged else no_effect
+    assert answer(policy, table) == "cannot tell"
+    worst = table.treated & (table.revenue < table.revenue.quantile(share))
+    assert answer(policy, table[~worst]) == "cannot tell"
+
+
+@pytest.mark.parametrize("share", [0.08, 0.15, 0.4])
+@pytest.mark.parametrize("enrolled", [None, 600])
+def test_an_arm_that_lost_its_worst_episodes_does_not_win(share, enrolled, policy, no_effect):
+    total = no_effect.groupby("customer").revenue.transform("sum")
+    worst = no_effect.treated & (total < total.quantile(share))
+    assert answer(policy, no_effect[~worst], enrolled=enrolled) == "cannot tell"
+
+
+def test_a_true_gain_outlasts_a_few_missing_rows(policy):
+    table, _ = trial_logs(by_hash)
+    found = read(policy, table.drop(index=range(1200, 1210)))
+    assert (found.measured.answer, found.incomplete) == ("yes", 10)
+    assert found.measured.low < read(policy, table).measured.low
+
+
+def test_episodes_that_began_too_late_are_left_out_and_an_early_reading_says_its_steps(policy):
+    table, _ = trial_logs(by_hash)
+    late = pd.to_timedelta(14 * (table.index % 600 >= 400), "D")
+    staggered = table.assign(week=(pd.to_datetime(table.week) + late).astype(str))
+    found = read(policy, staggered[staggered.week <= table.week.max()])
+    assert (found.too_young, sum(found.sizes), found.measured.answer) == (200, 400, "yes")
+    with pytest.raises(ReverieError, match=r"unfinished.*--steps"):
+        read(policy, table.head(3 * 600))
+    assert read(policy, table.head(3 * 600), horizon=3).measured.answer == "yes"
+
+
+def test_episodes_that_end_where_their_rows_do_are_whole(policy):
+    table, treated = trial_logs(by_hash)
+    churned = table[treated | (table.index % 3 > 0) | (table.index < 1200)]
+    found = read(policy, churned, settings={"ends": "terminal"})
+    assert (found.measured.answer, sum(found.sizes)) == ("yes", 600)
+    assert answer(policy, churned, settings={"ends": "terminal"}, end_early=False) == "cannot tell"
+
+
+def test_a_late_reward_that_has_not_come_is_not_the_last_one_again(policy):
+    table, _ = trial_logs(by_hash)
+    table[["revenue", "cost"]] = table.groupby("customer")[["revenue", "cost"]].shift()
+    assert answer(policy, table, settings={"late_rewards": True}) == "cannot tell"
+    assert answer(policy, table, settings={"late_rewards": True}, horizon=5) == "yes"
+
+
+@pytest.mark.parametrize("size", [30, 300])
+def test_allowing_for_lost_episodes_costs_a_sound_trial_little_power(size):
+    rng, gain, found = np.random.default_rng(0), 2.8 * (2 / size) ** 0.5, 0
+    for ours in rng.binomial(2 * size, 0.5, 500):
+        returns = rng.normal(gain, 1, ours), rng.normal(0, 1, 2 * size - ours)
+        with suppress(ReverieError):
+            lost = shortfall(*returns, (ours, 2 * size - ours))
+            found += measure_despite(*returns, *lost).answer == "yes"
+    assert found / 500 > 0.74
