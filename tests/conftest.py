@@ -4,7 +4,8 @@ import sys
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-os.environ.setdefault("OMP_NUM_THREADS", "1")  # or work is forked, out of the tests' sight
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # or work goes to other processes, out of sight
+os.environ.setdefault("GOMP_SPINCOUNT", "5000")  # as in the stages, for tests that take two threads
 
 
 @pytest.fixture(autouse=True)

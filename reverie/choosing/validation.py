@@ -84,35 +84,37 @@ class EstimateJudge:
         held_out = self.prepare()
         if held_out.explored and held_out.rollouts is not None:
             with one_thread():
-                _ = held_out.rollouts.logging  # once, and not in each fork
+                _ = held_out.rollouts.logging  # once, and not in each process
         return held_out
 
     def preparations(self) -> list[Work]:
         return [] if "held_out" in vars(self) else [lambda: self.held_out]
 
     def __call__(self, agent: Agent) -> list[Score]:
-        return side_by_side([partial(self._score, agent.only(m)) for m in range(agent.members)])
+        members = map(agent.only, range(agent.members))
+        return side_by_side([partial(_score, member, self.held_out) for member in members])
 
-    def _score(self, agent: Agent) -> Score:
-        held_out = self.held_out
-        if not held_out.explored:
-            return self._likeness(agent)
-        if held_out.rollouts is None:
-            findings = examine(agent, held_out)
-            gain, unsupported = findings.gains[findings.method], findings.unsupported
-            charge = unsupported * held_out.spread
-        else:
-            with one_thread():
-                (gain, *_), unsupported, _ = held_out.rollouts(agent)
-            charge = 0.0
-        caution = charge + (gain.margin(CAUTION) if len(gain.figures) > 2 else 0)
-        cautious = Estimate(held_out.logged[0].value + gain.figures - caution)
-        return Score(cautious, unsupported <= MOST_UNSUPPORTED, gain.value > caution)
 
-    def _likeness(self, agent: Agent) -> Score:
-        """Logs that tried nothing else cannot rank policies. What acts as they did ranks first."""
-        episodes, steps = self.held_out.episodes, self.held_out.episodes.steps()
-        logged, ours = episodes.action[steps], agent.decisions(episodes)[steps]
-        error = np.mean(abs(ours - logged).mean(0) / (logged.std(0) + 1e-12))
-        shortfall = max(0.0, float(error) - CLOSE_ENOUGH) * self.held_out.spread
-        return Score(Estimate(self.held_out.logged[0].figures - shortfall), trusted=False)
+def _score(agent: Agent, held_out: HeldOut) -> Score:
+    if not held_out.explored:
+        return _likeness(agent, held_out)
+    if held_out.rollouts is None:
+        findings = examine(agent, held_out)
+        gain, unsupported = findings.gains[findings.method], findings.unsupported
+        charge = unsupported * held_out.spread
+    else:
+        with one_thread():
+            (gain, *_), unsupported, _ = held_out.rollouts(agent)
+        charge = 0.0
+    caution = charge + (gain.margin(CAUTION) if len(gain.figures) > 2 else 0)
+    cautious = Estimate(held_out.logged[0].value + gain.figures - caution)
+    return Score(cautious, unsupported <= MOST_UNSUPPORTED, gain.value > caution)
+
+
+def _likeness(agent: Agent, held_out: HeldOut) -> Score:
+    """Logs that tried nothing else cannot rank policies. What acts as they did ranks first."""
+    episodes, steps = held_out.episodes, held_out.episodes.steps()
+    logged, ours = episodes.action[steps], agent.decisions(episodes)[steps]
+    error = np.mean(abs(ours - logged).mean(0) / (logged.std(0) + 1e-12))
+    shortfall = max(0.0, float(error) - CLOSE_ENOUGH) * held_out.spread
+    return Score(Estimate(held_out.logged[0].figures - shortfall), trusted=False)

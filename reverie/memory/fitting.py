@@ -17,6 +17,7 @@ from reverie.memory.sequences import summaries
 from reverie.memory.world_model import Losses, Prediction, WorldModel
 from reverie.nets.adam import Adam, cosine_decay
 from reverie.nets.device import CPU, one_thread
+from reverie.nets.guest import Seeded
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.deadline import Pace, share_of_time
 from reverie.runtime.errors import ReverieError
@@ -176,12 +177,12 @@ def _untrained(
     training: Episodes, params: WorldModelParams, history: HistoryParams, seed: int
 ) -> WorldModel:
     encoder = Encoder.fit(training, history.previous_reward)
-    with torch.random.fork_rng(devices=[]), torch.no_grad():
-        torch.manual_seed(derive(seed, "world model"))
+    with Seeded(derive(seed, "world model")) as seeded, torch.no_grad():
         memory = RecurrentMemory(encoder, history.window, params.hidden, params.layers)
         model = WorldModel(memory, params.gaussians)
         # Units start with time scales from one step to a sequence (Tallec and Ollivier 2018).
-        spans = torch.rand(params.hidden) ** 2 * math.log(params.sequence_length)
+        draws = torch.rand(params.hidden, generator=seeded.generator)
+        spans = draws**2 * math.log(params.sequence_length)
         for _, _, bias, _ in memory.lstm.all_weights:
             input_gate, forget_gate, _, _ = bias.chunk(4)
             input_gate.copy_(-spans / 2)

@@ -14,6 +14,7 @@ from reverie.memory.memories import Memory, NoMemory, RecurrentMemory, StackMemo
 from reverie.memory.pixels import FrameEncoder, PixelMemory
 from reverie.memory.summaries import SummaryMemory
 from reverie.memory.world_model import WorldModel
+from reverie.nets.guest import Seeded
 from reverie.runtime.artifacts import Artifact
 
 MEMORY, WORLD_MODEL = Artifact("memory"), Artifact("world_model")
@@ -27,7 +28,8 @@ def save_memory(folder: Path, memory: Memory) -> None:
 
 def load_memory(folder: Path) -> Memory:
     description, arrays = MEMORY.load(folder)
-    return _restore(_blank(description, arrays, "encoder."), arrays)
+    with Seeded():
+        return _restore(_blank(description, arrays, "encoder."), arrays)
 
 
 def save_world_model(folder: Path, model: WorldModel) -> None:
@@ -37,9 +39,10 @@ def save_world_model(folder: Path, model: WorldModel) -> None:
 
 def load_world_model(folder: Path) -> WorldModel:
     description, arrays = WORLD_MODEL.load(folder)
-    memory = _blank(description, arrays, "memory.encoder.")
-    assert isinstance(memory, RecurrentMemory)
-    return _restore(WorldModel(memory, description["gaussians"]), arrays)
+    with Seeded():
+        memory = _blank(description, arrays, "memory.encoder.")
+        assert isinstance(memory, RecurrentMemory)
+        return _restore(WorldModel(memory, description["gaussians"]), arrays)
 
 
 def load_fitted_memory(folder: Path) -> Memory:

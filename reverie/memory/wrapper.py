@@ -11,6 +11,7 @@ from torch import Tensor
 from reverie.dataset.rows import RowReader
 from reverie.dataset.spec import ContinuousActions, DiscreteActions
 from reverie.memory.storage import EMBEDDED_MEMORY, load_memory
+from reverie.nets.guest import as_guest
 
 
 class WithMemory(gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -23,7 +24,8 @@ class WithMemory(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.utils.RecordConstructorArgs.__init__(self, path=path)
         gym.Wrapper.__init__(self, env)
         inner = Path(path, EMBEDDED_MEMORY)
-        self._memory = load_memory(inner if inner.exists() else Path(path))
+        with as_guest():
+            self._memory = load_memory(inner if inner.exists() else Path(path))
         spec, names = self._memory.encoder.spec, env.metadata.get("level_names", {})
         features = [
             f.model_copy(update={"names": names.get(f.name, f.names)}) for f in spec.features
@@ -33,8 +35,9 @@ class WithMemory(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
         observation, self._info = self.env.reset(seed=seed, options=options)
-        self._carry = torch.zeros(1, self._memory.carry_width)
-        nothing = torch.zeros(1, self._memory.encoder.action_width)
+        with as_guest():
+            self._carry = torch.zeros(1, self._memory.carry_width)
+            nothing = torch.zeros(1, self._memory.encoder.action_width)
         return self._state(observation, nothing, 0.0), self._info
 
     def step(self, action: Any) -> tuple[np.ndarray, SupportsFloat, bool, bool, dict]:
@@ -42,6 +45,7 @@ class WithMemory(gym.Wrapper, gym.utils.RecordConstructorArgs):
         observation, reward, terminated, truncated, self._info = self.env.step(action)
         return self._state(observation, taken, reward), reward, terminated, truncated, self._info
 
+    @as_guest()
     def _encode(self, action: Any) -> Tensor:
         encoder = self._memory.encoder
         actions = encoder.spec.actions
@@ -53,6 +57,7 @@ class WithMemory(gym.Wrapper, gym.utils.RecordConstructorArgs):
             action = self._info["action_features"][action]
         return encoder.action_features(torch.tensor(np.ravel(action), dtype=torch.float32)[None])
 
+    @as_guest()
     def _state(self, observation: Any, action: Tensor, reward: SupportsFloat) -> np.ndarray:
         row = torch.from_numpy(self._read(observation))[None]
         state, self._carry = self._memory.step(

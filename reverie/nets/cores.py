@@ -1,36 +1,39 @@
 """Independent pieces of work, each on a core of its own.
 
-Small networks gain nothing from a second thread, so cores are used by forking. A fork starts in
-milliseconds with the data and the imports in place.
+Small networks gain nothing from a second thread, so cores are used through processes.
 """
 
-import multiprocessing
-import os
+import io
+import logging
 import pickle
-import sys
-import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
+import cloudpickle
+import numpy as np
 import torch
 
 from reverie.nets.device import one_thread, prepare_device
+from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.cluster import Cluster
 from reverie.runtime.deadline import share_of_time
 from reverie.runtime.errors import ReverieError
+from reverie.runtime.processes import begin, can_start_processes, result, stop_processes
+
+log = logging.getLogger(__name__)
 
 Work = Callable[[], Any]
 
-_inherited: list[Work] = []
+MOST_PROCESSES, MOST_BYTES = 4, 2**28
 
 
 def side_by_side(works: Sequence[Work], cluster: Cluster | None = None) -> list[Any]:
     """Their results, which are the same wherever they were worked out.
 
-    The first is done in this process. The others may be done on a copy of it, so only what they
-    return counts.
+    The first is done in this process. The others may be done on a copy, so only what they return
+    counts.
     """
     if len(works) < 2:
         return [work() for work in works]
@@ -38,24 +41,20 @@ def side_by_side(works: Sequence[Work], cluster: Cluster | None = None) -> list[
     if cluster is not None:
         promises = [*map(cluster.begin, others)]
         return [first(), *(promise() for promise in promises)]
-    if not _may_fork():
+    if (cores := torch.get_num_threads()) == 1 or not can_start_processes():
         return in_turn(works)
-    # More processes than cores: the pieces are of unknown sizes, and the system evens them out.
-    count, fork = min(len(others), 2 * torch.get_num_threads()), multiprocessing.get_context("fork")
-    before = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(count, fork, _inherit, (others,)) as pool:
-        try:
-            futures = [pool.submit(_do, index) for index in range(len(others))]
-            return [first(), *(pickle.loads(future.result()) for future in futures)]
-        except BrokenExecutor:
-            raise ReverieError(
-                "A process was killed, most likely for want of memory. With OMP_NUM_THREADS=1 "
-                "Reverie does one thing at a time, and needs less."
-            ) from None
-        except BaseException:
-            for child in set(multiprocessing.active_children()) - before:
-                child.kill()
-            raise
+    try:
+        # With this one, more processes than cores: the system evens out pieces of unknown sizes.
+        futures = begin([*map(_Parcel.of, others)], min(cores, MOST_PROCESSES))
+    except Exception:  # a rule that holds a connection, large logs, a system with no semaphores
+        log.debug("This work is done in turn.", exc_info=True)
+        stop_processes()
+        return in_turn(works)
+    try:
+        return [first(), *map(_there_or_here, futures, others)]
+    except BaseException:
+        stop_processes()
+        raise
 
 
 def in_turn(works: Sequence[Work]) -> list[Any]:
@@ -66,30 +65,38 @@ def in_turn(works: Sequence[Work]) -> list[Any]:
     return results
 
 
-def _may_fork() -> bool:
-    """Torch cannot take gradients in a fork once it has threads for a GPU."""
-    is_safe = sys.platform == "linux" and not torch.cuda.is_available()
-    return is_safe and torch.get_num_threads() > 1 and not multiprocessing.current_process().daemon
-
-
 def _on_one_thread(work: Work) -> Any:
     prepare_device("cpu")
     with one_thread():
         return work()
 
 
-def _inherit(works: Sequence[Work]) -> None:
-    def end_with_parent() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent is not None
-        parent.join()
-        os._exit(1)
+def _there_or_here(future: Future, work: Work) -> Any:
+    """A process may be killed for its memory, or fail to import a user's code. This one has it."""
+    try:
+        return result(future)
+    except ReverieError:
+        raise
+    except Exception as error:
+        log.info("Another process could not do its work (%r), so this one does.", error)
+    return work()
 
-    _inherited[:] = works
-    torch.set_num_threads(1)  # the parent's other threads are not in a fork
-    threading.Thread(target=end_with_parent, daemon=True).start()
 
+class _Parcel(cloudpickle.Pickler):  # type: ignore[misc]
+    """Refuses work whose copy would cost much memory: large logs are mapped from files here."""
 
-def _do(index: int) -> bytes:
-    """As bytes, or torch would pass tensors through shared memory, which containers lack."""
-    return pickle.dumps(_inherited[index]())
+    size = 0
+
+    @classmethod
+    def of(cls, work: Work) -> bytes:
+        cls(file := io.BytesIO()).dump(work)
+        return file.getvalue()
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray | torch.Tensor):
+            self.size += value.nbytes
+            if self.size > MOST_BYTES or getattr(value, "is_cuda", False):
+                raise pickle.PicklingError("It is too large, or on a GPU.")
+        if isinstance(value, Checkpoints):  # unlike a cluster's workers, these see the folder
+            return Checkpoints, (value.folder,)
+        return super().reducer_override(value)

@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from reverie.nets.adam import Adam, cosine_decay
+from reverie.nets.guest import Seeded
 from reverie.ope.linear_q import Pairs, weights_at
 from reverie.runtime.seeding import derive, generator
 
@@ -26,8 +27,7 @@ def learn_features(pairs: Pairs, gamma: float, horizon: int, seed: int) -> Calla
     steps, rng = pairs.episodes.complete_steps(), generator(seed, "features")
     ends, signals = pairs.episodes.terminals()[steps, None], pairs.signals[steps]
     spans = np.unique(np.geomspace(1, horizon, HORIZONS).round().astype(int))
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(derive(seed, "features"))
+    with Seeded(derive(seed, "features")):
         first, second = nn.Linear(pairs.logged.shape[1], WIDTHS[0]), nn.Linear(*WIDTHS)
         body = nn.Sequential(first, nn.SiLU(), second, nn.SiLU())
         network = nn.Sequential(body, nn.Linear(WIDTHS[1], 1 + len(spans) * signals.shape[1]))

@@ -16,6 +16,7 @@ from reverie.dataset.spec import ContinuousActions, DiscreteActions, Spec
 from reverie.dataset.values import unpack
 from reverie.imitator.forest import Forest
 from reverie.memory.storage import load_memory, save_memory
+from reverie.nets.guest import as_guest
 from reverie.policy.agent import Agent
 from reverie.policy.arguments import checking, options, says_all
 from reverie.policy.history import steps
@@ -71,6 +72,7 @@ class Policy:
         return {name: value for name, value in vars(self).items() if name != "_single_steps"}
 
     @classmethod
+    @as_guest()
     def load(cls, path: str | Path, seed: int | None = None) -> Self:
         """`seed` makes exploration, and epsilon or softmax acting, repeatable."""
         verify(folder := last_whole(Path(path)))
@@ -108,6 +110,7 @@ class Policy:
         """Without a seed no generator is kept, so copies and forks of a policy share none."""
         return self._seeded or np.random.default_rng()
 
+    @as_guest()
     def act(
         self,
         observation: Any,
@@ -135,6 +138,7 @@ class Policy:
         )
         return actions[0], memories[0]
 
+    @as_guest()
     def decide(
         self,
         observations: Any,
@@ -188,6 +192,7 @@ class Policy:
             remembered = torch.cat([carry, self.agent.encode(action, features)], 1).numpy()
         return Decisions([*map(self._label, action)], propensity, [*map(self._pack, remembered)])
 
+    @as_guest()
     @torch.inference_mode()
     def recall(self, history: Any) -> EpisodeMemory | None:
         """The memory of an episode that is under way, from its past rows.

@@ -10,6 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from reverie.dataset.spec import ContinuousActions, DiscreteActions
+from reverie.nets.guest import as_guest
 from reverie.runtime.errors import ReverieError
 from reverie.simulator.noise import Noise
 from reverie.simulator.storage import SIMULATOR, load_worlds
@@ -47,9 +48,11 @@ class LearnedSimulator(VectorEnv):
         self._depth = -(-num_envs // len(worlds))
 
     @classmethod
+    @as_guest()
     def load(cls, path: str | Path = "data/world_model", num_envs: int = 1, **kwargs: Any) -> Self:
         return cls(load_worlds(Path(path), SIMULATOR), num_envs, **kwargs)
 
+    @as_guest()
     @torch.no_grad()
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
@@ -58,6 +61,7 @@ class LearnedSimulator(VectorEnv):
         self._over = torch.zeros(self._belief.age.shape, dtype=torch.bool)
         return self._shown()
 
+    @as_guest()
     @torch.no_grad()
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict]:
         worlds, belief, going = self.worlds, self._belief, ~self._over

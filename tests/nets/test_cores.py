@@ -1,17 +1,29 @@
+import logging
+import multiprocessing
 import os
 import signal
+import threading
 import time
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
 
 from reverie import ReverieError
 from reverie.nets.cores import side_by_side
+from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.deadline import Pace, seconds_left, share_of_time, within
+from reverie.runtime.processes import stop_processes
 from tests.pipeline import Lab
 from tests.training.test_choosing import estimates
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_pool():
+    yield
+    stop_processes()
 
 
 @pytest.fixture
@@ -44,16 +56,55 @@ def test_a_whole_race_gives_the_same_bytes_on_one_core_and_on_two(threads):
     ]
 
 
-def fail():
-    raise ReverieError("it broke")
+def test_work_elsewhere_keeps_its_checkpoints_its_warnings_and_its_share_of_time(
+    threads, tmp_path, caplog
+):
+    checkpoints = Checkpoints(tmp_path)
+
+    def work():
+        checkpoints.save("far", {"process": os.getpid()})
+        logging.getLogger("reverie.far").warning("Mind the %s.", "gap")
+
+    with within(1000):
+        _, _, *seconds = side_by_side([int, work, seconds_left, seconds_left])
+    assert checkpoints.load("far")["process"] != os.getpid()
+    assert "Mind the gap." in caplog.messages
+    assert seconds[0] <= 500 < seconds[1] <= 1000
+
+
+def test_the_work_of_a_process_that_is_killed_is_done_here(threads):
+    here = os.getpid()
+
+    def work():
+        return here if os.getpid() == here else os.kill(os.getpid(), signal.SIGKILL)
+
+    assert side_by_side([int, work]) == [0, here]
+
+
+@pytest.mark.parametrize(
+    "held", [threading.Lock(), np.broadcast_to(0.0, 2**26)], ids=["unpicklable", "large"]
+)
+def test_work_that_cannot_travel_is_done_here(threads, held):
+    assert side_by_side([int, lambda: (held, os.getpid())[1]]) == [0, os.getpid()]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("sys.executable", "/usr/bin/uwsgi"), ("multiprocessing.process.BaseProcess.daemon", True)],
+)
+def test_a_host_that_cannot_start_python_does_all_the_work(threads, monkeypatch, name, value):
+    monkeypatch.setattr(name, value)
+    assert side_by_side([os.getpid] * 2) == [os.getpid()] * 2
 
 
 def test_a_failure_anywhere_is_raised_here_and_ends_the_rest(threads):
+    def fail():
+        raise ReverieError("it broke")
+
     for works in ([int, fail], [fail, partial(time.sleep, 10_000)]):
         with pytest.raises(ReverieError, match="it broke"):
             side_by_side(works)
-    with pytest.raises(ReverieError, match="want of memory"):
-        side_by_side([int, lambda: os.kill(os.getpid(), signal.SIGKILL)])
+        assert not multiprocessing.active_children()
 
 
 def test_deadlines_nest_and_pieces_in_turn_share_the_time(threads, monkeypatch):
