@@ -2,6 +2,8 @@
 
 FEATURES = 10_000
 ACTIONS = 10_000
+FEW_NUMBERS = 12
+"""A part of an action with so few whole numbers is a choice among them."""
 LEVELS = 100_000
 """Distinct values of one category, before the rare ones are pooled."""
 DEPTH = 64

@@ -117,6 +117,8 @@ class LogsParams(Settings):
     """lower bounds of continuous actions; null is the least logged"""
     action_high: Bounds | None = None
     """upper bounds of continuous actions; null is the greatest logged"""
+    normalize_actions: bool | None = None
+    """for RLlib's logs: true if it scaled those bounds to -1 and 1, as it does by default"""
     empty_action: Label | dict[Name, Label] | None = None
     """what a blank action stands for, such as 0 or none; or a value for each column"""
     empty_reward: Real | None = None
@@ -140,4 +142,6 @@ class LogsParams(Settings):
     def _has_both_bounds(self) -> Self:
         if (self.action_low is None) != (self.action_high is None):
             raise ValueError("action_low and action_high must be set together")
+        if self.normalize_actions and self.action_low is None:
+            raise ValueError("normalize_actions needs the environment's action_low and action_high")
         return self

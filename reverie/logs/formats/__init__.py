@@ -1,13 +1,9 @@
-"""Any log file as batches. A file's first bytes say what it is, whatever it is called."""
+"""Any log file as batches. Its first bytes say what it is, or else its suffix."""
 
-import csv
-import lzma
 import re
-import zipfile
-import zlib
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 
@@ -19,9 +15,13 @@ from reverie.logs.formats import minari, tools, vowpal
 from reverie.logs.formats.arrays import episode_batch, read_hdf5, read_npz
 from reverie.logs.formats.batch import Origin, RowBatch
 from reverie.logs.formats.delimited import parse_delimited
-from reverie.logs.formats.files import Source
+from reverie.logs.formats.files import Source, naming_damage
+from reverie.logs.formats.folders import refuse_foreign
 from reverie.logs.formats.json_lines import parse_json
+from reverie.logs.formats.nested import without_views
+from reverie.logs.formats.stata import read_stata
 from reverie.logs.formats.text import line_blocks
+from reverie.logs.formats.totals import without_totals
 from reverie.logs.params import LogsParams
 from reverie.runtime.errors import ReverieError
 
@@ -30,19 +30,6 @@ ARROW_STREAM = b"\xff\xff\xff\xff"
 PARQUET_ROWS, PARQUET_BUFFER = 2**15, 2**16
 PICKLE = re.compile(rb"\x80[\x02-\x05]")
 JSON = re.compile(r"(\s|(//|#|```).*)*(\{|\[\s*[\[{\]])")
-DAMAGE = (
-    OSError,
-    EOFError,
-    KeyError,
-    ValueError,
-    RecursionError,
-    SyntaxError,  # of a workbook's XML
-    csv.Error,
-    pa.ArrowException,
-    zipfile.BadZipFile,
-    zlib.error,
-    lzma.LZMAError,
-)
 
 
 def read_batches(sources: list[Source], params: LogsParams) -> Generator[RowBatch]:
@@ -61,37 +48,28 @@ def _all_batches(sources: list[Source], params: LogsParams) -> Generator[RowBatc
         dataset = re.sub(r"(^|/)\d+/[^/]+$", "/", source.relative)
         first_dataset = first_dataset or dataset
         prefix = "" if dataset == first_dataset else f"{dataset}:"
-        with _naming_damage(source):
+        with naming_damage(source.name):
             for batch in filter(len, _read(source, params, prefix)):
-                if len(batch := tools.a_step_a_row(batch, params)):
-                    yield tools.with_partitions(tools.with_presence_applied(batch), source.relative)
+                if len(batch := tools.undone(batch, params)):
+                    yield tools.with_partitions(batch, source.relative)
 
 
 def is_own_dataset(source: Source) -> bool:
     """Whether Reverie wrote this file."""
-    with _naming_damage(source):
+    with naming_damage(source.name):
         if not source.head().startswith(PARQUET):
             return False
         with source.on_disk() as path:
             return METADATA_KEY in (pq.read_schema(path).metadata or {})
 
 
-@contextmanager
-def _naming_damage(source: Source) -> Iterator[None]:
-    try:
-        yield
-    except ReverieError:
-        raise
-    except PermissionError:
-        raise ReverieError(f"{source.name} cannot be opened: permission denied.") from None
-    except DAMAGE as error:
-        raise ReverieError(f"{source.name} is damaged or cut short: {error}") from None
-
-
 def _read(source: Source, params: LogsParams, id_prefix: str) -> Iterator[RowBatch]:
     head = source.head()
     if head.startswith((PARQUET, ARROW, ARROW_STREAM)):
-        return _read_columnar(source, head, params, id_prefix)
+        return without_totals(_read_columnar(source, head, params, id_prefix), params)
+    refuse_foreign(source.name)
+    if ".dta" in Path(source.name.lower()).suffixes[-2:]:
+        return read_stata(source, params)
     if head.startswith(HDF5):
         return read_hdf5(source, params, id_prefix)
     if head.startswith(ZIP):
@@ -104,11 +82,11 @@ def _read(source: Source, params: LogsParams, id_prefix: str) -> Iterator[RowBat
     blocks = line_blocks(source, params.encoding)
     first = next(blocks, "")
     text, blocks = first[:4096], chain([first], blocks)
-    if vowpal.LOOKS_LIKE.search(text) or source.name.endswith(".vw"):
-        return vowpal.read_vowpal(source, params)
+    if vowpal.LOOKS_LIKE.search(first[: 2**16]) or re.search(r"\.(vw|dsjson)\b", source.relative):
+        return vowpal.read_vowpal(source, params, bool(JSON.match(text)))
     if JSON.match(text):
         return parse_json(blocks, source.name)
-    return parse_delimited(blocks, source.name, params)
+    return without_totals(parse_delimited(blocks, source.name, params), params)
 
 
 def _read_columnar(
@@ -139,10 +117,11 @@ def _read_columnar(
             )
             stated = minari.stated(source, 1)
             images = minari.images(whole.columns["observations"], stated, params)
-            columns = minari.episode(whole.columns, images, source.name)
+            columns, stated = minari.episode(whole.columns, images, stated, source.name)
             yield episode_batch(columns, images, source, id_prefix, number, stated)
             return
         row = 1
         for piece in pieces:
-            yield RowBatch.of(pa.table(piece), Origin(source.name, range(row, row + len(piece))))
+            origin = Origin(source.name, range(row, row + len(piece)))
+            yield tools.with_categories(RowBatch.of(without_views(pa.table(piece)), origin), schema)
             row += len(piece)

@@ -15,7 +15,8 @@ from reverie.dataset.images import channels_first
 from reverie.logs import limits
 from reverie.logs.formats import batch, minari
 from reverie.logs.formats.batch import IMAGES, Origin, RowBatch
-from reverie.logs.formats.files import Source, natural
+from reverie.logs.formats.files import Source
+from reverie.logs.formats.folders import natural
 from reverie.logs.formats.nested import from_numpy
 from reverie.logs.formats.pictures import SIDE, are_pictures
 from reverie.logs.formats.workbook import read_workbook
@@ -60,10 +61,11 @@ def read_hdf5(source: Source, params: LogsParams, id_prefix: str) -> Iterator[Ro
                 wanted = (key for key in minari.COLUMNS if key in group and key not in images)
                 arrays = {key: _loaded(group[key], place) for key in wanted}
                 if "infos/action_mask" in group:
-                    arrays["infos"] = {"action_mask": group["infos/action_mask"][()]}
+                    arrays["infos"] = {"action_mask": _loaded(group["infos/action_mask"], place)}
                 columns = {key: from_numpy(values) for key, values in arrays.items()}
-                columns, number = minari.episode(columns, images, place), name[len("episode_") :]
-                yield episode_batch(columns, images, source, id_prefix, number, stated)
+                columns, said = minari.episode(columns, images, stated, place)
+                number = name.removeprefix("episode_")
+                yield episode_batch(columns, images, source, id_prefix, number, said)
         elif "num_episodes" in file and "rewards_0" in file:
             for number in range(int(file["num_episodes"][()])):
                 columns, images = _d3rlpy_episode(file, number, source.name, params)

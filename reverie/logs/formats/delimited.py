@@ -54,7 +54,9 @@ def parse_delimited(
     for block in filter(None, chain([first], blocks)):
         decimal = decimal or _find_decimal(block, dialect, file, row, params)
         table, origin, row = _parse(block, dialect, decimal, params, file, row)
-        yield _without_filler(RowBatch.of(table, origin, stated={"decimal": decimal}))
+        yield _without_filler(
+            RowBatch.of(table, origin, stated={"decimal": decimal, "untyped": True})
+        )
 
 
 def _lines(block: str) -> Iterator[str]:
@@ -71,9 +73,10 @@ def _find_layout(block: str, file: str, params: LogsParams, delimiters: str) -> 
     if max(len(dialect.header) for dialect in layouts) > 2 * limits.FEATURES:
         raise ReverieError(f"{file} has too many columns: the limit is {2 * limits.FEATURES:,}.")
 
-    def merit(dialect: Dialect) -> tuple[int, int]:
+    def merit(dialect: Dialect) -> tuple[int, int, int]:
         names = [name for name in dialect.header if name[:1] not in "-0123456789"]
-        return roles_among(names, params), len(dialect.header)
+        roles = roles_among(names, params)
+        return roles, len(dialect.header), roles and len(set(names))
 
     best = max(layouts, key=merit)
     numbered = [f"c{i + 1}" for i in range(len(best.header))]

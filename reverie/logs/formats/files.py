@@ -1,12 +1,15 @@
 """The log files under a path, with archives and compression seen through."""
 
 import bz2
+import csv
 import gzip
 import io
 import lzma
-import re
+import posixpath
+import struct
 import zipfile
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +20,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from reverie.dataset.disk import Spill
+from reverie.logs.formats.folders import is_log, log_files, natural, refuse_copies, refuse_versioned
+from reverie.logs.formats.nested import without_views
 from reverie.runtime.errors import ReverieError
 
 DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
@@ -28,13 +33,19 @@ DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".lz4": partial(pa.CompressedInputStream, compression="lz4"),
 }
 COPY_BYTES = 2**20
-LOG_NAME = re.compile(
-    r"(\.(csv|tsv|tab|txt|dat|vw|(nd|ds)?jsonl?|parquet|pq|arrows?|ipc|feather|npz|h5|hdf5?|zip"
-    r"|pkl|pickle|xls[xm]?|ods)|^part-[^.]*)(\.(gz|xz|bz2|zstd?|lz4))?$"
-)
-PAPERWORK = re.compile(
-    r"((readme|licen[cs]e|notice|changelog|notes|(\w+_)?metadata)(\.\w+)?"
-    r"|(dataset_info|dataset_dict|state)\.json)$"
+DAMAGE = (
+    OSError,
+    EOFError,
+    KeyError,
+    ValueError,
+    RuntimeError,  # a loop of links, or nesting without end
+    SyntaxError,  # of a workbook's XML
+    csv.Error,
+    struct.error,
+    pa.ArrowException,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
 )
 
 
@@ -75,6 +86,15 @@ class Source:
         with self.open() as stream:
             return stream.read(size)
 
+    def beside(self, name: str) -> bytes | None:
+        """The bytes of a small file, by its path from this one's folder."""
+        if not self.member:
+            file = self.path.parent / name
+            return file.read_bytes() if file.exists() else None
+        with zipfile.ZipFile(self.path) as archive:
+            member = posixpath.normpath(posixpath.join(posixpath.dirname(self.member), name))
+            return archive.read(member) if member in archive.namelist() else None
+
     @contextmanager
     def _stored(self) -> Iterator[IO[bytes]]:
         with ExitStack() as stack:
@@ -105,13 +125,15 @@ class _Held(Source):
 
 def frame_source(frame: Any) -> Source:
     """A DataFrame, to be read exactly as its Parquet file would be. A named index is a column."""
+    if not isinstance(frame, Mapping) and not {"columns", "schema"} & set(dir(type(frame))):
+        raise ReverieError(
+            "The logs must be a path, or a DataFrame with a row for each step and columns for the "
+            f"action and the reward. This is a {type(frame).__name__}."
+        )
     try:
-        if hasattr(frame, "reset_index"):
-            named = [name for name in frame.index.names if name not in (None, *frame.columns)]
-            frame = frame.reset_index(named) if named else frame
-            frame = pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False)
+        table = _from_pandas(frame) if hasattr(frame, "reset_index") else pa.table(frame)
         content = io.BytesIO()
-        pq.write_table(pa.table(frame), content, compression="none")
+        pq.write_table(without_views(table), content, compression="none")
     except (pa.ArrowException, TypeError, ValueError) as error:
         reason = "; ".join(map(str, error.args))
         raise ReverieError(
@@ -120,44 +142,58 @@ def frame_source(frame: Any) -> Source:
     return _Held(Path("The table"), "table", content=content.getvalue())
 
 
+def _from_pandas(frame: Any) -> pa.Table:
+    """Intervals, as `pd.cut` gives, are named as they print. A period is its start."""
+    import pandas as pd
+
+    named = [name for name in frame.index.names if name not in (None, *frame.columns)]
+    frame = (frame.reset_index(named) if named else frame).rename(columns=str)
+    for name, kind in frame.dtypes.items():
+        if isinstance(getattr(kind, "categories", frame[name].array).dtype, pd.IntervalDtype):
+            frame[name] = frame[name].astype("category").cat.rename_categories(str)
+        elif isinstance(kind, pd.PeriodDtype):
+            frame[name] = frame[name].dt.to_timestamp()
+    return pa.Table.from_pandas(frame, preserve_index=False)
+
+
 def find_sources(path: Path) -> list[Source]:
-    """Every log at or under the path, in natural order: shard 2 comes before shard 10."""
+    """Every log at or under the path, in the order that they are read in."""
     if not path.exists():
         raise ReverieError(f"{path} does not exist. Set logs.path to a file or folder of logs.")
-    files, root = [path], path.parent
-    if path.is_dir():
-        root = path
-        found = (file for file in path.rglob("*") if file.is_file())
-        files = [file for file in found if _is_log(file.relative_to(path).as_posix())]
+    with naming_damage(path):
+        files, root = (log_files(path), path) if path.is_dir() else ([path], path.parent)
     sources = [source for file in files for source in _unzipped(file, root)]
     if not sources:
         raise ReverieError(
-            f"{path} holds no logs. Reverie reads CSV, Excel, JSON, Parquet, Arrow, NPZ, HDF5 and "
-            "Vowpal Wabbit files. Put some there, or point logs.path at them."
+            f"{path} holds no logs. Reverie reads CSV, Excel, JSON, Parquet, Arrow, Stata, NPZ, "
+            "HDF5 and Vowpal Wabbit files. Put some there, or point logs.path at them."
         )
-    return sorted(sources, key=lambda source: natural(source.name))
+    refuse_copies(dict.fromkeys([*map(str, files), *(x.name for x in sources)]))
+    return sources
 
 
-def natural(text: str) -> list[int | str]:
-    """A sort key under which runs of digits compare as numbers."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", text))]
-
-
-def _is_log(relative: str) -> bool:
-    parts = PurePosixPath(relative.lower()).parts
-    hidden = any(part.startswith((".", "_", "~$")) for part in parts)
-    return not hidden and bool(LOG_NAME.search(parts[-1])) and not PAPERWORK.match(parts[-1])
+@contextmanager
+def naming_damage(name: object) -> Iterator[None]:
+    try:
+        yield
+    except ReverieError:
+        raise
+    except PermissionError as error:
+        raise ReverieError(
+            f"{error.filename or name} cannot be opened: permission denied."
+        ) from None
+    except DAMAGE as error:
+        raise ReverieError(f"{name} is damaged or cut short: {error}") from None
 
 
 def _unzipped(file: Path, root: Path) -> list[Source]:
     relative = file.relative_to(root).as_posix()
     if file.suffix.lower() != ".zip":
         return [Source(file, relative)]
-    try:
-        with zipfile.ZipFile(file) as archive:
-            members = [member for member in archive.infolist() if _is_log(member.filename)]
-    except (zipfile.BadZipFile, OSError) as error:
-        raise ReverieError(f"{file} is damaged or cut short: {error}.") from None
-    if any(member.flag_bits & 1 for member in members):
-        raise ReverieError(f"{file} needs a password. Unzip it first.")
-    return [Source(file, f"{relative}/{m.filename}", m.filename) for m in members]
+    with naming_damage(file), zipfile.ZipFile(file) as archive:
+        if any(member.flag_bits & 1 for member in archive.infolist()):
+            raise ReverieError(f"{file} needs a password. Unzip it first.")
+        names = [member.filename for member in archive.infolist() if not member.is_dir()]
+    refuse_versioned(file, names)
+    members = sorted(filter(is_log, names), key=natural)
+    return [Source(file, f"{relative}/{member}", member) for member in members]

@@ -32,6 +32,25 @@ def list_lengths(array: pa.Array) -> np.ndarray:
     return pc.list_value_length(array).fill_null(0).to_numpy()
 
 
+def without_views(table: pa.Table) -> pa.Table:
+    """Polars keeps text as string views, which Arrow can neither take from nor write as levels."""
+
+    def plain(field: pa.Field) -> pa.Field:
+        kind = field.type
+        if pa.types.is_string_view(kind):
+            kind = pa.large_string()
+        elif pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
+            kind = pa.dictionary(pa.int32(), pa.string())
+        elif pa.types.is_large_list(kind):
+            kind = pa.large_list(plain(kind.value_field))
+        elif pa.types.is_struct(kind):
+            kind = pa.struct(map(plain, kind))
+        return field.with_type(kind)
+
+    schema = pa.schema(map(plain, table.schema), table.schema.metadata)
+    return table if schema == table.schema else table.cast(schema)
+
+
 def parse_printed(texts: pa.Array) -> pa.Array | None:
     """The lists that the texts print, if all are flat lists of numbers."""
     if not pc.all(pc.match_substring_regex(texts, FLAT_LIST)).as_py():

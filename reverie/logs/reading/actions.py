@@ -11,7 +11,7 @@ from reverie.dataset.columns import Matrix
 from reverie.dataset.spec import Label
 from reverie.dataset.values import to_label, to_number
 from reverie.logs import limits
-from reverie.logs.formats.files import natural
+from reverie.logs.formats.folders import natural
 from reverie.logs.names import are_numbered, matching
 from reverie.logs.params import LogsParams
 from reverie.logs.reading.cells import Cells

@@ -5,6 +5,7 @@ import numpy as np
 from reverie.dataset.columns import in_chunks
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import Feature, Spec
+from reverie.logs.formats.tools import SCALED
 from reverie.logs.names import fits
 from reverie.logs.reading.cells import path_name
 from reverie.logs.reading.choices import read_choices, read_propensity
@@ -14,6 +15,7 @@ from reverie.logs.reading.frames import Frames
 from reverie.logs.reading.grouping import group_rows
 from reverie.logs.reading.kinds import Encoding, encode_features
 from reverie.logs.reading.layout import Layout
+from reverie.logs.reading.lingering import refuse_lingering_ends
 from reverie.logs.reading.spaces import BLANK
 from reverie.logs.reading.table import Table
 from reverie.logs.reading.times import EARLIEST_DATE, in_units
@@ -26,10 +28,13 @@ def assemble(table: Table, simulator: Spec | None) -> tuple[Episodes, np.ndarray
     """With each one's period, if they are the pieces of a continuing task."""
     params = table.params
     horizon = params.max_steps or (simulator.horizon if simulator else None)
+    refuse_lingering_ends(table)
     layout, periods = _lay_out(table, horizon)
     if not horizon and (table.stated.get("limit") or 0) >= layout.lengths.max():
         horizon = table.stated["limit"]
     table.report.pace = _pace(table, layout)
+    if table.stated.get("may_be_scaled"):
+        raise ReverieError(f"{params.path}, column actions: {SCALED}")
     choices = read_choices(table, layout, simulator.actions if simulator else None)
     encoding = encode_features(
         table.features, table.roles.observation, len(table), params, simulator, table.report

@@ -4,7 +4,7 @@ import numpy as np
 
 from reverie.dataset.columns import Column, Matrix, in_chunks
 from reverie.logs import limits
-from reverie.logs.formats.files import natural
+from reverie.logs.formats.folders import natural
 from reverie.logs.reading.cells import Cells
 
 

@@ -94,7 +94,7 @@ def _discrete(
     meanings: Mapping[Label, dict[str, Label]],
     simulated: Actions | None,
 ) -> Choices:
-    logged, index, grid = spaces.logged_labels(steps, simulated)
+    logged, index, grid = spaces.logged_labels(steps, simulated, table.stated.get("grid"))
     mask_width = table.legal.mask_width(numbered=any(label in (0, 1) for label in logged))
     offered = {
         *table.stated.get("labels", ()),

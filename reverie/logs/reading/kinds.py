@@ -9,7 +9,7 @@ import numpy as np
 from reverie.dataset.spec import Feature, Label, Spec
 from reverie.dataset.values import FLAGS, name_key, to_number
 from reverie.logs.checks.report import Report, listed
-from reverie.logs.formats.files import natural
+from reverie.logs.formats.folders import natural
 from reverie.logs.names import matching
 from reverie.logs.params import LogsParams
 from reverie.logs.reading.cells import Path, path_name

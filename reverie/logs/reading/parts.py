@@ -15,9 +15,6 @@ from reverie.logs.reading.kinds import label_order
 from reverie.logs.reading.spaces import Steps
 from reverie.logs.reading.table import Table
 
-FEW_NUMBERS = 12
-"""A column of so few whole numbers is a choice among them."""
-
 Chosen = dict[int, tuple[list[Label], np.ndarray]]
 """For the columns that are choices: the labels, and each step's index among them."""
 
@@ -29,7 +26,7 @@ def find_choices(steps: Steps, declared: bool) -> Chosen:
         part = replace(steps, logged=steps.logged.only([index]))
         part.refuse(~part.logged.taken()[part.rows], f"is empty. {spaces.BLANK}")
         numbers = np.unique(part.logged.numbers[part.rows][~part.named])
-        few = len(numbers) <= FEW_NUMBERS and not (numbers % 1).any()
+        few = len(numbers) <= limits.FEW_NUMBERS and not (numbers % 1).any()
         part.refuse(part.named & (not few), "is not a number like the others.")
         if few and (steps.named.any() or not declared):
             labels, each, _ = spaces.logged_labels(part, None)

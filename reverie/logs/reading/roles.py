@@ -10,7 +10,7 @@ from reverie.dataset.arithmetic import operands
 from reverie.dataset.values import name_key
 from reverie.logs import names as usual
 from reverie.logs.checks.report import Report, listed
-from reverie.logs.formats.files import natural
+from reverie.logs.formats.folders import natural
 from reverie.logs.names import matching, squeezed
 from reverie.logs.params import LogsParams
 from reverie.logs.reading.cells import Cells

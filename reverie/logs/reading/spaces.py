@@ -123,13 +123,13 @@ def continuous_space(
 
 
 def logged_labels(
-    steps: Steps, simulated: Actions | None
+    steps: Steps, simulated: Actions | None, stated: tuple[int, ...] | None = None
 ) -> tuple[list[Label], np.ndarray, tuple[int, ...] | None]:
     """The distinct actions, each step's index among them, and the grid of a vector action."""
     logged, grid = steps.logged, None
     numbers = logged.numbers[steps.rows, 0]
     if steps.size > 1:
-        numbers, grid = _numbered(steps, simulated)
+        numbers, grid = _numbered(steps, getattr(simulated, "grid", stated))
     codes = logged.codes[steps.rows, 0]
     named = codes != NOT_A_NAME
     distinct, used = np.unique(numbers[~named]), np.unique(codes[named])
@@ -193,16 +193,17 @@ def discrete_space(
     return DiscreteActions(labels=tuple(labels), grid=grid)
 
 
-def _numbered(steps: Steps, simulated: Actions | None) -> tuple[np.ndarray, tuple[int, ...] | None]:
+def _numbered(
+    steps: Steps, grid: tuple[int, ...] | None
+) -> tuple[np.ndarray, tuple[int, ...] | None]:
     """A discrete action of several values is one-hot, or else a cell of a grid."""
     whole = steps.all(lambda values: (values % 1 == 0) & (values >= 0))
     steps.refuse(~whole, "has several values, so it can be discrete only if they count from 0.")
     values = steps.logged.numbers[steps.rows].astype(np.int64)
-    grid = simulated.grid if isinstance(simulated, DiscreteActions) else None
     if grid is None and (values.sum(axis=1) == 1).all():
         return values.argmax(axis=1).astype(float), None
     grid = grid or tuple((values.max(axis=0) + 1).tolist())
     if len(grid) != steps.size or np.prod(grid, dtype=float) > limits.ACTIONS:
         steps.refuse(whole, f"does not fit a grid of {grid}, of at most {limits.ACTIONS:,} cells.")
-    steps.refuse((values >= grid).any(axis=1), f"is outside the simulator's grid of {grid}.")
+    steps.refuse((values >= grid).any(axis=1), f"is outside the grid of {grid}.")
     return np.ravel_multi_index(tuple(values.T), grid).astype(float), grid

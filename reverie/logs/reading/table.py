@@ -17,7 +17,8 @@ from reverie.dataset.values import name_key
 from reverie.logs.checks.report import Report, listed
 from reverie.logs.formats import read_batches
 from reverie.logs.formats.batch import Origins, Row, RowBatch
-from reverie.logs.formats.files import Source, natural
+from reverie.logs.formats.files import Source
+from reverie.logs.formats.folders import natural
 from reverie.logs.names import LATE, NEGATED, dotted_names, squeezed
 from reverie.logs.params import LogsParams
 from reverie.logs.reading.actions import ActionLog, LoggedActions
@@ -162,6 +163,7 @@ class _Reader:
         if batch.opens_episode:
             self._openings.append(self._origins.count)
         self._origins.add(batch.origin)
+        self._report.notes += [note for note in batch.notes if note not in self._report.notes]
         if self._frames:
             self._frames.add(batch)
         elif batch.images and FrameLog.of(batch, self.params):
