@@ -22,7 +22,7 @@ from reverie.memory.embedding import embed
 from reverie.memory.fitting import TRAINING_STEPS, learn_memory
 from reverie.memory.params import HistoryParams
 from reverie.memory.simple import simple_memory
-from reverie.nets.device import prepare_device
+from reverie.nets.guest import import_scikit_learn, training_as_guest
 from reverie.nets.network import Placement
 from reverie.ope.held_out import HeldOut
 from reverie.ope.verdict import Verdict, check_limits, judge
@@ -48,6 +48,7 @@ from reverie.workspace.defaults import with_defaults
 from reverie.workspace.links import SOURCE
 
 log = logging.getLogger("reverie")
+import_scikit_learn()
 
 AUTO = with_defaults(read_params(SOURCE / "presets/auto.yaml"))
 MODELS_SHARE = 0.35
@@ -110,6 +111,7 @@ def read_logs(source: Any, **settings: Any) -> Logs:
     return Logs(episodes, tuple(imported.lines()), tuple(imported.warnings))
 
 
+@training_as_guest()
 def fit(
     logs: Logs,
     seed: int = 0,
@@ -131,7 +133,7 @@ def fit(
     )
     limits = check_limits(limits, episodes)
     seconds = math.inf if minutes is None else 60 * parse(Positive, minutes, "minutes")
-    placement, algo = Placement(prepare_device("cpu")), AUTO["algo"] | {"gamma": gamma}
+    placement, algo = Placement(), AUTO["algo"] | {"gamma": gamma}
     models, train = ModelParams(**AUTO["world_model"]), TrainParams(**AUTO["train"])
     history, imitator = HistoryParams(**AUTO["history"]), ImitatorParams(**AUTO["imitator"])
     ensembles = Ensembles(episodes, models.simulator, seed)
@@ -150,6 +152,7 @@ def fit(
     return Policy(agent, provenance=Provenance.of(episodes, limits))
 
 
+@training_as_guest()
 def evaluate(
     actor: Any,
     logs: Logs,
@@ -173,7 +176,6 @@ def evaluate(
     if limits is None and isinstance(actor, Policy) and actor.provenance:
         limits = {k: x for k, x in actor.provenance.limits.items() if k in episodes.outcomes}
     limits = check_limits(limits, episodes)
-    prepare_device("cpu")
     acting: Actor
     if isinstance(actor, Policy):
         adapted = Adapted(actor.agent, episodes.spec)

@@ -2,7 +2,9 @@
 
 import csv
 import re
+import threading
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import chain, islice
@@ -23,6 +25,8 @@ DELIMITERS = ",;\t|"
 TITLE_ROWS = 30
 SAMPLE_CELLS = 5000
 QUOTED = r'"(?:[^"]++|"")*+"'
+
+_one_at_a_time = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,6 @@ def parse_delimited(
     delimiters: str = DELIMITERS,
     decimal: str | None = None,
 ) -> Iterator[RowBatch]:
-    csv.field_size_limit(limits.LINE_BYTES)
     if not (first := next((block for block in blocks if not block.isspace()), None)):
         return
     dialect, decimal = _find_layout(first, file, params, delimiters), decimal or params.decimal
@@ -63,6 +66,15 @@ def _lines(block: str) -> Iterator[str]:
     return (line[0] for line in re.finditer(".*\n|.+", block))
 
 
+@contextmanager
+def _long_fields() -> Iterator[None]:
+    """The limit of Python's CSV reader is the whole process's, so it is put back."""
+    with _one_at_a_time, ExitStack() as stack:
+        stack.callback(csv.field_size_limit, csv.field_size_limit(limits.LINE_BYTES))
+        yield
+
+
+@_long_fields()
 def _find_layout(block: str, file: str, params: LogsParams, delimiters: str) -> Dialect:
     """The header is the early row that names the most roles, under any of the delimiters."""
     top = list(islice(_lines(block), TITLE_ROWS))
@@ -95,6 +107,7 @@ def _find_layout(block: str, file: str, params: LogsParams, delimiters: str) -> 
     return replace(best, header=(best.header + [""] * width)[:width])
 
 
+@_long_fields()
 def _find_decimal(
     block: str, dialect: Dialect, file: str, first_row: int, params: LogsParams
 ) -> str | None:
