@@ -68,8 +68,14 @@ def quick():
 
 
 @pytest.fixture(scope="module")
-def logs():
-    return reverie.read_logs(customers(100), **SETTINGS)
+def table(tmp_path_factory):
+    customers(100).to_csv(path := tmp_path_factory.mktemp("logs") / "logs.csv", index=False)
+    return path
+
+
+@pytest.fixture(scope="module")
+def logs(table):
+    return reverie.read_logs(table, **SETTINGS)
 
 
 @pytest.fixture(scope="module")
@@ -77,11 +83,10 @@ def policy(logs):
     return reverie.fit(logs)
 
 
-def test_fit_and_evaluate_ignore_the_programs_settings_and_leave_them(policy, tmp_path):
-    customers(100).to_csv(tmp_path / "logs.csv", index=False)
+def test_fit_and_evaluate_ignore_the_programs_settings_and_leave_them(policy, table):
     with opinions():
         before = process()
-        logs = reverie.read_logs(tmp_path / "logs.csv", **SETTINGS)
+        logs = reverie.read_logs(table, **SETTINGS)
         fitted = reverie.fit(logs)
         verdict = reverie.evaluate(fitted, logs)
         assert process() == before
