@@ -9,11 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from reverie.dataset.columns import CHUNK_ROWS, Column, in_chunks, spilled
-from reverie.dataset.spec import Spec
+from reverie.dataset.spec import Label, Spec
 from reverie.dataset.split import Part
 
 PER_EPISODE = ("ids", "lengths", "terminated", "final_known", "part", "policy_id")
 PER_POSITION = ("observation", "action", "reward", "propensity", "legal", "candidates", "gap")
+NAMED = ("outcomes", "originals")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,9 @@ class Episodes:
     """float32: the time from this position to the next, when it is not always 1."""
     outcomes: dict[str, np.ndarray] = field(default_factory=dict)
     """float64: other results of a step, such as its cost. They are never features."""
+    originals: dict[str, np.ndarray] = field(default_factory=dict)
+    """float64: each step's own value of the features that `observation` does not give back, such
+    as a rare level or a sentinel. Text is a position in `spellings`. No policy holds either."""
 
     # [episodes]
     part: np.ndarray | None = None
@@ -62,6 +66,8 @@ class Episodes:
     """What the import could not settle, and no verdict may rest on."""
     guessed: tuple[str, ...] = ()
     """Features that were taken only as "every other column". Nobody said that they came first."""
+    spellings: dict[str, tuple[Label, ...]] = field(default_factory=dict)
+    """By feature, the values as they were written. Empty for whole numbers that were text."""
     reading: dict[str, Any] = field(default_factory=dict)
     """The `logs` settings that read such logs again, with every column that was recognised."""
 
@@ -187,8 +193,9 @@ class Episodes:
             for names, function in ((PER_EPISODE, per_episode), (PER_POSITION, per_position))
             for name, column in self._present(names).items()
         }
-        outcomes = {name: per_position(column) for name, column in self.outcomes.items()}
-        return replace(self, **changes, outcomes=outcomes)
+        for group in NAMED:
+            changes[group] = {name: per_position(x) for name, x in getattr(self, group).items()}
+        return replace(self, **changes)
 
     def _present(self, names: Iterable[str]) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
@@ -198,20 +205,23 @@ def concatenate(chunks: Iterable[Episodes]) -> Episodes:
     """Join chunks of one spec, holding one at a time: large columns go to disk."""
     per_episode: dict[str, list[np.ndarray]] = defaultdict(list)
     per_position: dict[str, Column] = defaultdict(Column)
-    outcomes: dict[str, Column] = defaultdict(Column)
+    named: dict[str, dict[str, Column]] = {group: defaultdict(Column) for group in NAMED}
     for chunk in chunks:
         for name, piece in chunk._present(PER_EPISODE).items():
             per_episode[name].append(piece)
         for name, piece in chunk._present(PER_POSITION).items():
             per_position[name].append(piece)
-        for name, piece in chunk.outcomes.items():
-            outcomes[name].append(piece)
+        for group, columns in named.items():
+            for name, piece in getattr(chunk, group).items():
+                columns[name].append(piece)
     return Episodes(
         spec=chunk.spec,
         doubts=chunk.doubts,
         guessed=chunk.guessed,
+        spellings=chunk.spellings,
         reading=chunk.reading,
         **{name: np.concatenate(pieces) for name, pieces in per_episode.items()},
         **{name: column.finish() for name, column in per_position.items()},
-        outcomes={name: column.finish() for name, column in outcomes.items()},
+        outcomes={name: column.finish() for name, column in named["outcomes"].items()},
+        originals={name: column.finish() for name, column in named["originals"].items()},
     )

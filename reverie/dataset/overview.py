@@ -23,7 +23,7 @@ def feature_table(episodes: Episodes) -> list[dict[str, Any]]:
     steps, rows = episodes.steps(), []
     sample = steps[:: -(-len(steps) // SAMPLE_ROWS)]
     for index, feature in enumerate(episodes.spec.features):
-        values = episodes.observation[sample, index].astype(np.float64)
+        values = episodes.observation[sample, index].astype(np.float64) + feature.offset
         known = values[~np.isnan(values)]
         row = {"feature": feature.name, "kind": feature.kind, "missing": np.isnan(values).mean()}
         if feature.kind == "categorical":

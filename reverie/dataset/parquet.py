@@ -22,7 +22,7 @@ from reverie.runtime.formats import Format
 DATASET = Format[tuple[pa.Table, dict[str, Any]]]("dataset")
 METADATA_KEY = b"reverie"
 FILE_BYTES = 32 * 2**20
-OUTCOME = "outcome."
+OUTCOME, ORIGINAL = "outcome.", "original."
 PARTS = [part.name.lower() for part in Part]
 
 
@@ -99,6 +99,7 @@ def _to_table(episodes: Episodes, column: str) -> pa.Table:
         "candidates": episodes.candidates,
         "gap": episodes.gap,
         **{OUTCOME + name: values for name, values in episodes.outcomes.items()},
+        **{ORIGINAL + name: values for name, values in episodes.originals.items()},
     }
     columns |= {name: _to_lists(part[steps]) for name, part in optional.items() if part is not None}
     closing = pa.array(episode, mask=~(last & episodes.final_known[episode]))
@@ -118,7 +119,7 @@ def _to_table(episodes: Episodes, column: str) -> pa.Table:
         "column": column,
         "spec": episodes.spec.model_dump(mode="json"),
     }
-    for key in ("doubts", "guessed", "reading"):
+    for key in ("doubts", "guessed", "spellings", "reading"):
         if value := getattr(episodes, key):
             header[key] = value
     return pa.table(columns, metadata={METADATA_KEY: json.dumps(header)})
@@ -163,6 +164,7 @@ def _from_table(table: pa.Table, header: dict[str, Any]) -> Episodes:
         spec=spec,
         doubts=tuple(header.get("doubts", ())),
         guessed=tuple(header.get("guessed", ())),
+        spellings={name: tuple(each) for name, each in header.get("spellings", {}).items()},
         reading=header.get("reading", {}),
         ids=table["episode"].take(first).to_numpy(),
         lengths=lengths,
@@ -172,6 +174,7 @@ def _from_table(table: pa.Table, header: dict[str, Any]) -> Episodes:
         action=action,
         reward=read("reward"),
         outcomes={name[len(OUTCOME) :]: read(name) for name in names if name.startswith(OUTCOME)},
+        originals={x[len(ORIGINAL) :]: read(x) for x in names if x.startswith(ORIGINAL)},
         **{name: read(name, *shape) for name, shape in shapes.items() if name in names},
         **per_episode,
     )

@@ -1,8 +1,9 @@
 """One observation as a user has it, turned into a row of the observation matrix."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, Sized
-from decimal import Decimal
+from datetime import timedelta
 from difflib import get_close_matches
 from typing import Any
 
@@ -10,7 +11,16 @@ import numpy as np
 
 from reverie.dataset.images import channels_first
 from reverie.dataset.spec import Feature, Label, Spec
-from reverie.dataset.values import NO_NUMBER, name_key, to_label, to_number, unpack
+from reverie.dataset.values import (
+    NO_NUMBER,
+    Labels,
+    digest,
+    name_key,
+    plain,
+    to_label,
+    to_number,
+    unpack,
+)
 from reverie.runtime.errors import ReverieError
 
 RENAMED = 0.85
@@ -23,7 +33,9 @@ class RowReader:
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
         self._no_categories = all(feature.kind != "categorical" for feature in spec.features)
-        self._codes = [_codes(feature) for feature in spec.features]
+        self._levels = [Labels(_spelt_out(feature)) for feature in spec.features]
+        offsets = np.array([feature.offset for feature in spec.features])
+        self._offsets = offsets if offsets.any() else None
         roots = {feature.path[:1] for feature in spec.features}
         self._columns = {name_key(str(key)) for f in spec.features for key in (f.name, *f.path)}
         self._one_column = len(roots) == 1 and all(len(f.path) > 1 for f in spec.features)
@@ -38,8 +50,8 @@ class RowReader:
         if not (
             self._no_categories and isinstance(values, np.ndarray) and values.dtype.kind == "f"
         ):
-            values = [self._number(index, _plain(value)) for index, value in enumerate(values)]
-        row = np.array(values, np.float32)
+            values = [self._number(index, plain(value)) for index, value in enumerate(values)]
+        row = np.array(values if self._offsets is None else values - self._offsets, np.float32)
         if np.isinf(row).any():
             name = self._spec.features[np.isinf(row).argmax()].name
             raise ReverieError(f"The feature {name} is infinite. Pass NaN for a missing value.")
@@ -114,6 +126,10 @@ class RowReader:
     def _number(self, index: int, value: Any) -> float:
         feature, decimal = self._spec.features[index], self._spec.decimal
         try:
+            if isinstance(value, timedelta) and feature.kind == "numeric" and not feature.duration:
+                raise ValueError("is a duration, where the logs had a plain number")
+            if feature.duration and isinstance(value, str):
+                value = re.sub(r"^(?=\d+:)", "0 days ", value)  # Python prints no 0 days.
             if feature.kind != "categorical":
                 return to_number(value, decimal)
             if isinstance(value, Sized) and not isinstance(value, str):
@@ -121,24 +137,26 @@ class RowReader:
             label = to_label(value, decimal)
         except ValueError as error:
             raise ReverieError(f"The feature {feature.name} is {value!r}, which {error}.") from None
-        return math.nan if label is None else self._codes[index].get(label, len(feature.levels))
+        if label is None:
+            return math.nan
+        place = self._levels[index].find(label)
+        return len(feature.levels) if place is None else place % len(feature.levels)
 
 
 def cell(row: Mapping[str, Any], name: str) -> Any:
     """The value of a column, which a dotted name may find inside a map. Else a LookupError."""
     try:
-        return _plain(_Row(row).at((name,)))
+        return plain(_Row(row).at((name,)))
     except LookupError:
-        return _plain(_Row(row).at(tuple(name.split("."))))
+        return plain(_Row(row).at(tuple(name.split("."))))
 
 
-def _codes(feature: Feature) -> dict[Label, int]:
-    """A simulator's level may come as its number or as its name."""
-    codes = {level: code for code, level in enumerate(feature.levels)}
+def _spelt_out(feature: Feature) -> list[Label]:
+    """The levels, and then each again: a simulator's may come as its number or as its name."""
+    others: dict[str, Label] = {}
     for number, name in enumerate(feature.names):
-        if (code := codes.get(name, codes.get(number))) is not None:
-            codes[name] = codes[number] = code
-    return codes
+        others |= {digest(number): name, digest(name): number}
+    return [*feature.levels, *(others.get(digest(x), x) for x in feature.levels if others)]
 
 
 class _Row:
@@ -177,7 +195,7 @@ def _child(holder: Any, key: int | str) -> Any:
                 return holder[name]
     elif isinstance(holder, list | tuple | np.ndarray) and isinstance(key, int):
         return holder[key] if len(holder) else None
-    elif _plain(holder) is None:
+    elif plain(holder) is None:
         return None
     elif key == 0:
         return holder
@@ -213,12 +231,3 @@ def _leaves(value: Any) -> list[Any]:
     if isinstance(value, tuple | list):
         return [leaf for item in value for leaf in _leaves(item)]
     return np.asarray(value).ravel().tolist()
-
-
-def _plain(value: Any) -> Any:
-    """Python's own value for one of NumPy's, and None for every library's way to say missing."""
-    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.size == 1):
-        value = value.item()
-    if isinstance(value, float | Decimal):
-        return None if math.isnan(value) else float(value)
-    return None if type(value).__name__ in ("NAType", "NaTType") else value

@@ -1,14 +1,16 @@
 """What the numbers in a table mean. One spec travels with the dataset and the policy."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from reverie.dataset.values import Label as Label
+from reverie.dataset.values import Labels, to_label
 from reverie.runtime.errors import ReverieError
 
-Label = bool | int | float | str
 MANY_ACTIONS = 256
 """Past this, a column or a tree for each action would cost too much, and learn too little."""
 IF_ANY = Field(exclude_if=lambda value: not value)
@@ -17,6 +19,18 @@ IF_ANY = Field(exclude_if=lambda value: not value)
 
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+def position(labels: tuple[Label, ...], value: Any) -> int | None:
+    """Of an action among these, however it is spelt. `logs.empty_action` may make "NA" one."""
+    if (label := to_label(value)) is None and isinstance(value, str):
+        label = value
+    return None if label is None else _indexed(labels).find(label)
+
+
+@lru_cache(maxsize=64)
+def _indexed(labels: tuple[Label, ...]) -> Labels:
+    return Labels(labels)
 
 
 class Feature(Frozen):
@@ -31,12 +45,17 @@ class Feature(Frozen):
     """The keys and indices that lead to it in a logged row or an environment's own value."""
     kind: Literal["numeric", "boolean", "categorical"] = "numeric"
     levels: tuple[Label, ...] = ()
+    """One that few episodes share, or that looks like an address or an id, stands as its digest."""
     names: tuple[str, ...] = ()
     """What a simulator calls the levels that it numbers from 0, if it says."""
     optional: bool = False
     """Whether the logs ever lacked it."""
     plausible: Annotated[tuple[float, float] | None, IF_ANY] = None
     """Where the logs had sentinels or wild outliers: the range outside which a value is missing."""
+    offset: Annotated[float, IF_ANY] = 0.0
+    """Taken off large readings before they are stored, so that float32 keeps their digits."""
+    duration: Annotated[bool, IF_ANY] = False
+    """Whether it is a length of time, which is held in seconds."""
 
 
 class DiscreteActions(Frozen):
@@ -50,6 +69,8 @@ class DiscreteActions(Frozen):
     """What a simulator calls the actions that it numbers, if it says."""
     combinations: Annotated[tuple[dict[str, Label], ...], IF_ANY] = ()
     """Where a step makes several named choices, those that each action stands for."""
+    dtype: Annotated[str, IF_ANY] = ""
+    """Of a MultiDiscrete space, if it is not int64."""
 
     @property
     def size(self) -> int:
@@ -57,19 +78,19 @@ class DiscreteActions(Frozen):
 
     def label(self, action: int) -> Any:
         if self.grid:
-            return np.array(np.unravel_index(action, self.grid))
+            return np.array(np.unravel_index(action, self.grid), self.dtype or np.int64)
         return dict(self.combinations[action]) if self.combinations else self.labels[action]
 
     def index(self, label: Any) -> int:
         if self.grid and np.ndim(label):
             return int(np.ravel_multi_index(tuple(np.ravel(label)), self.grid))
-        if isinstance(label, Mapping) and dict(label) in self.combinations:
-            return self.combinations.index(dict(label))
-        if isinstance(label, str) and label in self.names:
+        if isinstance(label, Mapping):
+            if (meant := {name: to_label(x) for name, x in label.items()}) in self.combinations:
+                return self.combinations.index(meant)
+        elif isinstance(label, str) and label in self.names:
             return self.names.index(label)
-        for index, known in enumerate(self.labels):
-            if known == label or str(known) == str(label):
-                return index
+        elif (index := position(self.labels, label)) is not None:
+            return index
         raise ReverieError(
             f"{label!r} is not one of the actions {list(self.combinations or self.labels)}."
         )
@@ -103,6 +124,8 @@ class ContinuousActions(Frozen):
     high: tuple[float, ...]
     parts: Annotated[tuple[ActionPart, ...], IF_ANY] = ()
     """Given where not every vector within the bounds is an action."""
+    dtype: Annotated[str, IF_ANY] = ""
+    """Of a Box, if it is not float32."""
 
     @property
     def size(self) -> int:
@@ -139,6 +162,8 @@ class ContinuousActions(Frozen):
 
     def label(self, action: np.ndarray) -> Any:
         """The vector itself; or a dict by column, if some of them are choices."""
+        if self.dtype:  # Rounded to float32, a bound may lie just outside the Box.
+            return action.astype(np.float64).clip(self.low, self.high).astype(self.dtype)
         if not self.has_choices:
             whole = self.parts and all(part.whole for part in self.parts)
             return action.astype(np.int64) if whole else action
@@ -154,10 +179,11 @@ class ContinuousActions(Frozen):
             return label
         vector = []
         for part in self.parts:
-            if part.name not in label or label[part.name] not in (part.labels or label.values()):
+            place = position(part.labels, label.get(part.name))
+            if part.name not in label or (part.labels and place is None):
                 wanted = f"one of {list(part.labels)}" if part.labels else "an amount"
                 raise ReverieError(f"The action {dict(label)} must give {part.name} as {wanted}.")
-            vector += [label[part.name] == each for each in part.labels] or [label[part.name]]
+            vector += [place == each for each in range(len(part.labels))] or [label[part.name]]
         return vector
 
 

@@ -5,13 +5,21 @@ when it is served as it did in training.
 """
 
 import ast
+import hashlib
 import json
 import math
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from datetime import timedelta
+from decimal import Decimal
+from enum import Enum
 from typing import Any
 
-from reverie.dataset.spec import Label
+import numpy as np
+
+Label = bool | int | float | str
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n"})
 # Among names these are names: "none" is a common action.
@@ -20,7 +28,10 @@ FLAGS = {
     **dict.fromkeys(("true", "yes", "y", "t", "on", "wahr", "vrai", "verdadero"), True),
     **dict.fromkeys(("false", "no", "n", "f", "off", "falsch", "faux", "falso"), False),
 }
+DIGEST = "sha256:"
 
+DURATION = re.compile(r"(-?\d+) days?,? \+?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
+"""As pandas and Python print one."""
 TWO_WAYS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 """1.234 and 1,234 are each a fraction in some countries and a thousand in others."""
 _WRITTEN_WITH = {
@@ -30,6 +41,7 @@ _WRITTEN_WITH = {
     for mark, other in (".,", ",.")
 }
 _WHOLE = re.compile(r"-?(0|[1-9]\d*)")
+_PADDING = re.compile(r"^0+(?=\d+$)|(?<=\d)\.0(?=, -?[\w.]+[])]$|[])]$)")
 _NUMERAL = re.compile(r"-?(0|[1-9]\d*)([.,]\d+)?([eE][-+]\d+)?")
 _FORMULA = re.compile(r"\s*[-=+@]|[\t\r]")
 _SIGNED_AMOUNT = re.compile(r"[-+]([$€£¥]?\.?\d[\w .,%€]*)?|-[\d.]+ to [-\d.e+]+")
@@ -49,10 +61,12 @@ def decimal_marks(text: str) -> list[str]:
 
 
 def to_number(value: Any, decimal: str | None = None) -> float:
-    """A raw value as a number: NaN if it is missing, 0 or 1 for a flag. Else a ValueError.
+    """A raw value as a number: NaN if it is missing, 0 or 1 for a flag, seconds for a duration.
 
-    `decimal` only settles what could be read in two ways.
+    Anything else is a ValueError. `decimal` only settles what could be read in two ways.
     """
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     if not isinstance(value, str):
         try:
             return math.nan if value is None else float(value)
@@ -65,6 +79,8 @@ def to_number(value: Any, decimal: str | None = None) -> float:
         return float(FLAGS[text])
     if text.lstrip("+-") in ("inf", "infinity"):
         return float(text)
+    if duration := DURATION.fullmatch(text):
+        return float(np.dot([*map(float, duration.groups())], [86400, 3600, 60, 1]))
     text = re.sub(r" ?[$€£¥] ?", "", text)
     if negative := re.fullmatch(r"\((.+)\)|(.+)-", text):
         text = "-" + (negative[1] or negative[2])
@@ -76,12 +92,16 @@ def to_number(value: Any, decimal: str | None = None) -> float:
 def to_label(value: Any, decimal: str | None = None) -> Label | None:
     """A raw value as an action or a level, None if it is missing. 3, "3" and 3.0 are one label.
 
-    Text that only resembles a number, such as 007 or 10%, stays text.
+    So are 19.99 and the float32 nearest to it. Text that only resembles a number, such as 007 or
+    10%, stays text.
     """
-    if value is None or isinstance(value, int):
+    if (value := plain(value)) is None or isinstance(value, int):
         return value
     if isinstance(value, float):
-        return None if math.isnan(value) else int(value) if value.is_integer() else value
+        if value.is_integer():
+            return int(value)
+        widened = len(repr(value)) > 12 and float(single := np.float32(value)) == value
+        return float(str(single)) if widened else value
     text = unicodedata.normalize("NFC", str(value)).strip().strip("\0")
     if text.lower() in MISSING:
         return None
@@ -92,6 +112,44 @@ def to_label(value: Any, decimal: str | None = None) -> Label | None:
     if _NUMERAL.fullmatch(text):
         return to_label(_plain_number(text.lower(), decimal))
     return text
+
+
+def plain(value: Any) -> Any:
+    """Python's own value for a library's, and None for every library's way to say missing."""
+    if isinstance(value, np.timedelta64):
+        value = value.astype("timedelta64[us]")  # Nanoseconds would become a bare number.
+    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.size == 1):
+        value = value.item()
+    if isinstance(value, Enum):
+        value = value.value
+    if isinstance(value, Decimal):
+        value = int(value) if value.is_finite() and value == int(value) else float(value)
+    if isinstance(value, float):
+        return None if math.isnan(value) else value
+    return None if type(value).__name__ in ("NAType", "NaTType") else value
+
+
+def digest(label: Label) -> str:
+    """Stands for a level that may not be stored as text. Case, spacing and padding do not count."""
+    text = str(int(label) if isinstance(label, bool) else label)
+    if text.startswith(DIGEST):
+        return text
+    text = _PADDING.sub("", " ".join(_folded(text).split()))
+    return DIGEST + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+class Labels:
+    """Finds a label by its own spelling, or else as the only one that has its digest."""
+
+    def __init__(self, labels: Sequence[Label]) -> None:
+        meant = [label if (read := to_label(label)) is None else read for label in labels]
+        self._exact = {label: place for place, label in reversed([*enumerate(meant)])}
+        digests = {place: digest(label) for label, place in self._exact.items()}
+        counts = Counter(digests.values())
+        self._alike = {each: place for place, each in digests.items() if counts[each] == 1}
+
+    def find(self, label: Label) -> int | None:
+        return self._exact[label] if label in self._exact else self._alike.get(digest(label))
 
 
 def as_text(value: Any) -> Any:

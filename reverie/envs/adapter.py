@@ -8,7 +8,14 @@ import numpy as np
 from gymnasium import spaces
 
 from reverie.dataset.images import channels_first
-from reverie.dataset.spec import ContinuousActions, DiscreteActions, Label, ParametricActions, Spec
+from reverie.dataset.spec import (
+    ContinuousActions,
+    DiscreteActions,
+    Label,
+    ParametricActions,
+    Spec,
+    position,
+)
 from reverie.envs.simulator import Simulator
 from reverie.envs.spaces import flatten
 from reverie.runtime.errors import ReverieError
@@ -34,6 +41,7 @@ class EnvAdapter:
         for index, levels in self._levels.items():
             if len(levels) and np.isnan(levels).all():
                 raise self._misfit(f"it has none of the levels of {spec.features[index].name}")
+        self._offsets = np.array([feature.offset for feature in spec.features])
         self._actions = self._match_actions()
 
     def observation(self, batch: Any) -> np.ndarray:
@@ -46,7 +54,7 @@ class EnvAdapter:
         for index, levels in self._levels.items():
             matches = np.c_[matrix[:, [index]] == levels, np.ones(len(matrix), bool)]
             matrix[:, index] = np.where(np.isnan(matrix[:, index]), np.nan, matches.argmax(1))
-        return matrix.astype(np.float32)
+        return (matrix - self._offsets).astype(np.float32)
 
     def legal(self, info: Mapping[str, Any], closing: np.ndarray) -> np.ndarray | None:
         """bool [lanes, actions], if the simulator masks. A lane that gave no mask allows all."""
@@ -86,9 +94,10 @@ class EnvAdapter:
             shaped = shaped.round() if np.issubdtype(space.dtype, np.integer) else shaped
             return shaped.clip(space.low, space.high).astype(space.dtype)
         if isinstance(space, spaces.MultiDiscrete):
-            return np.stack(np.unravel_index(self._actions[action], space.nvec), axis=1)
+            cells = np.unravel_index(self._actions[action], space.nvec)
+            return np.stack(cells, axis=1).astype(space.dtype)
         assert isinstance(space, spaces.Discrete)
-        return self._actions[action] + space.start
+        return (self._actions[action] + space.start).astype(space.dtype)
 
     @staticmethod
     def _from_info(info: Mapping[str, Any], key: str, default: np.ndarray) -> np.ndarray:
@@ -143,12 +152,12 @@ class EnvAdapter:
         )
 
 
-def _numbers(labels: Sequence[Label], names: Sequence[str]) -> np.ndarray:
+def _numbers(labels: Sequence[Label], names: tuple[str, ...]) -> np.ndarray:
     """The simulator's number for each label, or NaN where it has none."""
 
     def number(label: Label) -> float:
         try:
-            return names.index(str(label)) if str(label) in names else float(label)
+            return float(label) if (place := position(names, label)) is None else place
         except ValueError:
             return math.nan
 

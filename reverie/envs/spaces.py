@@ -57,12 +57,14 @@ def describe_actions(
     if isinstance(space, spaces.MultiDiscrete) and not space.start.any() and space.nvec.ndim == 1:
         cells = space.nvec.prod(dtype=float)
         if cells <= MAX_GRID_CELLS:
-            return DiscreteActions(labels=_levels(0, cells), grid=tuple(space.nvec.tolist()))
+            grid, dtype = tuple(space.nvec.tolist()), str(space.dtype) * (space.dtype != np.int64)
+            return DiscreteActions(labels=_levels(0, cells), grid=grid, dtype=dtype)
     if isinstance(space, spaces.Box) and space.is_bounded():
         low, high = (tuple(bound.ravel().tolist()) for bound in (space.low, space.high))
         whole = range(len(low) * np.issubdtype(space.dtype, np.integer))
         parts = tuple(ActionPart(name=f"action[{index}]", whole=True) for index in whole)
-        return ContinuousActions(low=low, high=high, parts=parts)
+        dtype = str(space.dtype) * (space.dtype != np.float32)
+        return ContinuousActions(low=low, high=high, parts=parts, dtype=dtype)
     raise ReverieError(
         f"env.id has the action space {space}. Wrap it as a Discrete, a bounded Box, or a flat "
         f"MultiDiscrete of at most {MAX_GRID_CELLS:,} combinations that starts at zero."

@@ -223,7 +223,8 @@ def phrase(entry: Entry, threshold: float, above: bool, longest: float = np.inf)
     if entry.kind == "count":
         return f"{entry.name} is {int(threshold) + above} or {'more' if above else 'less'}"
     bound = entry.offset + entry.scale * threshold
-    said = f"{entry.name} is {'over' if above else 'at most'} {bound:.4g}"
+    digits = 4 if abs(bound) < 1e6 else 10  # A meter or a date key differs only in its last ones.
+    said = f"{entry.name} is {'over' if above else 'at most'} {bound:.{digits}g}"
     return f"{said} (or missing)" if entry.optional and (threshold < 0) == above else said
 
 

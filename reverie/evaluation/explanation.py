@@ -125,7 +125,9 @@ def _entries(feature: Feature, values: np.ndarray) -> Iterator[tuple[Entry, np.n
     elif not np.isnan(values).all():
         mean = float(np.nanmean(values))
         yield (
-            Entry(feature.name, feature.name, offset=mean, optional=feature.optional),
+            Entry(
+                feature.name, feature.name, offset=mean + feature.offset, optional=feature.optional
+            ),
             np.nan_to_num(values - mean),
         )
 
@@ -164,5 +166,7 @@ def examples(episodes: Episodes, decisions: np.ndarray, shown: list[str]) -> Row
 
 def _value(feature: Feature, value: float) -> str:
     if np.isnan(value) or feature.kind == "numeric":
-        return "" if np.isnan(value) else f"{value:.4g}"
+        return (
+            "" if np.isnan(value) else f"{value + feature.offset:.{12 if feature.offset else 4}g}"
+        )
     return str([*(feature.levels or ("no", "yes")), "another"][int(value)])

@@ -95,7 +95,7 @@ def import_logs(
 
 
 def _own_files(sources: list[Source]) -> Iterator[Episodes]:
-    spec = None
+    terms = None
     for source in sources:
         if is_own_dataset(source):
             with source.on_disk() as path:
@@ -103,8 +103,8 @@ def _own_files(sources: list[Source]) -> Iterator[Episodes]:
             width, pixels = episodes.observation.shape[1], episodes.observation.dtype == np.uint8
             if not pixels and width != len(episodes.spec.features):
                 raise ReverieError(f"{source.name} holds embedded states. Use data/collect.")
-            spec = spec or episodes.spec
-            if episodes.spec == spec:
+            own = episodes.spec, episodes.spellings, [*episodes.originals]
+            if own == (terms := terms or own):
                 yield episodes
                 continue
         raise ReverieError(

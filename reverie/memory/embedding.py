@@ -16,5 +16,5 @@ def embed(memory: Memory, episodes: Episodes) -> Iterator[Episodes]:
         for chunk in episodes.chunks(memory.chunk_positions):
             with torch.no_grad():
                 states = memory.embed_for_storage(chunk)
-            yield replace(chunk, observation=states)
+            yield replace(chunk, observation=states, originals={}, spellings={})
             advance(chunk.transitions)

@@ -70,10 +70,15 @@ class SummaryMemory(Memory):
 def _entries(encoder: Encoder, counts_actions: bool) -> list[Entry]:
     """In the order of `SummaryMemory.step`."""
     features, actions = encoder.spec.features, encoder.spec.actions
-    scaled = zip(encoder.numeric, encoder.mean.tolist(), encoder.scale.tolist(), strict=True)
+    scaled = zip(
+        (features[i] for i in encoder.numeric),
+        encoder.mean.tolist(),
+        encoder.scale.tolist(),
+        strict=True,
+    )
     numbers = [
-        Entry(features[i].name, features[i].name, "number", mean, scale, features[i].optional)
-        for i, mean, scale in scaled
+        Entry(each.name, each.name, "number", mean + each.offset, scale, each.optional)
+        for each, mean, scale in scaled
     ]
     entries = [*numbers]
     for index, code in zip(encoder.level_feature, encoder.level_code.int().tolist(), strict=True):

@@ -1,50 +1,58 @@
-"""A user's rule as an actor."""
+"""A user's rule as an actor, and the checks that what is judged is the rule that they wrote."""
 
-import logging
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from reverie.dataset.episodes import Episodes
-from reverie.dataset.spec import ContinuousActions, DiscreteActions, Feature, Spec
+from reverie.dataset.originals import Originals, Values, remedy
+from reverie.dataset.spec import ContinuousActions, Spec
 from reverie.envs.rollout import Choice, Follower, Situation
 from reverie.policy.acting import draw
+from reverie.policy.rule_frame import Rows, to_actions, to_frame
 from reverie.runtime.errors import ReverieError
+from reverie.runtime.seeding import generator
 
 if TYPE_CHECKING:
     import pandas as pd
 
-log = logging.getLogger("reverie")
-
-BOUND_TOLERANCE = 0.02
-"""Bounds that are read off the logs fall a little short of the true ones."""
+MOST_ILLEGAL, FEWEST_STEPS = 0.05, 1000
+"""A learned simulator now and then forbids an action where the logs never would. A legal one is
+then drawn, but at no more than this share of the steps."""
 
 
 @dataclass(frozen=True, eq=False)
 class Rule:
     """One action, or a function from a DataFrame to an action for each row.
 
-    The frame holds the features under their own names and in their own units, and `step`,
-    `previous_action` and `previous_reward`, the last two missing on a first step. Where the
-    rule's action is not legal, one of the legal ones is drawn evenly.
+    The frame holds the features under their own names and with their own values; `step`,
+    `previous_action` and `previous_reward`, the last two missing on a first step; and, if the logs
+    say what was legal, a flag `legal.ACTION` for each action.
     """
 
     spec: Spec
     decide: Callable[["pd.DataFrame"], Any] | Any
+    originals: Originals | None = None
+    as_written: frozenset[str] = frozenset()
+    """The features that it reads as they were logged, such as "yes" for True."""
 
     def follow(self, lanes: int, rng: np.random.Generator) -> Follower:
         actions = self.spec.actions
         continuous = isinstance(actions, ContinuousActions)
-        step = np.zeros(lanes, int)
+        step, illegal = np.zeros(lanes, int), list[float]()
         previous = np.zeros((lanes, actions.size) if continuous else lanes, int)
 
         def act(now: Situation) -> Choice:
             nonlocal step, previous
             step = np.where(now.first, 0, step + 1)
-            decided = self._decided(now.observation, step, previous, now.reward)
+            values = self._originals.imagined(now.observation)
+            decided = self._decided(Rows(values, step, previous, now.reward, now.legal))
+            illegal.append(_is_illegal(decided, now.legal).mean())
+            if sum(illegal) > MOST_ILLEGAL * max(len(illegal), FEWEST_STEPS / lanes):
+                raise self._illegal(decided, now.legal, "in the episodes that it leads to")
             if continuous:
                 choice = Choice(decided, np.ones(lanes))
             else:
@@ -55,153 +63,133 @@ class Rule:
         return act
 
     def decisions(self, episodes: Episodes) -> np.ndarray:
-        decided = self._replayed(episodes)
+        decided = self._decided(self._logged(episodes))
         if isinstance(self.spec.actions, ContinuousActions):
             return decided
         return self._chances(decided, episodes.legal)
 
     def tried_on(self, logs: Episodes) -> Self:
-        if share := self.illegal_share(next(logs.chunks())):
-            log.warning(
-                "Warning: the rule's action is not legal at %.0f%% of the logged steps. There it "
-                "is taken to draw evenly among the legal ones.",
-                100 * share,
+        """Ready to be judged on these logs. It is run on them all, so that a mistake shows now."""
+        rule = replace(self, originals=Originals.of(logs))._in_its_own_spelling(next(logs.chunks()))
+        for chunk in logs.chunks():
+            decided, steps = rule._decided(rule._logged(chunk)), chunk.steps()
+            legal, _ = chunk.options(steps)
+            if _is_illegal(decided[steps], legal).any():
+                raise rule._illegal(decided[steps], legal, "at some logged steps")
+            rule._check_values(chunk, imagined=logs.lengths.max() > 1)
+        return rule
+
+    def _in_its_own_spelling(self, logs: Episodes) -> Self:
+        """`rows.member == "yes"` needs the flag as it was logged, and `~rows.member` as a boolean.
+        In the other form each would run too, and take no notice of the column."""
+        flags = {each.name for each in self.spec.features if each.kind == "boolean"}
+        words = {name for name, spellings in logs.spellings.items() if spellings}
+        names, rows, runs = flags | logs.spellings.keys(), self._logged(logs), []
+        for written in dict.fromkeys(map(frozenset, (names, words, ()))) if names else ():
+            with suppress(Exception):
+                rule = replace(self, as_written=written)
+                runs.append((rule, rule._decided(rows)))
+        if all(np.array_equal(decided, runs[0][1]) for _, decided in runs):
+            return runs[0][0] if runs else self
+        return max((rule for rule, _ in runs), key=lambda rule: len(rule._heeded(rows, names)))
+
+    def _check_values(self, logs: Episodes, imagined: bool) -> None:
+        """The rule must not turn on a value that it would not be given."""
+        features = {feature.name: feature for feature in self.spec.features}
+        lost = [
+            name
+            for (name, feature), held in zip(features.items(), logs.observation.T, strict=False)
+            if name not in logs.originals
+            and (feature.plausible or (feature.levels and (held == len(feature.levels)).any()))
+        ]
+        if lost and (names := self._heeded(self._logged(logs), lost)):
+            raise ReverieError(
+                f"The rule reads {names[0]}, whose rare or wild values this dataset did not keep. "
+                "Import the logs again."
             )
-        return self
+        if not (imagined and logs.originals):
+            return
+        rows = self._logged(logs)
+        drawn = self._logged(replace(logs, originals={})).values
+        changes = {name: {name: drawn[name]} for name in logs.originals}
+        if self._turns_on(rows, {"all": drawn}):
+            name = next(iter(self._turns_on(rows, changes) or changes))
+            raise ReverieError(
+                f"The rule tells values of {name} apart that the learned simulator does not. "
+                f"{remedy(features[name])}."
+            )
 
-    def illegal_share(self, episodes: Episodes) -> float:
-        """Of the logged steps. It runs the rule, so any mistake in that shows here."""
-        decided, steps = self._replayed(episodes), episodes.steps()
-        return 0.0 if episodes.legal is None else 1 - episodes.legal[steps, decided[steps]].mean()
+    def _heeded(self, rows: Rows, names: Iterable[str]) -> list[str]:
+        """Those of these features that the rule goes by."""
+        order, values = generator("heeded").permutation(len(rows.step)), rows.values
+        shuffled = {x: {x: values[x]._replace(numbers=values[x].numbers[order])} for x in names}
+        return self._turns_on(rows, shuffled)
 
-    def _replayed(self, episodes: Episodes) -> np.ndarray:
+    def _turns_on(self, rows: Rows, changes: Mapping[str, dict[str, Values]]) -> list[str]:
+        """The changes that alter its actions, beyond what a rule that draws lots alters itself."""
+        decided, actions = self._decided(rows), self.spec.actions
+        span = np.subtract(actions.high, actions.low) if actions.kind == "continuous" else 0
+
+        def altered(change: dict[str, Values]) -> int:
+            other = self._decided(rows._replace(values=rows.values | change))
+            return int((abs(other - decided) > 1e-3 * span).sum())
+
+        noise = altered({})
+        return [name for name, x in changes.items() if altered(x) > noise + 6 * np.sqrt(noise)]
+
+    def _logged(self, episodes: Episodes) -> Rows:
         # A closing position that the logs leave blank is no row that a rule should have to read.
         at = np.arange(len(episodes.reward))
         at[episodes.ends[~episodes.final_known]] -= 1
+        own = self._originals.logged(episodes)
+        values = {name: each._replace(numbers=each.numbers[at]) for name, each in own.items()}
         history = episodes.step_numbers()[at], episodes.action[at - 1], episodes.reward[at - 1]
-        return self._decided(episodes.observation[at], *history)
+        return Rows(values, *history, episodes.options(at)[0])
 
-    def _decided(
-        self, observation: np.ndarray, step: np.ndarray, action: np.ndarray, reward: np.ndarray
-    ) -> np.ndarray:
+    def _decided(self, rows: Rows) -> np.ndarray:
         """Positions among the actions, or [rows, size] in the user's units."""
-        rows, actions = len(step), self.spec.actions
+        given, frame = self.decide, None
         if callable(self.decide):
-            given = _by_row(self.decide(self._frame(observation, step, action, reward)), rows)
-            if given.ndim and len(given) != rows:
-                raise ReverieError(f"The rule gave {len(given)} actions for {rows} rows.")
-        else:
-            given = np.asarray(self.decide)[None]
-        if given.dtype == object and given.ndim == 1 and isinstance(given[0], Mapping):
-            given = np.array([*map(self._unnamed, given)])
-        if isinstance(actions, ContinuousActions):
-            return np.broadcast_to(_amounts(given, actions), (rows, actions.size)).copy()
-        return np.broadcast_to(self._positions(given), rows)
+            frame = to_frame(rows, self.spec, self.as_written)
+            given = self._called(frame)
+        decided = to_actions(given, frame, self.spec.actions)
+        return np.broadcast_to(decided, (len(rows.step), *decided.shape[1:])).copy()
 
-    def _unnamed(self, action: Mapping[str, Any]) -> Any:
-        """The label or the vector of an action that is given by column."""
-        actions = self.spec.actions
-        if isinstance(actions, ContinuousActions):
-            return actions.vector(action)
-        known = actions if isinstance(actions, DiscreteActions) else self._slots
-        return known.labels[known.index(action)]
-
-    def _positions(self, given: np.ndarray) -> np.ndarray:
-        import pandas as pd
-
-        actions = self.spec.actions
-        if isinstance(actions, DiscreteActions) and actions.grid and given.ndim == 2:
-            try:
-                return np.ravel_multi_index(tuple(given.T), actions.grid)
-            except (TypeError, ValueError):
-                raise ReverieError(
-                    f"The rule must give cells of the grid {actions.grid}."
-                ) from None
-        if given.size != (len(given) if given.ndim else 1):
-            raise ReverieError("The rule must give one action for each row.")
-        codes, labels = pd.factorize(given.ravel(), use_na_sentinel=False)
-        known = actions if isinstance(actions, DiscreteActions) else self._slots
+    def _called(self, frame: "pd.DataFrame") -> Any:
         try:
-            return np.array([known.index(label) for label in labels.tolist()])[codes]
-        except ReverieError as error:
-            raise ReverieError(f"The rule's action {error}") from None
+            return self.decide(frame)
+        except (AttributeError, KeyError) as error:
+            if isinstance(error, AttributeError) and error.obj is frame:
+                name = error.name
+            elif isinstance(error.__cause__, KeyError) and isinstance(error.args[0], str):
+                name = error.args[0]  # as pandas raises it
+            else:
+                raise
+            raise ReverieError(
+                f"The rule reads {name}, which is no feature. If the logs have that column, list "
+                "it in logs.columns.observation."
+            ) from error
 
     def _chances(self, decided: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
         wanted = decided[:, None] == np.arange(self.spec.actions.size)
         if legal is not None:
-            refused = ~(wanted & legal).any(1) & legal.any(1)
-            wanted = np.where(refused[:, None], legal, wanted)
+            wanted = np.where(_is_illegal(decided, legal)[:, None], legal, wanted)
         return wanted / wanted.sum(1, keepdims=True)
 
-    def _frame(
-        self, observation: np.ndarray, step: np.ndarray, action: np.ndarray, reward: np.ndarray
-    ) -> "pd.DataFrame":
-        import pandas as pd
-
-        actions, started = self.spec.actions, step > 0
-        previous: Any
-        if isinstance(actions, ContinuousActions):
-            amounts = np.where(started[:, None], action, np.nan)
-            previous = amounts[:, 0] if actions.size == 1 else list(amounts)
-            if actions.has_choices:
-                previous = [
-                    actions.label(a) if s else None for a, s in zip(action, started, strict=True)
-                ]
-        else:
-            known = actions if isinstance(actions, DiscreteActions) else self._slots
-            labels = known.combinations or known.labels
-            previous = _labelled(labels, np.where(started, action, np.nan))
-        own = {
-            "step": step,
-            "previous_action": previous,
-            "previous_reward": np.where(started, reward, np.nan),
-        }
-        features = {f.name: _shown(f, observation[:, i]) for i, f in enumerate(self.spec.features)}
-        return pd.DataFrame(own | features)
-
-    @cached_property
-    def _slots(self) -> DiscreteActions:
-        """A parametric action is a place in the list of candidates."""
-        return DiscreteActions(labels=tuple(range(self.spec.actions.size)))
-
-
-def _by_row(given: Any, rows: int) -> np.ndarray:
-    """An action of several named columns may come as a dict of them."""
-    import pandas as pd
-
-    if isinstance(given, Mapping):
-        columns = {name: np.broadcast_to(values, rows) for name, values in given.items()}
-        return np.array(pd.DataFrame(columns).to_dict("records"))
-    return np.asarray(given)
-
-
-def _amounts(given: np.ndarray, actions: ContinuousActions) -> np.ndarray:
-    """An amount past a bound is an error, since judging the bound would judge another rule."""
-    try:
-        amounts = given.astype(np.float32).reshape(len(given) if given.ndim else 1, actions.size)
-    except (TypeError, ValueError):
-        raise ReverieError(f"The rule must give {actions.size} number(s) for each row.") from None
-    low, high = np.array(actions.low), np.array(actions.high)
-    tolerance = BOUND_TOLERANCE * (high - low)
-    if not (within := (low - tolerance <= amounts) & (amounts <= high + tolerance)).all():
-        raise ReverieError(
-            f"The rule gave the action {amounts[~within][0]:g}, outside the logged bounds "
-            f"{list(actions.low)} to {list(actions.high)}. Clip it, or set logs.action_low and "
-            "logs.action_high."
+    def _illegal(self, decided: np.ndarray, legal: np.ndarray | None, where: str) -> ReverieError:
+        actions, place = self.spec.actions, decided[_is_illegal(decided, legal).argmax()]
+        label = actions.labels[place] if actions.kind == "discrete" else place
+        return ReverieError(
+            f"The rule's action {label} is not legal {where}, by logs.columns.legal. Have the rule "
+            f'say what to do then, as in np.where(rows["legal.{label}"], {label!r}, another).'
         )
-    return amounts.clip(low, high).astype(np.float32)
+
+    @property
+    def _originals(self) -> Originals:
+        return self.originals or Originals(self.spec)
 
 
-def _shown(feature: Feature, values: np.ndarray) -> np.ndarray:
-    if feature.kind == "categorical":
-        return _labelled(feature.levels, values)
-    if feature.kind == "boolean" and not feature.optional:
-        return values > 0
-    return values
-
-
-def _labelled(labels: tuple[Any, ...], codes: np.ndarray) -> np.ndarray:
-    """Missing where the code is, or stands for the rare levels."""
-    numbers = all(type(label) in (int, float) and abs(label) < 2**53 for label in labels)
-    table = np.array([*labels, np.nan]) if numbers else np.array([*labels, None], object)
-    return table[np.nan_to_num(codes, nan=len(labels)).astype(int)]
+def _is_illegal(decided: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
+    if legal is None:
+        return np.zeros(len(decided), bool)
+    return ~legal[np.arange(len(decided)), decided] & legal.any(1)

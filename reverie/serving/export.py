@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from reverie.dataset.values import DIGEST, digest
 from reverie.policy import Policy
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.installation import install_command
@@ -71,13 +72,17 @@ def export_policy(policy: Policy, path: str | Path) -> None:
 def _metadata(policy: Policy) -> dict[str, Any]:
     spec = policy.spec
     actions, categories = spec.actions, [f for f in spec.features if f.kind == "categorical"]
+    # Under a key of their own, so that a program that knows no digests fails, and pools no level.
+    private = [each for each in categories if any(str(x).startswith(DIGEST) for x in each.levels)]
     metadata = {
         "format_version": FORMAT_VERSION,
         "feature_names": [feature.name for feature in spec.features],
-        "levels": {feature.name: feature.levels for feature in categories},
+        "levels": {each.name: each.levels for each in categories if each not in private},
         "needs_legal": policy.needs_legal,
         "spec": spec.model_dump(mode="json"),
     }
+    if private:
+        metadata["level_digests"] = {each.name: [*map(digest, each.levels)] for each in private}
     if actions.kind == "discrete":
         labels = [actions.label(index) for index in range(actions.size)]
         metadata["action_labels"] = [each.tolist() for each in labels] if actions.grid else labels

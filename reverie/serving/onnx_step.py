@@ -22,6 +22,10 @@ class PolicyStep(nn.Module):
         self._threshold = getattr(agent.learner.settings, "bcq_threshold", 0)
         self.trees = Trees(agent.imitator) if agent.imitator and self._threshold else None
         self._draws = getattr(agent.learner.settings, "acting", "greedy") != "greedy"
+        offsets = [feature.offset for feature in agent.spec.features]
+        self._offsets = torch.tensor(
+            offsets, dtype=torch.float64 if any(offsets) else torch.float32
+        )
 
     def examples(self, rows: int, slots: int) -> dict[str, Tensor]:
         """The inputs that this policy takes. Parametric actions come in so many `slots`."""
@@ -29,7 +33,7 @@ class PolicyStep(nn.Module):
         inputs = {
             "observation": torch.zeros(rows, *spec.image, dtype=torch.uint8)
             if spec.image
-            else torch.zeros(rows, len(spec.features)),
+            else torch.zeros(rows, len(spec.features), dtype=self._offsets.dtype),
             "memory": torch.zeros(rows, sum(self._widths)),
             "reward": torch.zeros(rows),
         }
@@ -48,6 +52,8 @@ class PolicyStep(nn.Module):
         encoder, actions = self.memory.encoder, self._actions
         carry, previous = inputs["memory"].split_with_sizes(self._widths, 1)
         observation, reward = inputs["observation"].flatten(1), inputs["reward"]
+        if self._offsets.dtype == torch.float64:
+            observation = (observation - self._offsets).float()
         state, carry = self.memory.step(carry, observation, previous, reward)
         if isinstance(actions, ContinuousActions):
             low, high = torch.tensor(actions.low), torch.tensor(actions.high)

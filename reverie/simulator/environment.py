@@ -1,5 +1,6 @@
 """The worlds as a Gymnasium vector environment."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -34,7 +35,11 @@ class LearnedSimulator(VectorEnv):
             "feature_names": tuple(feature.name for feature in spec.features),
             "level_names": {f.name: tuple(map(str, f.levels)) for f in spec.features if f.levels},
         }
-        self.single_observation_space = spaces.Box(-np.inf, np.inf, (len(spec.features),))
+        offsets = np.array([feature.offset for feature in spec.features])
+        self._offsets = offsets if offsets.any() else offsets.astype(np.float32)
+        self.single_observation_space = spaces.Box(
+            -np.inf, np.inf, offsets.shape, self._offsets.dtype.type
+        )
         if isinstance(spec.actions, ContinuousActions):
             self.single_action_space = spaces.Box(
                 *np.array([spec.actions.low, spec.actions.high], np.float32)
@@ -46,6 +51,7 @@ class LearnedSimulator(VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._depth = -(-num_envs // len(worlds))
+        self._over: torch.Tensor | None = None
 
     @classmethod
     @as_guest()
@@ -64,8 +70,10 @@ class LearnedSimulator(VectorEnv):
     @as_guest()
     @torch.no_grad()
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict]:
+        if self._over is None:
+            raise ReverieError("Call reset before the first step.")
         worlds, belief, going = self.worlds, self._belief, ~self._over
-        action = self._by_world(self._checked(np.asarray(actions)))
+        action = self._by_world(self._checked(actions))
         forecast = worlds.forecast(belief, action, self._luck)
         ended = (self._luck.uniform(*going.shape) < forecast.end) & going
         going_on, ending = worlds.earned(forecast.row).unbind(-2)
@@ -81,15 +89,17 @@ class LearnedSimulator(VectorEnv):
         info["novelty"] = self._by_lane(worlds.novelty(belief, action) * going)
         return observation, reward, self._by_lane(ended), self._by_lane(cut), info
 
-    def _checked(self, action: np.ndarray) -> np.ndarray:
+    def _checked(self, given: Any) -> np.ndarray:
         actions = self.worlds.spec.actions
-        if isinstance(actions, ContinuousActions):
-            return actions.to_unit(action.reshape(self.num_envs, actions.size))
-        if not self.action_space.contains(action):
-            raise ReverieError(
-                f"Give each of the {self.num_envs} lanes a number from 0 to {actions.size - 1}."
-            )
-        return action.astype(np.int64)
+        with suppress(TypeError, ValueError):
+            if isinstance(actions, ContinuousActions):
+                amounts = np.asarray_chkfinite(given, float).reshape(self.num_envs, actions.size)
+                return actions.to_unit(amounts)
+            if self.action_space.contains(np.asarray(given)):
+                return np.asarray(given, np.int64)
+        wanted = f"a number from 0 to {actions.size - 1}"
+        wanted = f"{actions.size} finite number(s)" if actions.kind == "continuous" else wanted
+        raise ReverieError(f"Give each of the {self.num_envs} lanes {wanted}.")
 
     def _fresh(self) -> Belief:
         starts, lanes = self.worlds.facts.starts, (len(self.worlds), self._depth)
@@ -101,7 +111,7 @@ class LearnedSimulator(VectorEnv):
         if self.worlds.code.masked:
             info = {"action_mask": self._by_lane(self._belief.legal)}
             info["_action_mask"] = np.ones(self.num_envs, bool)
-        return self._by_lane(self.worlds.observation(self._belief.row)), info
+        return self._by_lane(self.worlds.observation(self._belief.row)) + self._offsets, info
 
     def _by_world(self, values: np.ndarray) -> torch.Tensor:
         padded = np.resize(values, (self._depth, len(self.worlds), *values.shape[1:]))

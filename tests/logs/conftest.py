@@ -7,8 +7,9 @@ from reverie.logs.params import LogsParams
 
 
 @pytest.fixture
-def load(tmp_path):
-    """Import text, bytes or a path. Rare levels are kept, since these logs are tiny."""
+def load(tmp_path, monkeypatch):
+    """Import text, bytes or a path. Rare levels are kept and named, since these logs are tiny."""
+    monkeypatch.setattr("reverie.logs.reading.levels.may_name", lambda level, episodes: True)
 
     def load(content, name="logs.csv", simulator=None, **settings):
         path = content

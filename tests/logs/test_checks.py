@@ -95,7 +95,9 @@ def test_sentinels_and_wild_values_are_missing(wild, load):
     table = decisions()
     table.loc[: len(wild) - 1, "level"] = wild
     imported = load(csv(table.sample(frac=1, random_state=0)))
-    assert f"level has {len(wild)} values far from the rest ({min(wild):g}" in imported.warnings[0]
+    assert f"level has {len(wild)} values far from the rest" in imported.warnings[0]
+    quoted = [x for x in sorted({*wild}) if f"{x:.0f}" in imported.warnings[0]]
+    assert quoted == [x for x in (-9999, 999) if x in wild]
     level = imported.episodes.observation[imported.episodes.steps(), 0]
     assert np.isnan(level).sum() == len(wild)
     assert np.nanstd(level) == pytest.approx(1, abs=0.1)

@@ -28,7 +28,7 @@ def test_the_account_says_what_became_of_each_column(load):
     assert {"action order", "reward profit", "outcomes cost"} <= set(lines)
     assert "left out id (a row number)" in lines
     assert "left out next_temp_in (known only after the action)" in lines
-    assert "store_id is read as a quantity" in imported.warnings[0]
+    assert "categorical features store_id (2 levels), state (2 levels)" in lines
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,8 @@ def test_text_that_cannot_be_a_category_is_left_out(load):
 
 def test_two_spellings_of_a_level_are_pointed_out(load):
     imported = load("city,action,reward\nOslo,0,1\nOSLO,1,1\n")
-    assert "both 'Oslo' and 'OSLO'" in imported.warnings[0]
+    assert imported.warnings[0].startswith("city has values that differ only in case")
+    assert "oslo" not in imported.warnings[0].lower()
 
 
 @pytest.mark.parametrize("pack", [lambda value: value, str], ids=["map", "map in a string"])

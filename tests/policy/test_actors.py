@@ -62,13 +62,6 @@ def test_a_rule_names_a_cell_of_a_grid_as_a_policy_does():
     assert Rule(spec, [1, 0]).decisions(logs).argmax(1).tolist() == [3, 3]
 
 
-def test_where_a_rules_action_is_illegal_it_draws_among_the_legal_ones():
-    legal = np.array([[1, 1, 1], [0, 1, 1], [0, 0, 0]], bool)
-    logs = make_episodes([[0, 0]], labels=tuple("abc"), legal=legal)
-    assert Rule(logs.spec, "a").decisions(logs)[:2].tolist() == [[1, 0, 0], [0, 0.5, 0.5]]
-    assert Rule(logs.spec, "a").illegal_share(logs) == 0.5
-
-
 @pytest.mark.parametrize(
     ("rule", "continuous", "message"),
     [

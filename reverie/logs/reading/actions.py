@@ -15,6 +15,7 @@ from reverie.logs.formats.folders import natural
 from reverie.logs.names import are_numbered, matching
 from reverie.logs.params import LogsParams
 from reverie.logs.reading.cells import Cells
+from reverie.logs.reading.features import contents
 from reverie.runtime.errors import ReverieError, suggestion
 
 NOT_A_NAME = -1
@@ -61,7 +62,7 @@ class ActionLog:
             raise columns[0].fault(0, sizes)
         numbers, codes = {}, {}
         for index, part in enumerate(parts):
-            if self._is_vector or self._continuous or _measurements(part):
+            if self._continuous or _measurements(part) or (self._numbered and not _names(part)):
                 remedy = "An action that is a vector, or continuous, must be numbers."
                 numbers[index] = part.numbers(remedy=remedy)
             else:
@@ -88,11 +89,16 @@ class ActionLog:
                 codes[blank, index] = self._names.setdefault(label, len(self._names))
             else:
                 numbers[blank, index] = label
-        parts = [] if self._is_vector or len(self._parts) < 2 else self._parts
+        choices = self._names or (
+            self._params.actions == "discrete"
+            and not (counts_from_zero(numbers) | np.isnan(numbers)).all()
+        )
+        parts = [] if len(self._parts) < 2 or (self._numbered and not choices) else self._parts
         return LoggedActions(self._column, numbers, codes, list(self._names), parts)
 
     @property
-    def _is_vector(self) -> bool:
+    def _numbered(self) -> bool:
+        """Such columns are one vector, unless they hold choices."""
         return len(self._parts) > 1 and are_numbered(self._parts)
 
     def _blanks(self) -> dict[int, Label | None]:
@@ -121,6 +127,18 @@ class ActionLog:
             elif label is not None:
                 numbers[position] = label
         return numbers[index], codes[index]
+
+
+def counts_from_zero(values: np.ndarray) -> np.ndarray:
+    return (values % 1 == 0) & (values >= 0)
+
+
+def _names(cells: Cells) -> bool:
+    try:
+        cells.numbers()
+    except ReverieError:
+        return contents(cells) == "labels"
+    return False
 
 
 def _measurements(cells: Cells) -> bool:

@@ -36,9 +36,8 @@ def assemble(table: Table, simulator: Spec | None) -> tuple[Episodes, np.ndarray
     if table.stated.get("may_be_scaled"):
         raise ReverieError(f"{params.path}, column actions: {SCALED}")
     choices = read_choices(table, layout, simulator.actions if simulator else None)
-    encoding = encode_features(
-        table.features, table.roles.observation, len(table), params, simulator, table.report
-    )
+    encoding = encode_features(table, layout, simulator)
+    originals, spellings = encoding.originals(table, layout)
     if simulator and len(simulator.features) == len(encoding.features):
         table.report.observation_guessed = False
     frames = table.frames
@@ -68,6 +67,8 @@ def assemble(table: Table, simulator: Spec | None) -> tuple[Episodes, np.ndarray
         gap=_gaps(table, layout),
         outcomes={name: _results(table, layout, name, v) for name, v in table.outcomes.items()},
         policy_id=_policy_ids(table, layout),
+        originals=originals,
+        spellings=spellings,
         guessed=_guessed(table, encoding.features),
     )
     return episodes, periods

@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from reverie.dataset.spec import Label
-from reverie.dataset.values import NO_NUMBER, is_packed, to_label, to_number, unpack
+from reverie.dataset.values import DURATION, NO_NUMBER, is_packed, to_label, to_number, unpack
 from reverie.logs import limits
 from reverie.logs.formats.batch import IMAGES, Origin, Row
 from reverie.logs.formats.nested import (
@@ -42,24 +43,31 @@ class Cells:
     array: pa.Array
     origin: Origin
     decimal: str | None
+    is_category: bool = False
+    """Whether the file says so, as it does of a pandas category."""
 
     @classmethod
     def of(cls, path: Path, array: pa.Array, origin: Origin, decimal: str | None) -> Self:
         """Cells of a plain type: no dictionary, view, half float, decimal or extension."""
+        if is_category := pa.types.is_dictionary(array.type):
+            array = array.dictionary_decode()
+        if array.type == pa.uuid():
+            texts = (x and str(UUID(bytes=x)) for x in array.storage.to_pylist())
+            array = pa.array(texts, pa.string())
         if isinstance(array, pa.ExtensionArray):
             array = array.storage
-        if pa.types.is_dictionary(array.type):
-            array = array.dictionary_decode()
         if pa.types.is_large_string(array.type) or pa.types.is_string_view(array.type):
             array = array.cast(pa.string())
         if is_binary(array):
             with suppress(pa.ArrowException):
                 array = array.cast(pa.string())
-        if pa.types.is_float16(array.type) or pa.types.is_decimal(array.type):
-            floats = array.cast(pa.float64())
-            merges = (pc.max(pc.abs(floats)).as_py() or 0) >= 2**53
-            array = array.cast(pa.string()) if merges else floats
-        return cls(path, array, origin, decimal)
+        if pa.types.is_float16(array.type):
+            array = array.cast(pa.float64())
+        if pa.types.is_decimal(array.type):  # Arrow's own cast can miss the nearest float.
+            texts = pc.replace_substring_regex(array.cast(pa.string()), r"\.0+$|^(0)E-\d+$", r"\1")
+            floats = texts.cast(pa.float64())
+            array = texts if (pc.max(pc.abs(floats)).as_py() or 0) >= 2**53 else floats
+        return cls(path, array, origin, decimal, is_category)
 
     @property
     def name(self) -> str:
@@ -68,6 +76,11 @@ class Cells:
     @property
     def is_text(self) -> bool:
         return self.array.type == pa.string()
+
+    @property
+    def is_duration(self) -> bool:
+        sample = self.array.drop_null()[:1].to_pylist() if self.is_text else ()
+        return pa.types.is_duration(self.array.type) or any(map(DURATION.fullmatch, sample))
 
     @property
     def is_empty(self) -> bool:
@@ -81,6 +94,8 @@ class Cells:
     def numbers(self, dtype: type = np.float64, remedy: str = "Correct it.") -> np.ndarray:
         """NaN where a value is missing. Infinity is a fault."""
         numbers = self.plain_numbers()
+        if pa.types.is_duration(self.array.type):
+            numbers = self.array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
         if numbers is None:
             distinct, codes = self.distinct(lambda value: to_number(value, self.decimal), remedy)
             numbers = np.array(distinct, float)[codes]

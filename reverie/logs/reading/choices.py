@@ -33,7 +33,7 @@ def read_choices(table: Table, layout: Layout, simulated: Actions | None) -> Cho
     if table.candidates:
         return _parametric(table, table.candidates, layout, steps, simulated)
     declared = bool(table.params.actions or table.params.action_low or simulated)
-    chosen = parts.find_choices(steps, declared)
+    chosen = parts.find_choices(steps, declared, table.params.actions == "discrete")
     if len(chosen) == steps.size:
         return _discrete(table, layout, *parts.combine(steps, chosen), None)
     if chosen:
@@ -110,6 +110,8 @@ def _discrete(
     space = spaces.discrete_space(
         labels, grid, bool(table.params.actions or simulated), table.report
     )
+    if grid and isinstance(simulated, DiscreteActions):
+        space = space.model_copy(update={"dtype": simulated.dtype})
     if meanings:
         space = space.model_copy(update={"combinations": tuple(meanings[x] for x in labels)})
     if (mask_width or probabilities > 1) and not simulated and isinstance(labels[-1], str):

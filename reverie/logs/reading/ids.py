@@ -24,7 +24,7 @@ class Ids:
         if is_binary(array):
             distinct, codes = cells.distinct(lambda name: name and name.hex())
             array = pa.array(distinct, pa.string()).take(codes)
-        if pa.types.is_floating(array.type) and not (cells.numbers() % 1 != 0).any():
+        if pa.types.is_floating(array.type) and _are_whole(cells.numbers()):
             array = array.cast(pa.int64(), safe=False)
         encoded = array.cast(pa.string()).dictionary_encode(null_encoding="encode")
         self._codes.append(encoded.indices.to_numpy().astype(np.int64) + self._count)
@@ -34,7 +34,7 @@ class Ids:
     def finish(self) -> tuple[np.ndarray, np.ndarray]:
         """The names in order of appearance, and each row's index among them: -1 if it has none."""
         names = pc.utf8_trim_whitespace(pa.concat_arrays(self._distinct))
-        names = pc.replace_substring_regex(names, r"^(-?\d+)[.,]0+$", r"\1")
+        names = pc.replace_substring_regex(names, r"^(-?\d+)(\.0+|,00?)$", r"\1")
         absent = pc.is_in(names, pa.array(["", "nan", "NaN", "null", "NULL", "None", "#N/A"]))
         encoded = pc.if_else(absent, None, names).dictionary_encode()
         codes = encoded.indices.fill_null(-1).to_numpy()[self._codes.finish()]
@@ -43,6 +43,10 @@ class Ids:
         if whole is not None and whole.cast(pa.string()).equals(names):
             names = whole
         return names.to_numpy(zero_copy_only=False), codes
+
+
+def _are_whole(numbers: np.ndarray) -> bool:
+    return not ((numbers % 1 > 0) | (abs(numbers) >= 2**63)).any()
 
 
 def combined(columns: list[np.ndarray]) -> np.ndarray:

@@ -9,9 +9,9 @@ from reverie.dataset.spec import ActionPart, ContinuousActions, Label
 from reverie.logs import limits
 from reverie.logs.checks.report import listed
 from reverie.logs.reading import spaces
-from reverie.logs.reading.actions import NOT_A_NAME, LoggedActions
+from reverie.logs.reading.actions import NOT_A_NAME, LoggedActions, counts_from_zero
 from reverie.logs.reading.ids import combined
-from reverie.logs.reading.kinds import label_order
+from reverie.logs.reading.labels import label_order
 from reverie.logs.reading.spaces import Steps
 from reverie.logs.reading.table import Table
 
@@ -19,16 +19,18 @@ Chosen = dict[int, tuple[list[Label], np.ndarray]]
 """For the columns that are choices: the labels, and each step's index among them."""
 
 
-def find_choices(steps: Steps, declared: bool) -> Chosen:
-    """Where a setting or a simulator has `declared` the kind of action, only names are choices."""
+def find_choices(steps: Steps, declared: bool, discrete: bool) -> Chosen:
+    """Where a setting or a simulator has `declared` the kind of action, only names are choices.
+    But columns that are said to be `discrete`, and are no cells of a grid, are choices too."""
     chosen = {}
+    gridless = discrete and not (steps.named.any() or steps.all(counts_from_zero).all())
     for index in range(len(steps.logged.parts)):
         part = replace(steps, logged=steps.logged.only([index]))
         part.refuse(~part.logged.taken()[part.rows], f"is empty. {spaces.BLANK}")
         numbers = np.unique(part.logged.numbers[part.rows][~part.named])
         few = len(numbers) <= limits.FEW_NUMBERS and not (numbers % 1).any()
         part.refuse(part.named & (not few), "is not a number like the others.")
-        if few and (steps.named.any() or not declared):
+        if gridless or (few and (steps.named.any() or not declared)):
             labels, each, _ = spaces.logged_labels(part, None)
             ordered = sorted(labels, key=label_order)
             chosen[index] = ordered, np.array([*map(ordered.index, labels)])[each]

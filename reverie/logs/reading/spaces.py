@@ -7,21 +7,25 @@ import numpy as np
 
 from reverie.dataset.columns import in_chunks
 from reverie.dataset.spec import Actions, ContinuousActions, DiscreteActions, Label
-from reverie.dataset.values import name_key
+from reverie.dataset.values import name_key, to_label
 from reverie.logs import limits
 from reverie.logs.checks.report import Report, listed
 from reverie.logs.formats.batch import Origins
 from reverie.logs.names import LIKE_AN_AMOUNT, LIKE_AN_ID
 from reverie.logs.params import LogsParams
-from reverie.logs.reading.actions import MANY, NOT_A_NAME, LoggedActions
-from reverie.logs.reading.kinds import label_order, warn_of_lookalikes
+from reverie.logs.reading.actions import MANY, NOT_A_NAME, LoggedActions, counts_from_zero
+from reverie.logs.reading.labels import label_order, warn_of_lookalikes
 from reverie.runtime.errors import ReverieError
 
 MANY_NUMBERS = 20
 """Past this many distinct whole numbers, actions may well be amounts."""
+FEW_VALUES, EACH_TAKEN = 10, 5
+"""So few amounts, each taken so often on average, say nothing of what lies between them."""
 BLANK = "If a blank means something, such as 0, set logs.empty_action."
 ROUNDING = 1e-3
 """How far, as a share of its range, an action may pass a bound and be clipped to it."""
+BLURRED = 0.01
+"""The share of its range by which float32 may round an amount."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,12 @@ class Steps:
 
         return in_chunks(passed, len(self.rows))
 
+    def take_few_values(self) -> bool:
+        for rows in (self.rows[:1000], self.rows):  # The first look is for speed.
+            if (count := len(np.unique(self.logged.numbers[rows]))) > FEW_VALUES:
+                return False
+        return len(self.rows) >= EACH_TAKEN * max(count, FEW_VALUES)
+
     def refuse(self, where: np.ndarray, problem: str) -> None:
         if where.any():
             row = self.rows[where.argmax()]
@@ -71,7 +81,7 @@ def is_continuous(steps: Steps, params: LogsParams, simulated: Actions | None) -
     fractional = not (steps.all(lambda numbers: np.floor(numbers) == numbers) | named).all()
     if fractional:
         steps.refuse(named, "is not a number like the others. If all are labels, set logs.actions.")
-    return fractional or steps.size > 1
+    return steps.size > 1 or (fractional and not steps.take_few_values())
 
 
 def are_amounts(steps: Steps, reward: np.ndarray) -> bool:
@@ -113,13 +123,27 @@ def continuous_space(
         f"is outside the bounds, {bounds}. Correct it, or set logs.action_low and action_high.",
     )
     report.found["actions"] = f"continuous, {steps.size} a step, within {bounds}"
-    if not (params.actions or simulated) and len(np.unique(numbers[steps.rows[:10_000]])) <= 10:
-        report.warnings.append(
-            "The actions take only a few values, and are read as continuous. If they are choices, "
-            "set logs.actions: discrete."
+    name, declared = steps.logged.column, params.actions or params.action_low or simulated
+    if not declared and steps.take_few_values():
+        report.doubts.append(
+            f"the action {name} takes only a few values, which may be choices or amounts. Set "
+            "logs.actions to discrete or continuous"
         )
-    parts = simulated.parts if isinstance(simulated, ContinuousActions) else ()
-    return ContinuousActions(low=tuple(least.tolist()), high=tuple(most.tolist()), parts=parts)
+    span = np.subtract(high, low)
+    if ((span > 0) & (np.spacing(abs(most)) > BLURRED * span)).any():
+        raise ReverieError(
+            f"The amounts in {name} are too large for how little they differ. Log them less a "
+            "round number, or set logs.actions: discrete."
+        )
+    space = ContinuousActions(low=tuple(least.tolist()), high=tuple(most.tolist()))
+    if not isinstance(simulated, ContinuousActions):
+        return space
+    own = params.action_low is None and simulated.size == steps.size
+    return (
+        simulated
+        if own
+        else space.model_copy(update={"parts": simulated.parts, "dtype": simulated.dtype})
+    )
 
 
 def logged_labels(
@@ -139,7 +163,7 @@ def logged_labels(
             f"is past the limit of {limits.ACTIONS:,} distinct actions. If actions are amounts, "
             "set logs.actions: continuous.",
         )
-    labels: list[Label] = [int(x) if x.is_integer() else x for x in distinct.tolist()]
+    labels: list[Label] = [label for x in distinct if (label := to_label(x)) is not None]
     labels += [logged.names[code] for code in used]
     index = np.searchsorted(distinct, numbers)
     index[named] = len(distinct) + np.searchsorted(used, codes[named])
@@ -179,9 +203,13 @@ def discrete_space(
         labels = [float(label) for label in labels]
     elif len(kinds) > 1 or (kinds == {int} and max(abs(int(x)) for x in labels) >= 2**63):
         if len(kinds) > 1:
-            report.warnings.append(f"The actions mix numbers and names: {listed(labels)}.")
+            report.warnings.append("The actions mix numbers and names. All are read as names.")
         labels = [str(label) for label in labels]
     report.found["actions"] = f"discrete, {len(labels)}: {listed(labels)}"
+    if float in kinds and not declared:
+        report.notes.append(
+            "The few amounts are read as choices. Else set logs.actions: continuous."
+        )
     if kinds == {int} and not declared and labels != list(range(len(labels))):
         advice = (
             "Whole-number actions are read as labels. For amounts, set logs.actions: continuous."
@@ -197,7 +225,7 @@ def _numbered(
     steps: Steps, grid: tuple[int, ...] | None
 ) -> tuple[np.ndarray, tuple[int, ...] | None]:
     """A discrete action of several values is one-hot, or else a cell of a grid."""
-    whole = steps.all(lambda values: (values % 1 == 0) & (values >= 0))
+    whole = steps.all(counts_from_zero)
     steps.refuse(~whole, "has several values, so it can be discrete only if they count from 0.")
     values = steps.logged.numbers[steps.rows].astype(np.int64)
     if grid is None and (values.sum(axis=1) == 1).all():

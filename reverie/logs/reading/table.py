@@ -153,7 +153,7 @@ class _Reader:
         self._times = Times(params)
         self._propensity = Matrix()
         self._actions = ActionLog(listed(self.roles.action), bool(continuous), self.params)
-        self._features = FeatureLog(self.params)
+        self._features = FeatureLog(self.params, typed=not first.stated.get("untyped"))
         self._legal = LegalLog()
         self._candidates = CandidateLog()
         self._lacking: dict[str, str] = {}
