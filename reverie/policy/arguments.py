@@ -96,7 +96,11 @@ def _pad(candidates: Sequence[Any] | None, actions: Actions) -> tuple[np.ndarray
 
 def _mask(legal: Any, labels: Sequence[Any]) -> list[bool]:
     """Zeros and ones are a mask if there is one for each action, or for each id up to the last."""
+    if hasattr(legal, "iloc") and {*map(str, legal.index)} == {*map(str, labels)}:
+        legal = legal.to_dict() if legal.isin([0, 1]).all() else legal  # flags by label
     if isinstance(legal, Mapping):
+        if not all(is_legal in (0, 1) for is_legal in legal.values()):
+            raise ReverieError("legal must map each label to true or false.")
         legal = {label for label, is_legal in legal.items() if is_legal}
     if isinstance(legal, str) and legal not in map(str, labels) and re.search(r"[|,; ]", legal):
         raise ReverieError(f"legal is the one text {legal!r}. Pass a list of labels, or a mask.")

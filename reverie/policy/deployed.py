@@ -167,13 +167,16 @@ class Policy:
             rows = [self._read(each) for each in observations]
         count = len(rows)
         legal = [legal] * count if says_all(legal) else legal
+        if legal is not None and hasattr(legal, "to_dict") and hasattr(legal, "columns"):
+            legal = legal.to_dict("records")  # a column of flags for each action
         given = {"memories": memories, "rewards": rewards, "legal": legal, "taken": taken}
         for name, values in (*given.items(), ("candidates", candidates)):
             with checking(name):
                 if values is not None and len(values) != count:
                     raise ReverieError(f"There are {count} observations, but {len(values)} {name}.")
-        if not 0 <= explore <= 1:
-            raise ReverieError(f"explore must lie between 0 and 1, not {explore}.")
+        with checking("explore"):
+            if not 0 <= explore <= 1:
+                raise ReverieError(f"explore must lie between 0 and 1, not {explore}.")
         if not count:
             return Decisions([], np.zeros(0), [])
         memories = [None] * count if memories is None else list(memories)
@@ -280,6 +283,9 @@ class Policy:
             return np.zeros(len(memories), np.float32)
         with np.errstate(over="ignore"):
             values = np.array([None] * len(memories) if rewards is None else rewards, np.float32)
+        if values.size != len(memories):
+            raise ReverieError("A reward must be one number: what the last action earned.")
+        values = values.ravel()
         values[[memory is None for memory in memories]] = 0
         if not np.isfinite(values).all():
             raise ReverieError("This policy remembers rewards: pass the last action's as reward=.")

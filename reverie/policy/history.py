@@ -39,6 +39,8 @@ def steps(history: Any, spec: Spec, reading: Mapping[str, Any]) -> Iterator[Past
         reward = _reward(row, columns.get("reward"), spec)
         blank = None if reward is not None and math.isnan(reward) else reading.get("empty_action")
         action = _action(row, columns["action"], blank, spec)
+        if reward is not None and math.isnan(reward):
+            reward = reading.get("empty_reward", reward)
         if action is None and row is not rows[-1]:
             raise ReverieError("Only the last row of a history may have a blank action.")
         if action is not None:

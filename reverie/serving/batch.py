@@ -8,7 +8,6 @@ import torch
 
 from reverie.dataset.episodes import Episodes
 from reverie.envs.rollout import Choice
-from reverie.logs.names import squeezed
 from reverie.logs.reading.legal import UNKNOWN
 from reverie.policy import Policy
 from reverie.runtime.errors import ReverieError
@@ -46,7 +45,7 @@ def decide_open(
     rows = logs.layout.rows[logs.layout.ends[logs.waiting]]
     if policy.spec.actions.kind == "discrete":
         _check_legal(policy, logs, rows, all_legal)
-    if policy.agent.memory.carry_width and not partial_history:
+    if policy.agent.memory.carry_width and logs.counts_steps and not partial_history:
         _check_history(logs, rows, episodes.lengths)
     size = CHUNK_NUMBERS // (policy.agent.memory.width + policy.spec.actions.size)
     choices = [_choose(policy, chunk, rng, explore) for chunk in episodes.chunks(size)]
@@ -89,13 +88,7 @@ def _check_legal(policy: Policy, logs: Fresh, rows: np.ndarray, all_legal: bool)
 
 
 def _check_history(logs: Fresh, rows: np.ndarray, lengths: np.ndarray) -> None:
-    """A column such as `step` counts from 0 or 1 in each episode, unless it never repeats."""
-    name = logs.table.roles.get("step")
-    if name is None or "step" not in squeezed(name):
-        return
-    step = logs.table.columns["step"]
-    runs_on = lengths.any() and len(np.unique(step)) == len(step)
-    if not runs_on and (short := step[rows] > lengths + 1).any():
+    if (short := logs.table.columns["step"][rows] > lengths + 1).any():
         raise logs.table.fault(
             rows[short.argmax()],
             "step",

@@ -16,7 +16,7 @@ from reverie.dataset.spec import ContinuousActions, DiscreteActions, Spec
 from reverie.dataset.values import to_label
 from reverie.logs.formats import read_batches
 from reverie.logs.formats.files import Source
-from reverie.logs.names import matching
+from reverie.logs.names import matching, squeezed
 from reverie.logs.params import LogsParams
 from reverie.logs.reading.actions import NOT_A_NAME
 from reverie.logs.reading.grouping import Groups, group_rows
@@ -40,6 +40,15 @@ class Fresh(NamedTuple):
     table: Table
     layout: Layout
     """Which of the table's rows stands at each position of `episodes`."""
+
+    @property
+    def counts_steps(self) -> bool:
+        """Whether a column numbers each episode's steps from its start. A `week` may not, nor a
+        `step` that runs on through all the episodes."""
+        if "step" not in squeezed(self.table.roles.get("step") or ""):
+            return False
+        step, lengths = self.table.columns["step"], self.episodes.lengths
+        return len(lengths) == 1 or not lengths.any() or len(np.unique(step)) < len(step)
 
 
 def read_fresh(

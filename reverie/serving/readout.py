@@ -20,6 +20,7 @@ MOST_UNKNOWN, MOST_RUNNING = 0.1, 0.01
 """The shares of an arm that may lack a return, and of the episodes that may be too young."""
 GAP = 1.5
 """Rows this many usual intervals apart have lost one between them."""
+MOST_IRREGULAR = 0.02
 
 
 class Readout(NamedTuple):
@@ -154,17 +155,18 @@ def _old_enough(logs: Fresh, running: np.ndarray) -> np.ndarray:
 
 def _has_gaps(logs: Fresh, counted: np.ndarray, treated: np.ndarray) -> np.ndarray:
     """Only where an arm shows that steps come regularly does a longer interval mean a lost row."""
-    episodes, gaps = logs.episodes, np.zeros(len(treated), bool)
-    for role in ("step", "time"):
-        if (clock := _clock(logs, role)) is not None:
-            usual, previous = _usual_interval(clock, episodes), episodes.previous
-            wide = (clock - clock[previous] > GAP * usual) & counted[previous]
-            signs = [np.add.reduceat(wide, episodes.starts) > 0]
-            signs += [clock[episodes.starts] > np.nanmin(clock)] * (role == "step")
-            for sign in signs:
-                gaps |= sign & (min(sign[treated].mean(), sign[~treated].mean()) < 0.5)
-            break
-    return gaps
+    episodes = logs.episodes
+    if (clock := _clock(logs, "step" if "step" in logs.table.columns else "time")) is None:
+        return np.zeros(len(episodes), bool)
+    interval = (clock - clock[episodes.previous]) * counted[episodes.previous]
+    wide, irregular = interval > GAP * _usual_interval(clock, episodes), MOST_IRREGULAR
+    if logs.counts_steps:
+        wide[episodes.starts], irregular = clock[episodes.starts] > np.nanmin(clock), 0.5
+    gaps, intervals = (np.add.reduceat(x, episodes.starts) for x in (wide, interval > 0))
+    regular = any(
+        gaps[arm].sum() <= irregular * intervals[arm].sum() for arm in (treated, ~treated)
+    )
+    return (gaps > 0) & regular
 
 
 def _clock(logs: Fresh, role: str) -> np.ndarray | None:

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -80,6 +81,7 @@ def _workbook(table: pa.Table) -> bytes:
     """Text is marked as text, so it needs no apostrophe. So is an id that Excel would round."""
     from openpyxl import Workbook
     from openpyxl.utils.exceptions import IllegalCharacterError
+    from openpyxl.writer.excel import ExcelWriter
 
     if len(table) >= EXCEL_ROWS:
         raise ReverieError(f"A sheet cannot hold {len(table):,} decisions. Use .parquet or .csv.")
@@ -93,5 +95,6 @@ def _workbook(table: pa.Table) -> bytes:
                 raise ReverieError(f"A sheet cannot hold {value!r}. Use .parquet.") from None
             if isinstance(cell.value, str):
                 cell.data_type, cell.number_format = "s", "@"
-    book.save(content := io.BytesIO())
+    with ZipFile(content := io.BytesIO(), "w", ZIP_DEFLATED) as archive:
+        ExcelWriter(book, archive).save()
     return content.getvalue()

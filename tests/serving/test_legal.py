@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 
 from reverie import Policy, ReverieError
@@ -51,3 +52,11 @@ def test_an_action_called_all_is_not_taken_for_every_action(policy):
     with pytest.raises(ReverieError, match="also one of the actions"):
         policy.act(ROW, legal="all")
     assert policy.act(ROW, legal=["all"])[0] == "all"
+
+
+def test_flags_in_pandas_are_read_by_their_labels_and_not_in_order(limited):
+    flags = pd.DataFrame({"none": [1, 0, 0], "mail": [0, 1, 0], "call": [0, 0, 1]})
+    assert limited.decide([ROW] * 3, legal=flags[::-1]).actions == ["call", "mail", "none"]
+    assert limited.act(ROW, legal=flags.iloc[0])[0] == "none"
+    with pytest.raises(ReverieError, match="true or false"):
+        limited.act(ROW, legal={"call": "no", "mail": "yes"})

@@ -18,7 +18,8 @@ from reverie.choosing.validation import EstimateJudge
 from reverie.envs.rollout import Situation
 from reverie.evaluation.distilling import distil
 from reverie.runtime.errors import ReverieError
-from reverie.serving.export import export_policy
+from reverie.runtime.writing import check_place
+from reverie.serving.export import EXPORTED, export_policy
 from tests.logs.tables import decisions
 from tests.pipeline import Lab, make_memory, prepare, random_logs, simulate
 
@@ -180,14 +181,19 @@ def test_the_file_says_what_its_numbers_mean_and_needs_no_torch(tmp_path):
     metadata = {key: json.loads(value) for key, value in json.loads(printed).items()}
     assert metadata["feature_names"] == [feature.name for feature in policy.spec.features]
     assert metadata["action_labels"] == list(policy.spec.actions.labels)
+    assert metadata["needs_legal"] is False
     assert metadata["levels"] == {"store": [0, 1, 2]}
     assert b"site-packages" not in (tmp_path / "policy.onnx").read_bytes()
     assert [each.name for each in tmp_path.iterdir()] == ["policy.onnx"]
 
 
-def test_a_folder_is_refused_and_a_missing_one_is_made(tmp_path):
+def test_a_folder_is_refused_and_the_file_may_be_replaced_and_gives_no_illegal_action(tmp_path):
     policy = make_policy(lab(*CASES[0][:3]), {"name": "dqn"})
     with pytest.raises(ReverieError, match="is a folder"):
         export_policy(policy, tmp_path)
-    export_policy(policy, tmp_path / "new/policy.onnx")
-    assert (tmp_path / "new/policy.onnx").stat().st_size > 1000
+    export_policy(policy, file := tmp_path / "new/policy.onnx")
+    check_place(file, EXPORTED)
+    session = onnxruntime.InferenceSession(file)
+    given = {each.name: np.zeros((2, *each.shape[1:]), np.float32) for each in session.get_inputs()}
+    given["legal"] = np.array([[0, 1, 0], [0, 0, 0]], bool)
+    assert session.run(None, given)[0].tolist() == [1, 3], "where nothing is legal, no action"

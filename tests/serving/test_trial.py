@@ -152,3 +152,10 @@ def test_allowing_for_lost_episodes_costs_a_sound_trial_little_power(size):
             lost = shortfall(*returns, (ours, 2 * size - ours))
             found += measure_despite(*returns, *lost).answer == "yes"
     assert found / 500 > 0.74
+
+
+def test_steps_at_irregular_times_are_no_gaps(policy):
+    table, _ = trial_logs(by_hash)
+    days = pd.to_timedelta(np.random.default_rng(0).choice([0, 0, 0, 6], len(table)), "D")
+    found = read(policy, table.assign(week=(pd.to_datetime(table.week) + days).astype(str)))
+    assert (found.incomplete, sum(found.sizes)) == (0, 600)
