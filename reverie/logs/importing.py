@@ -13,7 +13,7 @@ from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.parquet import read_file
 from reverie.dataset.spec import Spec
 from reverie.dataset.split import SplitParams, split
-from reverie.logs.checks import check, unheeded
+from reverie.logs.checks import check
 from reverie.logs.checks.report import Report
 from reverie.logs.formats import is_own_dataset
 from reverie.logs.formats.files import Source, find_sources
@@ -21,6 +21,7 @@ from reverie.logs.params import LogsParams
 from reverie.logs.reading.assembly import assemble
 from reverie.logs.reading.table import read_table
 from reverie.runtime.errors import ReverieError
+from reverie.runtime.settings import parse
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,7 @@ def import_logs(
         spec = episodes.spec.model_copy(update={"horizon": horizon})
         episodes = replace(episodes, spec=spec, part=None)
         report = Report(notes=["This is Reverie's own table, which is read as it is."])
-        given = params.model_dump(exclude_defaults=True, exclude={"path", "max_steps"})
-        report.warnings += unheeded(dict.fromkeys(given, "the table is Reverie's own"))
+        _refuse_settings(params, episodes)
         report.doubts += episodes.doubts
     else:
         if simulator and simulator.image and params.images is None:
@@ -86,12 +86,31 @@ def import_logs(
             raise ReverieError(f"{error}\nThe columns were taken as:\n  {account}") from None
         given = params.model_dump(mode="json", exclude_defaults=True, exclude={"path"})
         given |= {"late_rewards": True} if table.params.late_rewards else {}
+        if table.legal.fallback is not None:
+            given["fallback_action"] = table.legal.fallback
         given["columns"] = given.get("columns", {}) | report.columns
         episodes = replace(check(episodes, params, report), reading=given)
     terminated = int(episodes.terminated.sum())
     report.found["ends"] = f"{terminated:,} true ends, {len(episodes) - terminated:,} cut short"
     report.warnings += [f"{each[0].upper()}{each[1:]}." for each in report.doubts]
     return Imported(replace(episodes, doubts=tuple(report.doubts)), report, periods)
+
+
+def _refuse_settings(params: LogsParams, episodes: Episodes) -> None:
+    """Reverie's own table can honour only those that it was made with."""
+    made: LogsParams = parse(LogsParams, episodes.reading, "logs")
+    for prefix, ours, theirs in (("columns.", params.columns, made.columns), ("", params, made)):
+        for name in ours.model_dump(exclude_defaults=True).keys() - {
+            "path",
+            "max_steps",
+            "columns",
+        }:
+            value, used = (np.ravel(getattr(each, name)).tolist() for each in (ours, theirs))
+            if value != used:
+                raise ReverieError(
+                    f"{params.path} is Reverie's own table, which is read as it is. Leave out "
+                    f"logs.{prefix}{name}, or read the logs that the table was made from."
+                )
 
 
 def _own_files(sources: list[Source]) -> Iterator[Episodes]:

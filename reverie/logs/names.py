@@ -5,8 +5,10 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 from reverie.dataset.arithmetic import operands
+from reverie.dataset.spec import Feature
 from reverie.dataset.values import name_key
 from reverie.logs.params import ColumnsParams, LogsParams
+from reverie.runtime.errors import ReverieError, suggestion
 
 # Within a role, the first name present wins. Underscores, spaces and case do not count.
 _USUAL = {
@@ -58,6 +60,16 @@ LIKE_AN_ID = re.compile(
 LIKE_AN_AMOUNT = re.compile(
     r".*(price|amount|bid|dose|dosage|quantity|qty|budget|cents|setpoint).*"
 )
+STREAM = re.compile(r"(sub|vec|vector)?_?(env|environment)_?(id|idx|index|no|num|number|rank)?")
+"""One of several environments that were played side by side, each for many episodes."""
+WEIGHT = re.compile(
+    r"(sample|sampling|survey|row|freq|frequency|importance|instance|example)_?(weights?|wt)"
+)
+BASELINE = re.compile(
+    r"(.*[_.])?(before|baseline|pre|pretest|prior|initial|start|starting|opening|prev|previous)"
+    r"([_.].*)?"
+)
+COST = re.compile(r".*(cost|fee|expense|spend|refund|returns|penalty|cogs|tax|discount).*")
 CALENDAR = re.compile(
     r"(.*_)?(year|quarter|month|week|day|date|hour|minute|weekday|dow|time|epoch)(_.*)?"
 )
@@ -96,8 +108,32 @@ def matching(patterns: Iterable[str], names: Collection[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def named(setting: str, patterns: Iterable[str], names: Collection[str], file: str) -> list[str]:
+    """As `matching`, where each pattern must match: a column, or the values inside a map."""
+    found = []
+    for pattern in filter(None, patterns):
+        if not (matches := matching([pattern], names) or matching([f"{pattern}.*"], names)):
+            hint = suggestion(pattern, list(names)[:50])
+            raise ReverieError(f"logs.{setting} names {pattern}, which {file} lacks. {hint}")
+        found += in_numbered_order(matches)
+    return list(dict.fromkeys(found))
+
+
+def in_numbered_order(names: list[str]) -> list[str]:
+    """x_0, x_1, x_10, x_2 by their numbers. Any other names keep the file's order."""
+    if not are_numbered(names):
+        return names
+    return sorted(names, key=lambda name: [*map(int, re.findall(r"\d+", name))])
+
+
 def fits(patterns: tuple[str, ...], name: str) -> bool:
     return bool(patterns and _compiled(patterns).match(name_key(name)))
+
+
+def vouched_for(feature: Feature, patterns: tuple[str, ...]) -> bool:
+    """To name a list or a map is to name all that it holds."""
+    parents = (feature.name[: mark.start()] for mark in re.finditer(r"[.\[]|$", feature.name))
+    return any(fits(patterns, name) for name in parents)
 
 
 def role_of(name: str, params: LogsParams) -> str | None:
@@ -129,7 +165,8 @@ def dotted_names(params: LogsParams) -> list[str]:
 def holds_labels(name: str, params: LogsParams) -> bool:
     """Whether a column's exact spelling may matter, so that a parser must leave it as text."""
     roles = ("episode", "action", "legal", "next_legal", "policy_id")
-    return role_of(name, params) in roles or fits(params.categorical, name)
+    listed = (*params.categorical, *(stage.action for stage in params.stages))
+    return role_of(name, params) in roles or fits(listed, name)
 
 
 @lru_cache(maxsize=2**15)  # Asked of every column of every batch.

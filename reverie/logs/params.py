@@ -61,12 +61,14 @@ class ColumnsParams(Settings):
     """true where the episode ended, for either reason"""
     start: Name | None = None
     """true on an episode's first row"""
+    closing: Name | None = None
+    """true on a row that is no step, and holds only the final observation"""
     next_observation: Names | None = None
     """the features after the action, in the order of observation"""
     propensity: Name | None = None
     """the logged action's probability, or a list over all actions"""
     legal: Name | None = None
-    """the allowed actions, as a mask or a list of labels"""
+    """the allowed actions, as a mask or a list of labels; or a flag, true where all are"""
     next_legal: Name | None = None
     """the actions allowed at the next step; none of them marks an end"""
     candidates: Name | None = None
@@ -121,8 +123,10 @@ class LogsParams(Settings):
     """for RLlib's logs: true if it scaled those bounds to -1 and 1, as it does by default"""
     empty_action: Label | dict[Name, Label] | None = None
     """what a blank action stands for, such as 0 or none; or a value for each column"""
-    empty_reward: Real | None = None
-    """what a blank reward stands for, such as 0"""
+    fallback_action: Label | None = None
+    """the one action allowed where a legal flag is false; null is the one logged there"""
+    empty_reward: Real | Literal["unknown"] | None = None
+    """what a blank reward stands for, such as 0; unknown leaves such last steps out"""
     late_rewards: bool = False
     """true if each reward was logged one row after its action"""
     time_unit: Literal["second", "minute", "hour", "day", "week"] | None = None

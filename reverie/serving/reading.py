@@ -61,7 +61,7 @@ def read_fresh(
     """A column that `settings` name may be absent, unless its role is `insisted` on."""
     if spec.image:
         raise ReverieError("This policy sees images, which cannot be read from logs.")
-    table = read_table(sources, _params(sources, settings, spec, insisted), None)
+    table = read_table(sources, _params(sources, settings, spec, insisted), None, undecided=True)
     acted, columns, every = table.actions.taken(), table.columns, np.arange(len(table))
     if one_step and "episode" not in columns:
         groups = Groups(every, np.ones_like(every), every + 1)

@@ -211,3 +211,14 @@ def test_a_thousand_prices_are_an_amount_and_a_thousand_items_are_not(
 def test_an_action_that_looks_like_a_date_keeps_its_spelling(load):
     logged = ["2024-03-01", "2024-04-01T08:00:00"]
     assert load(decisions(action=logged)).episodes.spec.actions.labels == tuple(logged)
+
+
+@pytest.mark.parametrize(("idle", "gated"), [(0, 1), ("none", "call")])
+@pytest.mark.parametrize("flags", [[1, 1, 0], [True, True, False], ["yes", "yes", "no"]])
+def test_a_flag_says_where_more_than_one_action_is_legal(flags, idle, gated, load):
+    text = decisions(action=[gated, idle, idle], available=flags)
+    episodes = load(text, columns={"legal": "available"}).episodes
+    labels = np.array(episodes.spec.actions.labels)
+    allowed = [set(labels[mask]) for mask in episodes.legal[episodes.steps()]]
+    assert allowed == [{idle, gated}, {idle, gated}, {idle}]
+    assert episodes.reading["fallback_action"] == idle

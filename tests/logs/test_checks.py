@@ -1,9 +1,12 @@
 """What would mislead, beside what only looks as if it would."""
 
+import re
+
 import numpy as np
 import pytest
 
 from reverie.dataset.parquet import read_episodes, write_episodes
+from reverie.runtime.errors import ReverieError
 from tests.logs.tables import decisions, panel
 
 
@@ -115,19 +118,93 @@ def test_long_tails_and_rare_amounts_are_left_alone(load):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"ignore": ["levle"]}, "logs.ignore: levle changes nothing"),
-        ({"date_format": "%d"}, "logs.date_format changes nothing"),
-        ({"actions": "discrete", "action_low": 0, "action_high": 2}, "logs.action_low changes"),
+        ({"ignore": ["levle"]}, "logs.ignore names levle.*Did you mean level"),
+        ({"ignore": ["level", "next_*"]}, r"logs.ignore names next_\*"),
+        ({"ignore": ["action", "ward"], "columns": {"action": "count"}}, "names ward"),
+        ({"known_before": ["cuont"]}, "logs.known_before names cuont"),
+        ({"date_format": "%d"}, "logs.date_format is set.*logs.columns.time"),
+        ({"timezone": "UTC"}, "logs.timezone is set.*logs.columns.time"),
+        ({"fallback_action": 0}, "logs.fallback_action.*logs.columns.legal"),
+        ({"columns": {"legal": "count", "action": "level"}}, "logs.columns.legal cannot be kept"),
+        ({"stages": [{"action": "action", "observation": "levle"}]}, "logs.stages names levle"),
     ],
 )
-def test_a_setting_that_changes_nothing_is_pointed_out(settings, message, load):
-    (warning,) = load(csv(decisions(100)), **settings).warnings
-    assert warning.startswith(message)
+def test_a_setting_that_finds_nothing_to_act_on_is_refused(settings, message, load):
+    with pytest.raises(ReverieError, match=message):
+        load(csv(decisions(100)), **settings)
 
 
-def test_reveries_own_table_says_which_settings_it_ignores(load, tmp_path):
-    write_episodes(tmp_path / "own", [load(csv(decisions(100))).episodes])
-    assert "logs.ignore changes nothing" in load(tmp_path / "own", ignore=["level"]).warnings[0]
+def test_reveries_own_table_takes_only_the_settings_that_made_it(load, tmp_path):
+    write_episodes(tmp_path / "own", [load(csv(decisions(100)), ignore="count").episodes])
+    assert len(load(tmp_path / "own", ignore="count", columns={"action": "action"}).episodes) == 100
+    with pytest.raises(ReverieError, match=r"Leave out logs\.ignore"):
+        load(tmp_path / "own", ignore=["level"])
+
+
+WINDOWS = {
+    "sum": lambda x: x.rolling(7, min_periods=1).sum(),
+    "mean": lambda x: x.rolling(28, min_periods=1).mean(),
+    "so far": lambda x: x.expanding().mean(),
+    "decayed": lambda x: x.ewm(alpha=0.2, adjust=False).mean(),
+}
+
+
+@pytest.mark.parametrize("column", ["action", "reward"])
+@pytest.mark.parametrize("window", WINDOWS)
+def test_a_window_that_counts_this_step_is_a_doubt(window, column, load):
+    table = panel(60, longest=30)
+    table["action"] %= 2
+    table["recent"] = table.groupby("unit")[column].transform(WINDOWS[window])
+    (doubt,) = load(csv(table), ends="terminal").episodes.doubts
+    assert f"recent gives the {column} away" in doubt
+    assert load(csv(table), ends="terminal", known_before="recent").warnings == []
+    table["recent"] = table.groupby("unit").recent.shift()
+    assert load(csv(table), ends="terminal").warnings == []
+
+
+@pytest.mark.parametrize("shape", ["episodes", "single decisions"])
+def test_a_window_shows_though_it_was_filled_before_the_logs_began(shape, load):
+    table = panel(60, longest=40)
+    table["reward"] = 1 * (table.reward > 0.5)
+    table["recent"] = table.reward.rolling(12).sum()
+    table = table[table.n >= 12] if shape == "episodes" else table[12:].drop(columns=["unit", "n"])
+    doubts = load(csv(table), max_steps=40 if shape == "episodes" else 1).episodes.doubts
+    assert "recent gives the reward away" in doubts[0]
+
+
+def test_guessed_features_that_add_up_to_the_reward_are_a_doubt(load):
+    table = decisions(300)
+    table["sales"] = table.reward + 2 * table["count"] + 0.5 * table.action
+    (doubt,) = load(csv(table)).episodes.doubts
+    assert "worked out from the action and count, sales," in doubt
+    assert load(csv(table), ignore="sales").warnings == []
+
+
+def test_a_randomised_test_shows_a_total_that_was_corrected_later(load):
+    table, rng = decisions(3000).assign(propensity=1 / 3), np.random.default_rng(1)
+    table["reward"] = rng.normal(size=3000) * (4 + 1.5 * table.action)
+    total = rng.normal(50, 4, 3000)
+    assert load(csv(table.assign(total=total))).warnings == []
+    (doubt,) = load(csv(table.assign(total=total + table.reward))).episodes.doubts
+    assert "total follows the action" in doubt
+
+
+def test_weighted_rows_are_a_doubt_and_the_weight_is_no_feature(load):
+    table = decisions(200)
+    episodes = load(csv(table.assign(sample_weight=1 + table["count"] % 3))).episodes
+    assert "weighted by sample_weight" in episodes.doubts[0]
+    assert [feature.name for feature in episodes.spec.features] == ["level", "count"]
+    assert load(csv(table.assign(sample_weight=1.0, weight=70 + table.level))).warnings == []
+
+
+def test_no_warning_gives_a_row_away(load, tmp_path):
+    header = "episode,timestamp,action,propensity,reward,terminated"
+    rows = ["ann,2031-05-07,a,0,7771,1", "ann,2031-05-09,b,0.5,1,0", "ann,2031-05-10,,,7772,0"]
+    (tmp_path / "ann.csv").write_text("\n".join([header, *rows]))
+    (tmp_path / "bob.csv").write_text(f"{header},age\nbob,2031-05-08,a,0.5,1,1,44")
+    imported = load(tmp_path)
+    assert len(imported.warnings) == 4
+    assert not re.search(r"ann|bob|2031|777|row \d", " ".join(imported.warnings))
 
 
 def test_a_feature_that_the_reward_or_the_logging_policy_follows_is_no_leak(load):

@@ -4,6 +4,7 @@ import pytest
 
 from reverie.dataset.spec import DiscreteActions, Spec
 from reverie.runtime.errors import ReverieError
+from tests.logs.tables import panel
 
 
 def table(header, rows):
@@ -66,11 +67,18 @@ def test_steps_from_before_the_log_began_count_towards_the_limit(load):
 
 
 def test_without_ids_or_marks_each_row_is_a_decision(load):
-    imported = load(table("user_id,action,reward", "7,a,1 7,b,2 8,,3 8,a, 9,b,5"))
-    assert imported.episodes.ids.tolist() == [0, 1, 4]
+    imported = load(table("user_id,action,reward", "7,a,1 7,b,2 8,, 9,b,5 8,a,"))
+    assert imported.episodes.ids.tolist() == [0, 1, 3]
     assert imported.episodes.terminated.all()
     assert imported.unused == {"no_action": 1, "no_reward": 1}
-    assert "row 5, column reward" in imported.warnings[0]
+
+
+def test_single_decisions_with_a_blank_action_are_not_dropped(load):
+    text = table("x,action,reward", "1,mail,5 2,,0 3,,0 4,,")
+    with pytest.raises(ReverieError, match=r"column action.*logs\.empty_action"):
+        load(text, empty_reward=0)
+    assert load(text, empty_action="none", max_steps=1).episodes.returns().tolist() == [5, 0, 0]
+    assert len(load(text, empty_action="none", empty_reward=0).episodes) == 4
 
 
 def test_late_rewards_move_up_a_row(load):
@@ -100,7 +108,35 @@ def test_interleaved_episodes_keep_the_order_they_began_in(load):
 def test_an_id_that_goes_on_after_an_end_starts_a_new_episode(load):
     imported = load(table("customer_id,action,reward,terminated", "7,0,1,1 7,1,2,0 7,0,3,1"))
     assert imported.episodes.ids.tolist() == ["7", "7#2"]
-    assert "row 2, column terminated" in imported.warnings[0]
+    assert "goes on after terminated marks an end" in imported.warnings[0]
+
+
+def test_a_flag_on_every_row_of_those_who_left_marks_no_end(load):
+    logs = panel(40).rename(columns={"unit": "episode"}).drop(columns="n")
+    text = logs.assign(done=logs.episode % 3 == 0).to_csv(index=False)
+    with pytest.raises(ReverieError, match=r"it stays true.*logs\.ignore and set logs\.ends"):
+        load(text)
+    assert len(load(text, ignore="done", ends="terminal").episodes) == 40
+
+
+def test_a_file_without_the_end_flag_is_refused(load, tmp_path):
+    (tmp_path / "1.csv").write_text(table("episode,action,reward,terminated", "1,a,1,0 1,b,1,1"))
+    (tmp_path / "2.csv").write_text(table("episode,action,reward", "2,a,1 2,b,1"))
+    with pytest.raises(ReverieError, match=r"2\.csv has no column terminated"):
+        load(tmp_path)
+    assert load(tmp_path, ignore="terminated", ends="terminal").episodes.terminated.all()
+
+
+def test_an_episode_longer_than_the_time_limit_is_refused(load):
+    with pytest.raises(ReverieError, match=r"2 steps, more than the time limit of 1"):
+        load(MARKED["nothing"], max_steps=1)
+    assert len(load(MARKED["nothing"], max_steps=1, columns={"episode": ""}).episodes) == 3
+
+
+def test_an_episode_under_way_when_the_logs_stop_has_not_ended(load):
+    rows = "1,2024-01-01,a,1 1,2024-01-08,b,1 2,2024-01-08,a,1 2,2024-01-15,b,1"
+    episodes = load(table("episode,date,action,reward", rows), max_steps=52).episodes
+    assert episodes.terminated.tolist() == [True, False]
 
 
 def test_gaps_come_from_steps_or_from_timestamps(load):
@@ -138,14 +174,15 @@ def test_an_unrecognised_id_is_asked_for(load):
     ]
 
 
-def test_a_real_step_marked_is_last_is_not_dropped_in_silence(load):
+def test_a_last_row_that_pays_is_a_step_or_a_final_observation_as_stated(load):
     text = table("action,reward,is_last", "0,1,0 1,2,1")
-    imported = load(text, ends="terminal")
-    assert imported.unused == {"closing_row": 1}
-    assert "logs.columns.done: is_last" in imported.warnings[0]
+    with pytest.raises(ReverieError, match=r"logs\.columns\.done: is_last.*closing: is_last"):
+        load(text, ends="terminal")
     assert load(text, ends="terminal", columns={"done": "is_last"}).episodes.returns() == 3
+    imported = load(text, ends="terminal", columns={"closing": "is_last"})
+    assert (imported.episodes.returns(), imported.unused) == (1, {"closing_row": 1})
 
 
-def test_shuffled_steps_that_share_a_time_are_warned_of(load):
+def test_shuffled_steps_that_share_a_time_are_a_doubt(load):
     text = table("episode,date,action,reward", "0,2024-01-02,0,1 0,2024-01-01,1,1 0,2024-01-02,1,1")
-    assert "share this time" in load(text, ends="terminal").warnings[0]
+    assert "share their time" in load(text, ends="terminal").episodes.doubts[0]

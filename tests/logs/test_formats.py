@@ -99,7 +99,7 @@ def test_shards_may_differ_in_order_case_and_columns(load, tmp_path):
     imported = load(tmp_path)
     observation = imported.episodes.observation[imported.episodes.steps()]
     np.testing.assert_array_equal(observation, [[2, np.nan], [3, 7]])
-    assert "1.csv has no column stock" in imported.warnings[0]
+    assert "1 of 2 files have no column stock" in imported.warnings[0]
 
 
 def test_a_stray_table_among_the_shards_is_named(load, tmp_path):

@@ -189,3 +189,88 @@ def test_rows_of_one_id_that_stand_together_with_no_clock_are_in_doubt(load):
 def test_a_series_may_count_its_hours(load):
     imported = load(csv(tank(600).drop(columns="when").assign(hour=range(600))))
     assert (len(imported.episodes), names(imported)) == (24, ["level"])
+
+
+@pytest.mark.parametrize("order", [["unit", "n"], ["session", "unit", "n"]])
+def test_a_count_of_each_persons_visits_is_not_taken_for_the_id(order, load):
+    table = panel(40)
+    table = table.assign(session=table.n // 3 + 1).sort_values(order)
+    text = csv(table.assign(unit="p" + table.unit.astype(str)).drop(columns="n"))
+    with pytest.raises(ReverieError, match=r"each unit has the same values of session.*episode"):
+        load(text, ends="terminal")
+    assert len(load(text, ends="terminal", columns={"episode": "unit"}).episodes) == 40
+
+
+def test_a_true_session_beside_its_user_and_a_category_is_the_id(load):
+    table = panel(60).drop(columns="n").rename(columns={"unit": "session"})
+    table["user_id"], table["page"] = table.session // 3, "p" + table["count"].astype(str)
+    assert len(load(csv(table), ends="terminal").episodes) == 60
+
+
+def side_by_side():
+    """Four environments, a row for each at every tick."""
+    table = panel(80, longest=6)
+    table["env"], table["terminated"] = table.unit % 4, table.n.diff(-1) != -1
+    table["tick"] = table.groupby("env").cumcount()
+    table["terminated"] &= table.n < 5
+    return table.sort_values(["tick", "env"])
+
+
+@pytest.mark.parametrize("step", [None, "n", "tick"])
+def test_environments_that_take_turns_keep_their_own_episodes(step, load):
+    table = side_by_side()
+    shown = table.drop(columns=["unit", "n", "tick"]).assign(
+        **{"step": table[step]} if step else {}
+    )
+    imported = load(csv(shown), max_steps=6)
+    assert_same_episodes(imported, table)
+    assert (imported.episodes.terminated == (imported.episodes.lengths < 6)).all()
+
+
+def test_turns_under_another_name_are_a_doubt(load):
+    table = side_by_side().query("tick < 60")
+    table = table.assign(done=table.terminated | (table.n == 5)).rename(columns={"env": "lane"})
+    shown = table.drop(columns=["unit", "n", "tick", "terminated"])
+    assert "lane take turns" in load(csv(shown), max_steps=6).episodes.doubts[0]
+    named = load(csv(shown.assign(step=table.n)), max_steps=6, columns={"episode": "lane"})
+    assert_same_episodes(named, table)
+
+
+def test_episodes_that_each_environment_numbers_for_itself_are_not_merged(load):
+    table = side_by_side()
+    text = csv(table.assign(episode=table.unit // 4).drop(columns=["unit", "n", "tick"]))
+    with pytest.raises(ReverieError, match=r"or else to \[env, episode\]"):
+        load(text, max_steps=6)
+    assert_same_episodes(load(text, max_steps=6, columns={"episode": ["env", "episode"]}), table)
+
+
+def test_an_environment_for_each_whole_episode_stays_a_feature(load):
+    table = side_by_side().sort_index().drop(columns=["unit", "n", "tick"])
+    assert "env" in names(load(csv(table), max_steps=6))
+
+
+def dated(steps_a_day=1):
+    table = panel(60).rename(columns={"unit": "episode"})
+    return table.assign(date=CLOCKS["dates"](table.pop("n") // steps_a_day))
+
+
+@pytest.mark.parametrize("share", [1, 0.2])
+def test_steps_that_a_join_doubled_are_refused(share, load):
+    ratings = pd.DataFrame({"episode": [*range(60), *range(int(60 * share))]})
+    text = csv(dated().merge(ratings.assign(rating=ratings.index % 7)))
+    with pytest.raises(ReverieError, match="the id, time, action and reward of the row before"):
+        load(text, ends="terminal")
+
+
+def test_steps_may_share_a_date(load):
+    table = dated(steps_a_day=3)
+    table["reward"] = 1 * (table.reward > 1.5)
+    assert load(csv(table), ends="terminal").warnings == []
+
+
+def test_single_decisions_that_stand_twice_are_a_doubt(load):
+    table = decisions(400)
+    doubled = pd.concat([table, table[:100]]).sample(frac=1, random_state=0)
+    assert "40% of the rows" in load(csv(doubled)).episodes.doubts[0]
+    coarse = table.assign(level=table.level.round(1), reward=1 * (table.reward > 0))
+    assert load(csv(coarse)).warnings == []

@@ -1,6 +1,5 @@
 """What to tell the user about their logs, and what must not be learnt from or believed."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,6 @@ from reverie.logs.checks.leaks import find_leaks
 from reverie.logs.checks.outliers import screen
 from reverie.logs.checks.propensities import contradiction
 from reverie.logs.checks.report import Report
-from reverie.logs.names import matching
 from reverie.logs.params import LogsParams
 
 
@@ -30,21 +28,6 @@ def check(episodes: Episodes, params: LogsParams, report: Report) -> Episodes:
     report.doubts += find_leaks(episodes, params.known_before)
     if not episodes.reward.any():
         report.doubts.append("the logs have no reward, so they can only be imitated")
-    names = [*report.left_out, *(feature.name for feature in episodes.spec.features)]
-    names += [name.partition(mark)[0] for name in names for mark in ".["]
-    idle = {
-        f"{setting}: {pattern}": "no column has that name"
-        for setting in ("ignore", "known_before")
-        for pattern in getattr(params, setting)
-        if not matching([pattern], [*names, *map(str, report.columns.values())])
-    }
     if params.action_low and episodes.spec.actions.kind != "continuous":
-        idle["action_low"] = "the actions are not continuous"
-    if params.date_format and "time" not in report.columns:
-        idle["date_format"] = "no column is known as the time"
-    report.warnings += unheeded(idle)
+        report.warnings.append("logs.action_low changes nothing: the actions are not continuous.")
     return episodes
-
-
-def unheeded(reasons: Mapping[str, str]) -> list[str]:
-    return [f"logs.{setting} changes nothing, since {why}." for setting, why in reasons.items()]

@@ -1,12 +1,17 @@
 """Features that give away the action, the reward or the end, having been written after it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import combinations
 
 import numpy as np
+from scipy.special import chdtrc
 
 from reverie.dataset.episodes import Episodes
+from reverie.dataset.values import name_key
 from reverie.logs.checks.propensities import follows_action
-from reverie.logs.names import fits
+from reverie.logs.checks.report import listed
+from reverie.logs.checks.windows import counting_this_step
+from reverie.logs.names import COST, vouched_for
 
 SAMPLE = 5000
 FEWEST = 30
@@ -15,19 +20,28 @@ CORRELATION, FEW_VALUES = 0.999, 50
 STRAYS = 0.1
 """Of a feature's unusual changes, so many may break the pattern: a counter is sometimes reset."""
 COINCIDENCE = 1e-6
+MOST_TERMS, ALIKE = 50, 0.3
+REMEDY = "If so, list it in logs.ignore; if not, in logs.known_before"
 
 
 def find_leaks(episodes: Episodes, trusted: tuple[str, ...]) -> Iterator[str]:
     """In its value, or in its change from the step before, as a running total would."""
-    steps = episodes.steps()
-    steps = np.random.default_rng(0).choice(steps, min(SAMPLE, len(steps)), replace=False)
+    steps = episodes.steps()[_sample(episodes.transitions)]
     later = steps[episodes.previous[steps] != steps]
     now = episodes.observation[steps].T
     change = (episodes.observation[later] - episodes.observation[later - 1]).T
     chance = episodes.propensity if episodes.action.ndim == 1 else None
     last, hazard = _endings(episodes, steps)
-    for feature, *columns in zip(episodes.spec.features, now, change, strict=True):
-        if fits(trusted, feature.name):
+    action = _action_columns(episodes)
+    counting = {
+        "action": counting_this_step(episodes, action, CORRELATION),
+        "reward": counting_this_step(episodes, episodes.reward[:, None], CORRELATION),
+    }
+    innocent = []
+    for index, (feature, *columns) in enumerate(
+        zip(episodes.spec.features, now, change, strict=True)
+    ):
+        if vouched_for(feature, trusted):
             continue
         found = [
             what
@@ -38,10 +52,12 @@ def find_leaks(episodes: Episodes, trusted: tuple[str, ...]) -> Iterator[str]:
             for at, values, strays in zip((steps, later), columns, (0, STRAYS), strict=True)
             if len(at) >= FEWEST and gives(values, column[at], strays)
         ]
+        if feature.kind == "numeric":
+            found += [what for what, leaks in counting.items() if leaks[index]]
         if found:
             yield (
                 f"the feature {feature.name} gives the {found[0]} away, as if written after "
-                "the decision. If so, list it in logs.ignore; if not, in logs.known_before"
+                f"the decision. {REMEDY}"
             )
         elif _gives_end(columns[0], last, hazard):
             yield (
@@ -58,6 +74,80 @@ def find_leaks(episodes: Episodes, trusted: tuple[str, ...]) -> Iterator[str]:
                 "logs.ignore; if not, the chances are wrong, and their column belongs in "
                 "logs.ignore"
             )
+        elif feature.name in episodes.guessed and feature.kind != "categorical":
+            innocent.append(index)
+    terms = _terms_of(episodes.reward[steps], now[innocent[:MOST_TERMS]].T, action[steps])
+    if names := [episodes.spec.features[innocent[term]].name for term in terms]:
+        yield (
+            f"the reward can be worked out from the action and {listed(names)}, as if that were "
+            f"written after the decision. {REMEDY}"
+        )
+
+
+def find_baselines(episodes: Episodes, terms: Mapping[str, np.ndarray]) -> Iterator[str]:
+    """The reverse mistake: a column of the reward's formula that came first, and swayed the action.
+
+    It is the earlier reading in a change, or a factor such as a price. `terms` are [steps].
+    """
+    if len(terms) < 2:
+        return
+    sample = _sample(episodes.transitions)
+    steps = episodes.steps()[sample]
+    values = np.nan_to_num(
+        np.column_stack([*(x[sample] for x in terms.values()), episodes.reward[steps]])
+    )
+    action, seen = _action_columns(episodes)[steps], episodes.observation[steps, :MOST_TERMS]
+    if len(steps) < FEWEST + 2 * (action.shape[1] + seen.shape[1]):
+        return
+    unseen, left = _residual(values, seen), _residual(values, np.c_[seen, action])
+    unexplained = (left**2).sum(0) / ((unseen**2).sum(0) + 1e-30)
+    swayed = chdtrc(action.shape[1], len(steps) * (1 - unexplained)) < 1e-3
+    suspects = {
+        name: left[:, index]
+        for index, name in enumerate(terms)
+        if swayed[index] and unexplained[index] > 0.01 and not COST.fullmatch(name_key(name))
+    }
+    multiplied = (
+        _residual(values[:, -1], np.c_[values[:, :-1], seen]).std() > 0.05 * values[:, -1].std()
+    )
+    for (one, x), (other, y) in combinations(suspects.items(), 2):
+        if multiplied or np.corrcoef(x, y)[0, 1] > ALIKE:
+            yield (
+                f"{one} and {other} are in the reward, and both go with the action. If one was "
+                "known before the decision, list it in logs.known_before; if not, list both in "
+                "logs.outcomes"
+            )
+            return
+
+
+def _sample(count: int) -> np.ndarray:
+    return np.random.default_rng(0).choice(count, min(SAMPLE, count), replace=False)
+
+
+def _action_columns(episodes: Episodes) -> np.ndarray:
+    """[positions, at most 8]: amounts as they are, or a flag for each of the commonest actions."""
+    if episodes.action.ndim > 1:
+        return episodes.action[:, :8]
+    return episodes.action[:, None] == np.argsort(-np.bincount(episodes.action))[:8]
+
+
+def _residual(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    known = np.nan_to_num(known.astype(float))
+    known, values = known - known.mean(0), values - values.mean(0)
+    known /= known.std(0) + 1e-30
+    return values - known @ np.linalg.lstsq(known, values)[0]
+
+
+def _terms_of(reward: np.ndarray, features: np.ndarray, action: np.ndarray) -> list[int]:
+    """The features of which the reward is a weighted sum, as profit is of revenue and cost."""
+    if len(reward) < FEWEST + 3 * (features.shape[1] + action.shape[1]) or not features.size:
+        return []
+    wanted, offered = _residual(reward, action), _residual(np.nan_to_num(features), action)
+    offered /= offered.std(0) + 1e-30
+    weights = np.linalg.lstsq(offered, wanted)[0]
+    exact = (wanted - offered @ weights).var() < (1 - CORRELATION**2) * wanted.var()
+    varies = wanted.std() > 1e-3 * reward.std() > 0
+    return np.flatnonzero((abs(weights) > 0.01 * wanted.std()) & exact & varies).tolist()
 
 
 def _gives_action(values: np.ndarray, action: np.ndarray, strays: float) -> bool:

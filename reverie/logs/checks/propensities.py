@@ -1,10 +1,12 @@
 """What the logged chances of the actions rule out, in themselves or in a feature."""
 
 import numpy as np
+from scipy.special import chdtrc
 
 from reverie.dataset.episodes import Episodes
 
 HEAVIEST, SURE, ROUNDING = 50, 5, 1.1
+UNLIKELY = 1e-7
 
 
 def contradiction(episodes: Episodes) -> str | None:
@@ -35,10 +37,32 @@ def follows_action(values: np.ndarray, action: np.ndarray, chance: np.ndarray) -
     more of the action than the chances did: that is, unless it came later."""
     if np.isnan(values).all():
         return False
+    if _is_randomised(action, chance):
+        return _differs_by_arm(values, action)
     side = np.nan_to_num(np.sign(values - np.nanmedian(values)) + 1, nan=3).astype(int)
     weight, cell = 1 / chance.clip(min=1 / HEAVIEST), 4 * action.astype(int) + side
     total, squares = (np.bincount(cell, weight**power) for power in (1, 2))
     return _too_many(total, squares, np.resize(np.bincount(side, minlength=4), len(total)))
+
+
+def _is_randomised(action: np.ndarray, chance: np.ndarray) -> bool:
+    """Whether each action always has the same chance, and those leave room for no other."""
+    _, first, arm = np.unique(action, return_index=True, return_inverse=True)
+    return bool((chance == chance[first][arm]).all() and abs(chance[first].sum() - 1) < 0.02)
+
+
+def _differs_by_arm(values: np.ndarray, action: np.ndarray) -> bool:
+    """In the level of its ranks (Kruskal and Wallis), their spread (Mood), or its blanks."""
+    _, index, counts = np.unique(values, return_inverse=True, return_counts=True)
+    rank = (counts.cumsum() - counts / 2)[index] / len(values) - 0.5
+    _, arm, sizes = np.unique(action, return_inverse=True, return_counts=True)
+    for score in (rank, rank**2, 1.0 * np.isnan(values)):
+        # A value that few rows have makes the test's own chance too small.
+        if len(sizes) > 1 and np.count_nonzero(score != np.median(score)) >= 10 * len(sizes):
+            between = (np.bincount(arm, score - score.mean()) ** 2 / sizes).sum()
+            if chdtrc(len(sizes) - 1, between / score.var()) < UNLIKELY:
+                return True
+    return False
 
 
 def _too_many(total: np.ndarray, squares: np.ndarray, could: np.ndarray) -> bool:

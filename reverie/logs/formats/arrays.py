@@ -121,6 +121,7 @@ def _flat(
             raise ReverieError(
                 f"{file}, column {name}: it has {length:,} rows, but there are {rows:,} rewards."
             )
+    stated = {**stated, "arrays": tuple(arrays)}
     kept = {name: arrays[name] for name, length in lengths.items() if length == rows}
     kept = {name: array for name, array in kept.items() if not fits(params.ignore, name)}
     widths = {name: math.prod(array.shape[1:]) for name, array in kept.items()}

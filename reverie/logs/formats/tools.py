@@ -103,6 +103,13 @@ def _a_step_a_row(batch: RowBatch, params: LogsParams) -> RowBatch:
     roles = {name: role_of(name, params) for name in batch.columns}
     lengths = list_lengths(reward)
     row = np.repeat(np.arange(len(batch)), lengths)
+    actions = [array for name, array in batch.columns.items() if roles[name] == "action"]
+    if lengths.max() > 1 and actions and not any(pa.types.is_nested(x.type) for x in actions):
+        place = batch.origin.place(lengths.argmax(), next(n for n in lists if lists[n] is reward))
+        raise ReverieError(
+            f"{place}: one action has a list of rewards. Give each a column of its own, and set "
+            "logs.columns.reward to arithmetic over those."
+        )
 
     def spread(name: str, array: pa.Array) -> pa.Array:
         if pa.types.is_struct(array.type) and array.type.num_fields:

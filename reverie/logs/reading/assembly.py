@@ -5,9 +5,10 @@ import numpy as np
 from reverie.dataset.columns import in_chunks
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import Feature, Spec
+from reverie.logs.checks.leaks import find_baselines
 from reverie.logs.formats.tools import SCALED
-from reverie.logs.names import fits
-from reverie.logs.reading.cells import path_name
+from reverie.logs.names import fits, vouched_for
+from reverie.logs.reading.blanks import BLANK_REWARD
 from reverie.logs.reading.choices import read_choices, read_propensity
 from reverie.logs.reading.continuing import cut, is_continuing
 from reverie.logs.reading.ends import find_ends
@@ -16,6 +17,8 @@ from reverie.logs.reading.grouping import group_rows
 from reverie.logs.reading.kinds import Encoding, encode_features
 from reverie.logs.reading.layout import Layout
 from reverie.logs.reading.lingering import refuse_lingering_ends
+from reverie.logs.reading.repeats import check_repeats
+from reverie.logs.reading.settings import check_names
 from reverie.logs.reading.spaces import BLANK
 from reverie.logs.reading.table import Table
 from reverie.logs.reading.times import EARLIEST_DATE, in_units
@@ -29,6 +32,7 @@ def assemble(table: Table, simulator: Spec | None) -> tuple[Episodes, np.ndarray
     params = table.params
     horizon = params.max_steps or (simulator.horizon if simulator else None)
     refuse_lingering_ends(table)
+    check_names(table)
     layout, periods = _lay_out(table, horizon)
     if not horizon and (table.stated.get("limit") or 0) >= layout.lengths.max():
         horizon = table.stated["limit"]
@@ -71,19 +75,22 @@ def assemble(table: Table, simulator: Spec | None) -> tuple[Episodes, np.ndarray
         spellings=spellings,
         guessed=_guessed(table, encoding.features),
     )
+    terms = {name: values[layout.steps] for name, values in table.terms.items()}
+    undeclared = {
+        name: x
+        for name, x in terms.items()
+        if name not in table.outcomes and not fits(params.ignore, name)
+    }
+    table.report.doubts += find_baselines(episodes, undeclared)
     return episodes, periods
 
 
 def _guessed(table: Table, features: tuple[Feature, ...]) -> tuple[str, ...]:
-    """To vouch for a list or a map is to vouch for all that it holds."""
-
-    def vouched_for(feature: Feature) -> bool:
-        names = (path_name(feature.path[: depth + 1]) for depth in range(len(feature.path)))
-        return any(fits(table.params.known_before, name) for name in names)
-
     if not table.report.observation_guessed:
         return ()
-    return tuple(feature.name for feature in features if not vouched_for(feature))
+    return tuple(
+        feature.name for feature in features if not vouched_for(feature, table.params.known_before)
+    )
 
 
 def _lay_out(table: Table, horizon: int | None) -> tuple[Layout, np.ndarray | None]:
@@ -91,15 +98,19 @@ def _lay_out(table: Table, horizon: int | None) -> tuple[Layout, np.ndarray | No
     if "closing" in table.columns:
         closing = table.columns["closing"]
         rewarded = closing & acted & (np.nan_to_num(table.columns["reward"]) != 0)
-        if rewarded.any() and not table.params.late_rewards:
+        if rewarded.any() and not (table.params.late_rewards or table.params.columns.closing):
             name = table.roles.single["closing"]
-            table.report.unused["closing_row"] += int(rewarded.sum())
-            table.report.warnings.append(
-                f"{table.origins.place(rewarded.argmax(), name)}: this row is read as only a "
-                f"final observation, as in RLDS. If it is a step, set logs.columns.done: {name}."
+            raise table.fault(
+                rewarded.argmax(),
+                "closing",
+                f"this row has an action and a reward. If it is a step, set logs.columns.done: "
+                f"{name}. If it holds only the final observation, as in RLDS, set "
+                f"logs.columns.closing: {name}.",
             )
+        table.report.unused["closing_row"] += int(rewarded.sum()) * (not table.params.late_rewards)
         acted &= ~closing
     groups = group_rows(table, acted, horizon)
+    check_repeats(table, groups)
     continuing = is_continuing(table, groups, horizon)
     layout = Layout.of(groups, find_ends(table, groups, acted, horizon, continuing))
     if not len(layout.lengths):
@@ -144,17 +155,21 @@ def _results(table: Table, layout: Layout, name: str | None, values: np.ndarray)
     late = table.params.late_rewards
     rows = layout.rows[1:][layout.is_step[:-1]] if late else layout.steps
     if (empty := np.isnan(values[rows])).any():
-        advice = "If it means 0, write 0. If it stands on the next row, set logs.late_rewards."
+        zero = "If it means 0, write 0." if name in table.outcomes else BLANK_REWARD
+        advice = f"{zero} If it stands on the next row, set logs.late_rewards."
         raise table.origins.fault(rows[empty.argmax()], name, f"the value is empty. {advice}")
     results = layout.place(values[rows])
     closing = np.nan_to_num(values[layout.rows[layout.ends]]) * layout.closed
     closing *= ~table.actions.taken()[layout.rows[layout.ends]]
+    if closing.any() and table.params.stages:
+        row = layout.rows[layout.ends[closing.nonzero()[0][0]]]
+        raise table.fault(row, "action", f"the row has a result, but an action is empty. {BLANK}")
     if closing.any() and not late:
         results[layout.ends - 1] += closing
-        place = table.origins.place(layout.rows[layout.ends[closing.nonzero()[0][0]]], name)
         table.report.warnings.append(
-            f"{place}: a row with no action has a value, which is added to the step before it. "
-            f"If every reward was logged one row late, set logs.late_rewards. {BLANK}"
+            f"{name} has a value on {np.count_nonzero(closing):,} last rows that have no action, "
+            "which is added to the step before. If every reward was logged one row late, set "
+            f"logs.late_rewards. {BLANK}"
         )
     return results
 
@@ -162,8 +177,6 @@ def _results(table: Table, layout: Layout, name: str | None, values: np.ndarray)
 def _gaps(table: Table, layout: Layout) -> np.ndarray | None:
     """The last gap of an episode is taken as 1 unless a closing row gives it."""
     if unit := table.params.time_unit:
-        if "time" not in table.columns:
-            raise ReverieError("logs.time_unit needs a timestamp. Set logs.columns.time.")
         clock = in_units(table.columns["time"], unit)
     elif "step" in table.columns:
         clock = table.columns["step"]

@@ -16,6 +16,7 @@ from reverie.logs.reading.layout import Layout
 from reverie.logs.reading.legal import UNKNOWN
 from reverie.logs.reading.spaces import Steps
 from reverie.logs.reading.table import Table
+from reverie.runtime.errors import ReverieError
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ def read_choices(table: Table, layout: Layout, simulated: Actions | None) -> Cho
     if len(chosen) == steps.size:
         return _discrete(table, layout, *parts.combine(steps, chosen), None)
     if chosen:
+        _without_legal(table, "the actions are not discrete")
         space, vectors = parts.mix(table, steps, chosen)
         return Choices(space, layout.place(vectors.clip(space.low, space.high).astype(np.float32)))
     continuous = spaces.is_continuous(steps, table.params, simulated)
@@ -45,6 +47,7 @@ def read_choices(table: Table, layout: Layout, simulated: Actions | None) -> Cho
         declared or listing or not spaces.are_amounts(steps, table.columns["reward"])
     ):
         return _discrete(table, layout, steps, {}, simulated)
+    _without_legal(table, "the actions are not discrete")
     space = spaces.continuous_space(steps, table.params, simulated, table.report)
     if not continuous:
         table.report.notes.append(
@@ -76,8 +79,7 @@ def read_propensity(table: Table, layout: Layout, choices: Choices) -> np.ndarra
         raise table.fault(layout.steps[wrong.argmax()], "propensity", problem)
     if (zero := values == 0).any():
         table.report.warnings.append(
-            f"{table.origins.place(layout.steps[zero.argmax()], name)}: an action that was taken "
-            f"has probability 0, which is read as unknown ({zero.sum():,} in all)."
+            f"{name} is 0 for {zero.sum():,} actions that were taken, which is read as unknown."
         )
         values[zero] = np.nan
     if np.isnan(values).all():
@@ -85,6 +87,17 @@ def read_propensity(table: Table, layout: Layout, choices: Choices) -> np.ndarra
         table.report.left_out[name] = "no values"
         return None
     return layout.place(values.clip(max=1 if discrete else None))
+
+
+def _without_legal(table: Table, reason: str) -> None:
+    for role in ("legal", "next_legal"):
+        if name := table.report.columns.pop(role, None):
+            table.report.left_out[str(name)] = reason
+        if getattr(table.params.columns, role):
+            raise ReverieError(
+                f"logs.columns.{role} cannot be kept to, since {reason}. Leave it out or, if the "
+                "actions are a few choices, set logs.actions: discrete."
+            )
 
 
 def _discrete(
@@ -96,6 +109,7 @@ def _discrete(
 ) -> Choices:
     logged, index, grid = spaces.logged_labels(steps, simulated, table.stated.get("grid"))
     mask_width = table.legal.mask_width(numbered=any(label in (0, 1) for label in logged))
+    _find_fallback(table, layout, logged, index)
     offered = {
         *table.stated.get("labels", ()),
         *(() if mask_width or meanings else table.legal.labels()),
@@ -117,7 +131,7 @@ def _discrete(
     if (mask_width or probabilities > 1) and not simulated and isinstance(labels[-1], str):
         table.report.notes.append(f"Lists over the actions are read as {listed(labels)}.")
     if not {"legal", "next_legal"} & table.columns.keys():
-        return Choices(space, action)
+        return Choices(space, action, _by_stage(table, layout, action, len(labels)))
 
     role = "legal" if "legal" in table.columns else "next_legal"
     if mask_width not in (None, len(labels)):
@@ -132,6 +146,36 @@ def _discrete(
     illegal = ~masks[codes, action]
     steps.refuse(illegal[layout.is_step], f"is not legal by the column {table.roles.get(role)}.")
     return Choices(space, action, in_chunks(lambda part: masks[codes[part]], len(codes)))
+
+
+def _find_fallback(table: Table, layout: Layout, logged: list[Label], index: np.ndarray) -> None:
+    """Where the column is a flag, the commonest action on the rows where it is false."""
+    legal, given = table.legal, table.params.fallback_action
+    flagged = "legal" in table.columns and legal.is_flag
+    if given is not None and not (flagged and legal.fallback in logged):
+        raise ReverieError(
+            f"logs.fallback_action must be one of the actions ({listed(logged)}), and "
+            "logs.columns.legal a column of true and false."
+        )
+    if flagged and given is None and legal.labels():
+        withheld = legal.withheld()[table.columns["legal"][layout.steps]]
+        if not withheld.any():
+            raise ReverieError(
+                f"{table.roles.get('legal')} is never false, so the logs do not show which action "
+                "is legal then. Set logs.fallback_action."
+            )
+        legal.fallback = logged[np.bincount(index[withheld]).argmax()]
+        table.report.found["legal flag"] = f"where it is false, only {legal.fallback} is legal"
+
+
+def _by_stage(table: Table, layout: Layout, action: np.ndarray, size: int) -> np.ndarray | None:
+    """Where the stages choose among different actions, each may take only its own."""
+    if not table.params.stages:
+        return None
+    stage = table.columns["step"][layout.rows].astype(int)
+    offered = np.zeros((stage.max() + 1, size), bool)
+    offered[stage[layout.is_step], action[layout.is_step]] = True
+    return None if offered.all() else offered[stage] | ~layout.is_step[:, None]
 
 
 def _legal_codes(table: Table, layout: Layout) -> np.ndarray:
@@ -160,8 +204,6 @@ def _parametric(
     legal = in_chunks(lambda part: np.arange(space.size) < counts[part, None], len(counts))
     padded = candidates.padded(layout.rows, legal)
     legal[counts == 0, 0] = True  # A maximum over nothing would be infinite.
-    for role in ("legal", "next_legal"):
-        if name := table.report.columns.pop(role, None):
-            table.report.left_out[str(name)] = "the candidates are the legal actions"
+    _without_legal(table, "the candidates are the legal actions")
     table.report.found["actions"] = f"up to {space.size} candidates, with {listed(space.features)}"
     return Choices(space, layout.place(index.astype(np.int64)), legal, padded)

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from reverie.logs.names import MAY_INCLUDE_TIME_OUTS, squeezed
+from reverie.logs.reading.blanks import check_idle, check_unrewarded
 from reverie.logs.reading.grouping import Groups
-from reverie.logs.reading.spaces import BLANK
 from reverie.logs.reading.table import Table
+from reverie.logs.reading.times import EARLIEST_DATE
 from reverie.runtime.errors import ReverieError
+
+DUE = 0.9
+"""Of the usual gap between steps, which allows for a short month."""
 
 
 @dataclass(frozen=True)
@@ -27,18 +31,16 @@ def find_ends(
     last = groups.rows[stops - 1]
     closing = ~acted[last]
     last_action = groups.rows[stops - 1 - (closing & (groups.sizes > 1))]
-    pending = ~closing & np.isnan(table.columns["reward"][last])
-    unrewarded = ~closing if table.params.late_rewards else pending
+    late = table.params.late_rewards
+    unrewarded = ~closing & (late | np.isnan(table.columns["reward"][last]))
+    steps = groups.sizes - closing
+    single = steps.max() <= 1
+    # A single decision whose reward never came is whole, once a blank has a meaning.
+    answered = unrewarded & single & isinstance(table.params.empty_reward, float)
+    unrewarded &= ~answered
     table.report.unused["no_reward"] += int(unrewarded.sum())
-    table.report.unused["no_action"] += int((closing & (groups.sizes == 1)).sum())
-    if (blank := closing & (groups.sizes == 1) & ~np.isnan(table.columns["reward"][last])).any():
-        place = table.origins.place(last[blank.argmax()], table.actions.column)
-        table.report.notes.append(f"{place}: the action is empty, so the row is not used. {BLANK}")
-    if pending.any() and not table.params.late_rewards:
-        table.report.warnings.append(
-            f"{table.origins.place(last[pending.argmax()], table.roles.get('reward'))}: the reward "
-            f"is empty, so the step is not used ({pending.sum():,} in all). If it means 0, write 0."
-        )
+    table.report.unused["no_action"] += int((steps == 0).sum())
+    check_idle(table, last[steps == 0], single)
 
     flags: dict[str, np.ndarray] = {
         role: table.columns[role][last] | table.columns[role][last_action]
@@ -47,20 +49,40 @@ def find_ends(
     }
     if not flags:
         flags = _empty_masks(table, last, last_action)
-    steps = groups.sizes - closing
+    over = np.full(len(last), single)
     if continuing or groups.ended is not None:
-        terminated, limit = np.full(len(last), bool(groups.ended)), None
+        terminated = np.full(len(last), bool(groups.ended))
     else:
+        _check_limit(table, last, steps - unrewarded, limit)
         reach = _reach(table, groups, last_action, steps)
         terminated = _terminated(table, flags, steps, reach, limit)
-    if not table.params.late_rewards:
-        terminated = terminated & ~pending
-    if limit and (longest := (steps - unrewarded).max()) > limit:
-        table.report.warnings.append(
-            f"An episode has {longest:,} steps, more than the time limit of {limit:,}. "
-            "Check logs.max_steps."
+        if not (flags or table.params.ends):
+            terminated &= ~_under_way(table, groups, last)
+        timed_out = ~terminated & np.any([reach >= (limit or np.inf), *flags.values()], axis=0)
+        # Where no time-out has a last reward, leaving them all out favours no action.
+        over |= (terminated | (timed_out & ~unrewarded[timed_out].all())) & (not late)
+    check_unrewarded(table, last, unrewarded, over)
+    return Ends(closing | unrewarded, (terminated & (late | ~unrewarded)) | answered)
+
+
+def _check_limit(table: Table, last: np.ndarray, steps: np.ndarray, limit: int | None) -> None:
+    if limit and steps.max() > limit:
+        raise table.fault(
+            last[steps.argmax()],
+            "episode",
+            f"this episode has {steps.max():,} steps, more than the time limit of {limit:,}. "
+            "Correct logs.max_steps or logs.columns.episode. If each row is a decision of its own, "
+            "set the latter to ''.",
         )
-    return Ends(closing | unrewarded, terminated)
+
+
+def _under_way(table: Table, groups: Groups, last: np.ndarray) -> np.ndarray:
+    """Whether the logs stop before each episode's next step was due."""
+    time = table.columns.get("time", np.zeros(len(table)))
+    gaps = np.delete(np.diff(time[groups.rows]), groups.firsts[1:] - 1)
+    if not (gaps > 0).any() or np.nanmax(time) < EARLIEST_DATE:
+        return np.zeros(len(last), bool)
+    return np.nanmax(time) - time[last] < DUE * np.median(gaps[gaps > 0])
 
 
 def _empty_masks(table: Table, last: np.ndarray, last_action: np.ndarray) -> dict[str, np.ndarray]:

@@ -1,11 +1,18 @@
 """Which rows make up each episode, and in what order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from reverie.dataset.values import name_key
+from reverie.logs.checks.leaks import COINCIDENCE
+from reverie.logs.names import STREAM
+from reverie.logs.reading.roles import FLAGS
 from reverie.logs.reading.table import Table
 from reverie.logs.reading.unmarked import is_series
+
+FEW_TIES = 0.01
+"""Of the steps, so many may be in an unknown order. Each still has its own action and reward."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,10 @@ class Groups:
 
 def group_rows(table: Table, acted: np.ndarray, limit: int | None) -> Groups:
     """`acted` says which rows hold an action."""
-    groups = _by_id(table, acted) if "episode" in table.columns else _by_marks(table, acted, limit)
+    if "episode" in table.columns and (nameless := table.columns["episode"] < 0).any():
+        raise table.fault(nameless.argmax(), "episode", "the episode id is empty. Fill it in.")
+    named = "episode" in table.columns and not _are_streams(table, acted, limit)
+    groups = _by_id(table, acted) if named else _by_marks(table, acted, limit)
     if "time" in table.columns:
         began = table.columns["time"][groups.rows[groups.firsts]]
         if (np.diff(began) < 0).any():
@@ -39,10 +49,23 @@ def group_rows(table: Table, acted: np.ndarray, limit: int | None) -> Groups:
     return groups
 
 
+def _are_streams(table: Table, acted: np.ndarray, limit: int | None) -> bool:
+    """Whether an id is a place where one episode follows another, as marks or steps show."""
+    columns, key = table.columns, table.roles.episode
+    environment = len(key) == 1 and STREAM.fullmatch(name_key(key[0]))
+    if environment and (limit or columns.keys() & FLAGS):
+        return True
+    if "step" not in columns or not (environment or columns.keys() & FLAGS):
+        return False
+    rows = np.argsort(columns["episode"], kind="stable")
+    same, step = np.diff(columns["episode"][rows]) == 0, columns["step"][rows]
+    back = same & (np.diff(step) <= 0)
+    ended = _marked(table, rows, acted, same & ~back)[:-1] | bool(environment)
+    return bool(back.any() and (ended & (step[1:] == step.min()))[back].all())
+
+
 def _by_id(table: Table, acted: np.ndarray) -> Groups:
     episode, ids = table.columns["episode"], table.names["episode"]
-    if (nameless := episode < 0).any():
-        raise table.fault(nameless.argmax(), "episode", "the episode id is empty. Fill it in.")
     role = next((role for role in ("step", "time") if role in table.columns), None)
     rows = np.arange(len(table))
     if (np.diff(episode) < 0).any():
@@ -56,10 +79,11 @@ def _by_id(table: Table, acted: np.ndarray) -> Groups:
         episode, ids = np.argsort(by_id)[episode], ids[by_id]
         rows = np.lexsort((~acted, clock, episode))
         same = np.diff(episode[rows]) == 0
-        if role == "time" and (tied := same & (np.diff(clock[rows]) == 0)).any():
-            table.report.warnings.append(
-                f"{table.origins.place(rows[tied.argmax()], table.roles.get(role))}: the rows are "
-                "out of order, and two steps share this time. Name a step in logs.columns.step."
+        tied = np.count_nonzero(same & acted[rows[1:]] & (np.diff(clock[rows]) == 0))
+        if role == "time" and tied > FEW_TIES * len(rows):
+            table.report.doubts.append(
+                f"the rows are out of order, and {tied:,} steps share their time with another of "
+                "their episode. Sort the rows, or set logs.columns.step"
             )
     if role == "step":
         _refuse_repeats(table, rows, same & (np.diff(table.columns["step"][rows]) == 0))
@@ -69,7 +93,7 @@ def _by_id(table: Table, acted: np.ndarray) -> Groups:
     owner = episode[rows[firsts]]
     ids = ids[owner]
     if early.any():
-        _explain_early_end(table, rows[early.argmax()])
+        _explain_early_ends(table, rows[:-1][early], rows[1:][early])
         repeat = np.arange(len(owner)) - np.searchsorted(owner, owner)
         ids = np.array(
             [f"{x}#{n + 1}" if n else str(x) for x, n in zip(ids, repeat, strict=True)], object
@@ -79,15 +103,18 @@ def _by_id(table: Table, acted: np.ndarray) -> Groups:
 
 def _by_marks(table: Table, acted: np.ndarray, limit: int | None) -> Groups:
     columns, rows = table.columns, np.arange(len(table))
-    restarts = np.zeros(len(rows) - 1, bool)
+    restarts, seams = np.zeros((2, len(rows) - 1), bool)
+    if "episode" in columns:
+        rows = np.argsort(columns["episode"], kind="stable")
+        seams = np.diff(columns["episode"][rows]) != 0
     if "step" in columns:
         step = _clock(table, "step", acted)
-        if (np.diff(step) < 0).any() and len(np.unique(step)) == len(step):
-            rows = np.argsort(step)
-        restarts = _restarts(table, step[rows], rows)
-    last = _marked(table, rows, acted, ~restarts)
-    last[:-1] |= restarts
-    flagged = {"terminated", "truncated", "done", "start", "closing"} & columns.keys()
+        if (np.diff(step[rows])[~seams] < 0).any() and len(np.unique(step)) == len(step):
+            rows = np.lexsort((step, columns.get("episode", 0 * rows)))
+        restarts = _restarts(table, step[rows], rows, ~seams)
+    last = _marked(table, rows, acted, ~(restarts | seams))
+    last[:-1] |= restarts | seams
+    flagged = columns.keys() & FLAGS
     if not flagged and "next_legal" in columns:
         last |= table.legal.allows_nothing()[columns["next_legal"][rows]]
     if not acted[rows[-1]]:  # The log ends with a state-only row, so such rows close episodes.
@@ -103,7 +130,9 @@ def _by_marks(table: Table, acted: np.ndarray, limit: int | None) -> Groups:
             return Groups(rows, np.ones_like(rows), np.arange(len(rows)), ended=True)
         rows, ended = timed, False
 
-    last[np.array(table.openings, int) - 1] = True
+    last[-1] = True
+    if "episode" not in columns:
+        last[np.array(table.openings, int) - 1] = True
     numbered = restarts.any() or columns.keys() & {"truncated", "start", "closing"}
     if (
         limit
@@ -123,7 +152,10 @@ def _by_marks(table: Table, acted: np.ndarray, limit: int | None) -> Groups:
             "set logs.columns.time to ''.",
         )
     firsts = np.flatnonzero(np.append(True, last[:-1]))
-    return Groups(rows, np.diff(firsts, append=len(rows)), np.arange(len(firsts)), ended)
+    groups = Groups(rows, np.diff(firsts, append=len(rows)), np.arange(len(firsts)), ended)
+    if seams.any():  # Numbered as they began, so that appending logs renames none.
+        return replace(groups.take(np.argsort(rows[firsts])), ids=groups.ids)
+    return groups
 
 
 def _clock(table: Table, role: str, acted: np.ndarray) -> np.ndarray:
@@ -150,9 +182,9 @@ def _marked(table: Table, rows: np.ndarray, acted: np.ndarray, linked: np.ndarra
     return last
 
 
-def _restarts(table: Table, step: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _restarts(table: Table, step: np.ndarray, rows: np.ndarray, linked: np.ndarray) -> np.ndarray:
     """Where the step number goes back to its start. It may go back nowhere else."""
-    restarts = np.diff(step) <= 0
+    restarts = linked & (np.diff(step) <= 0)
     if (partway := restarts & (step[1:] > step.min())).any():
         raise table.fault(
             rows[partway.argmax() + 1],
@@ -171,13 +203,14 @@ def _refuse_repeats(table: Table, rows: np.ndarray, repeated: np.ndarray) -> Non
             second,
             "step",
             f"duplicate step {table.columns['step'][first]:.15g} of episode {name}, first seen at "
-            f"{table.origins.place(first)}. Remove one, or give each episode an id of its own.",
+            f"{table.origins.place(first)}. Remove one or, if they are of two episodes, "
+            "list in logs.columns.episode the columns that tell those apart.",
         )
 
 
-def _explain_early_end(table: Table, row: int) -> None:
+def _explain_early_ends(table: Table, ends: np.ndarray, following: np.ndarray) -> None:
     """An id that goes on after an end names several episodes, unless its steps count on too."""
-    roles = ("done", "terminated", "truncated", "closing", "start")
+    row, roles = ends[0], ("done", "terminated", "truncated", "closing", "start")
     role = next((r for r in roles if r in table.columns and table.columns[r][row]), "start")
     if "step" in table.columns:
         raise table.fault(
@@ -186,7 +219,15 @@ def _explain_early_end(table: Table, row: int) -> None:
             "the episode ends here, but it has later steps. Correct the flag, or if an id covers "
             "several episodes, set logs.columns.step to ''.",
         )
+    name, flag = table.roles.get(role), table.columns[role]
+    if flag[following].all() and flag.mean() ** len(following) < COINCIDENCE:
+        raise table.fault(
+            following[0],
+            role,
+            f"once {name} is true for an id, it stays true, so it marks no last step. Correct it, "
+            "or list it in logs.ignore and set logs.ends.",
+        )
     table.report.warnings.append(
-        f"{table.origins.place(row, table.roles.get(role))}: the episode ends here, but its id "
-        "goes on. The rows after each such end are taken as a new episode."
+        f"An id goes on after {name} marks an end, {len(ends):,} times. The rows after each such "
+        "end are taken as a new episode."
     )

@@ -10,12 +10,11 @@ from reverie.dataset.arithmetic import operands
 from reverie.dataset.values import name_key
 from reverie.logs import names as usual
 from reverie.logs.checks.report import Report, listed
-from reverie.logs.formats.folders import natural
-from reverie.logs.names import matching, squeezed
+from reverie.logs.names import in_numbered_order, matching, squeezed
 from reverie.logs.params import LogsParams
 from reverie.logs.reading.cells import Cells
 from reverie.logs.reading.times import EARLIEST_DATE
-from reverie.runtime.errors import ReverieError, suggestion
+from reverie.runtime.errors import ReverieError
 
 FLAGS = ("terminated", "truncated", "done", "start", "closing")
 AFTER = "known only after the action"
@@ -34,6 +33,8 @@ class Roles:
     following: dict[str, str]
     """For each observation column, the one that holds its next value. Empty if any lacks one."""
     outcomes: list[str]
+    weight: str | None
+    """A column that says how many rows each stands for."""
     spare: list[str]
     """The columns that could still turn out to be an id or a clock."""
 
@@ -50,13 +51,7 @@ def recognise(sample: Mapping[str, Cells], file: str, params: LogsParams, report
     given = params.columns
 
     def named(setting: str, patterns: Iterable[str]) -> list[str]:
-        found = []
-        for pattern in filter(None, patterns):
-            if not (matches := matching([pattern], sample) or matching([f"{pattern}.*"], sample)):
-                hint = suggestion(pattern, list(sample)[:50])
-                raise ReverieError(f"logs.{setting} names {pattern}, which {file} lacks. {hint}")
-            found += _in_numbered_order(matches)
-        return list(dict.fromkeys(found))
+        return usual.named(setting, patterns, sample, file)
 
     formula = given.reward or ""
     whole = (
@@ -79,11 +74,14 @@ def recognise(sample: Mapping[str, Cells], file: str, params: LogsParams, report
     ignored = matching(params.ignore, sample)
     # A wide pattern such as * yields to the usual names. A column named outright does not.
     outright = matching([p for p in given.observation or () if "*" not in p], sample)
-    outright = [name for name in outright if name not in (*outcomes, *ignored, *terms.values())]
+    outright = [name for name in outright if name not in (*outcomes, *ignored)]
     spoken = {n for role, names in chosen.items() if role != "observation" for n in names}
     spoken |= {*outcomes, *ignored, *outright}
     free = {name: cells for name, cells in sample.items() if name not in spoken}
     _recognise_usual(free, chosen, sample)
+    if weight := next((name for name in free if usual.WEIGHT.fullmatch(name_key(name))), None):
+        del free[weight]
+        report.left_out[weight] = "a row's weight"
     for role in ("action", "reward"):
         if not chosen.get(role) and (role, given.reward) != ("reward", ""):
             known = [part.name for cells in sample.values() for part in _named_parts(cells)]
@@ -92,9 +90,21 @@ def recognise(sample: Mapping[str, Cells], file: str, params: LogsParams, report
                 f"to one of: {listed(known, 50)}.{OTHER_REWARDS * (role == 'reward')}"
             )
 
-    observation = [n for n in chosen.pop("observation", ()) if n in free or n in outright]
+    before = _known_terms([*terms.values()], sample, params)
+    before = [name for name in before if name not in (*outcomes, *ignored, *chosen["action"])]
+    possible = {name: cells for name, cells in sample.items() if name in free or name in before}
+    observation = [n for n in chosen.pop("observation", ()) if n in possible or n in outright]
     if given.observation is None:
-        observation = _features(free, [role for role in usual.USUAL if chosen.get(role)], report)
+        observation = _features(
+            possible, [role for role in usual.USUAL if chosen.get(role)], report
+        )
+    observation += [n for n in matching(params.known_before, before) if n not in observation]
+    if between := _between_actions(list(sample), chosen["action"], observation, params):
+        report.doubts.append(
+            f"{listed(between, 3)} stands between the actions {listed(chosen['action'])}, as if "
+            "they were taken one after another. If so, set logs.stages; if they were taken "
+            "together, list it in logs.known_before"
+        )
     following = _pair(observation, chosen.pop("next_observation", None), free, file)
     action, episode = chosen.pop("action"), chosen.pop("episode", [])
     single = {role: chosen[role][0] for role in usual.USUAL if chosen.get(role)}
@@ -105,14 +115,46 @@ def recognise(sample: Mapping[str, Cells], file: str, params: LogsParams, report
     for title, names in (("next_observation", [*following.values()]), ("outcomes", outcomes)):
         if names:
             report.found[title] = listed(names)
-    taken = {*single.values(), *episode, *action, *terms.values(), *following.values(), *outcomes}
+    taken: set[str | None] = {
+        *single.values(),
+        *episode,
+        *action,
+        *terms.values(),
+        *following.values(),
+        *outcomes,
+    }
     used = {*taken, *observation}
     reasons = report.left_out | dict.fromkeys(ignored, "in logs.ignore")
     other = "not part of the observation"
     report.left_out = {name: reasons.get(name, other) for name in sample if name not in used}
-    taken |= {*outright, *(name for name, why in reasons.items() if why == AFTER)}
+    taken |= {*outright, *(name for name, why in reasons.items() if why == AFTER), weight}
     spare = [name for name in sample if name not in taken]
-    return Roles(single, episode, action, terms, observation, following, outcomes, spare)
+    return Roles(single, episode, action, terms, observation, following, outcomes, weight, spare)
+
+
+def _known_terms(terms: list[str], sample: Mapping[str, Cells], params: LogsParams) -> list[str]:
+    """The reward's columns that came before the decision, as `before` in after - before does.
+
+    A pattern that covers them all tells none apart.
+    """
+    known = []
+    for pattern in (*(params.columns.observation or ()), *params.known_before):
+        covered = matching([pattern], terms)
+        known += covered if "*" not in pattern or len(covered) < len(terms) else []
+    by_name = [name for name in terms if usual.BASELINE.fullmatch(name_key(name))]
+    known += by_name if len(by_name) < len(terms) else []
+    return known + [name for name in terms if _is_observation(sample[name])]
+
+
+def _between_actions(
+    header: list[str], action: list[str], observation: list[str], params: LogsParams
+) -> list[str]:
+    """Features that nobody named, between numbered actions such as A1 and A2."""
+    places = [header.index(name) for name in action]
+    if params.columns.observation is not None or not usual.are_numbered(action):
+        return []
+    between = header[min(places) : max(places)]
+    return [n for n in between if n in observation and not usual.fits(params.known_before, n)]
 
 
 def _named_parts(cells: Cells) -> list[Cells]:
@@ -142,7 +184,7 @@ def _recognise_usual(
         take(role, spellings, _could_be)
     parts = [name for name in free if usual.ACTION_PART.fullmatch(name_key(name))]
     if parts and "action" not in chosen:
-        chosen["action"] = _in_numbered_order([free.pop(name).name for name in parts])
+        chosen["action"] = in_numbered_order([free.pop(name).name for name in parts])
     for role, spellings in usual.DOUBTFUL.items():
         take(role, spellings, values_agree)
 
@@ -186,7 +228,7 @@ def _features(free: Mapping[str, Cells], filled: list[str], report: Report) -> l
     possible = [name for name in free if name not in report.left_out]
     labelled = [name for name in possible if _is_observation(free[name])]
     report.observation_guessed = not labelled
-    return _in_numbered_order(labelled or possible)
+    return in_numbered_order(labelled or possible)
 
 
 def _is_observation(cells: Cells) -> bool:
@@ -213,12 +255,3 @@ def _pair(
         return {name: nexts[name_key(name)] for name in observation}
     others = [nexts[key] for key in ("obs", "observation", "observations", "state") if key in nexts]
     return {observation[0]: others[0]} if others and len(observation) == 1 else {}
-
-
-def _in_numbered_order(names: list[str]) -> list[str]:
-    """x_0, x_1, x_10, x_2 by their numbers. Any other names keep the file's order."""
-    return (
-        sorted(names, key=lambda name: natural(name_key(name)))
-        if usual.are_numbered(names)
-        else names
-    )

@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow as pa
 
 from reverie.dataset.values import name_key
-from reverie.logs.names import CALENDAR, LIKE_AN_ID, fits, role_of
+from reverie.logs.names import CALENDAR, LIKE_AN_ID, STREAM, fits, role_of
 from reverie.logs.params import LogsParams
 from reverie.logs.reading.cells import Cells
 from reverie.logs.reading.features import contents
 from reverie.logs.reading.ids import Ids, combined
-from reverie.logs.reading.roles import Roles
+from reverie.logs.reading.roles import FLAGS, Roles
 from reverie.logs.reading.times import Times, evenness
 from reverie.runtime.errors import ReverieError
 
@@ -35,6 +35,7 @@ class Shape(NamedTuple):
     why: str = ""
     suspect: str | None = None
     """A column that may be an id, though nothing shows it."""
+    doubt: str | None = None
 
 
 class KeyMatch(NamedTuple):
@@ -56,23 +57,33 @@ def find_shape(
     kinds = {name: kind for name in roles.spare if (kind := _kind(sample[name], params))}
     half = MOST_COLUMNS // 2
     kinds = dict([*kinds.items()][:half] + [*kinds.items()][-half:])
-    if params.max_steps == 1 or not kinds or (has_id and roles.clock):
+    by_name = bool(roles.episode) and params.columns.episode is None
+    counts = by_name and not roles.get("step") and _counts(sample[roles.episode[0]])
+    if params.max_steps == 1 or not kinds or (has_id and roles.clock and not counts):
         return Shape({})
     survey = _Survey(kinds, roles, params)
     if not survey.read(batches):
         return Shape({})
+    ids = [n for n in kinds if not (kinds[n] == "dates" or CALENDAR.fullmatch(name_key(n)))]
+    if counts:
+        survey.refuse_shared(roles.episode[0], ids)
     if roles.episode:
-        return survey.clock_of(roles.episode)
-    ids = [
-        n for n in kinds if not (has_id or kinds[n] == "dates" or CALENDAR.fullmatch(name_key(n)))
-    ]
-    return survey.sure_id(ids) or survey.likely_id(ids) or survey.series()
+        return Shape({}) if roles.clock else survey.clock_of(roles.episode)
+    ids = [] if has_id else ids
+    return (
+        survey.streams(ids)
+        or survey.sure_id(ids)
+        or survey.likely_id(ids)
+        or survey.turns(ids)
+        or survey.series()
+    )
 
 
 class _Survey:
     def __init__(self, kinds: Mapping[str, str], roles: Roles, params: LogsParams) -> None:
         self._kinds, self._roles, self._params = kinds, roles, params
         self._flag = roles.get("done") or roles.get("terminated")
+        self._marked = any(map(roles.get, FLAGS))
         self._codes: dict[str, np.ndarray] = {}
         self._values: dict[str, np.ndarray] = {}
         self._clocks = [roles.clock] if roles.clock else []
@@ -110,6 +121,55 @@ class _Survey:
                 )
         return Shape({})
 
+    def refuse_shared(self, name: str, owners: list[str]) -> None:
+        """An id that was taken for its name may only count each person's visits."""
+        unit = self._codes[name]
+        for owner in owners:
+            whose, count = self._codes[owner], self._codes[owner].max() + 1
+            pair = combined([whose, unit])
+            firsts = np.unique(pair, return_index=True)[1]
+            shared = np.bincount(unit[firsts] + 1).max() >= max(2, 0.8 * count)
+            called = self._kinds[owner] == "labels" or _id_like(owner)
+            blocks = _stand_together(pair) and pair.max() < len(pair) / 2
+            person = count > max(FEWEST_IDS, unit.max()) and (
+                _stand_together(whose) or (called and (blocks or "session" in name_key(name)))
+            )
+            if shared and (
+                person or (STREAM.fullmatch(name_key(owner)) and pair.max() > 1.5 * unit.max())
+            ):
+                raise ReverieError(
+                    f"{self._params.path}: each {owner} has the same values of {name}, which is "
+                    f"then no id. Set logs.columns.episode to {owner} if one {name} leads to the "
+                    f"next, or else to [{owner}, {name}]. If it is the id, set it to {name}."
+                )
+
+    def streams(self, ids: list[str]) -> Shape | None:
+        """Environments that were played side by side: their rows alternate between ends."""
+        marked = self._marked or self._params.max_steps or self._roles.get("step")
+        for name in (n for n in ids if marked and STREAM.fullmatch(name_key(n))):
+            changes = np.diff(self._codes[name]) != 0
+            flags = self._values.get(self._flag or "", np.zeros(len(changes) + 1))
+            midway = np.count_nonzero(changes & (flags == np.median(flags))[:-1])
+            numbered = self._kinds[name] == "numbers" or _take_turns(self._codes[name])
+            if numbered and 2 * midway > changes.sum() > 2 * self._codes[name].max():
+                return Shape({"episode": (name,)}, f"Each {name} has episodes of its own.")
+        return None
+
+    def turns(self, ids: list[str]) -> Shape | None:
+        """As `streams`, under a name that could also be a feature's."""
+        for name in ids if self._marked else ():
+            unit = self._codes[name]
+            flags = self._values.get(self._flag or "", unit[:0])
+            # A counter within episodes of one length also goes round, and they end at its top.
+            ending = unit[flags != np.median(flags)] if len(flags) == len(unit) else unit[:0]
+            if _take_turns(unit) and len(np.unique(ending)) > 1:
+                doubt = (
+                    f"the values of {name} take turns from row to row, as if episodes were played "
+                    f"side by side. If so, set logs.columns.episode to {name}; if not, to ''"
+                )
+                return Shape({}, doubt=doubt)
+        return None
+
     def sure_id(self, ids: list[str]) -> Shape | None:
         """One column, or else two. In one even series, any column would fit."""
         pairs = () if self._flag or self._roles.get("step") else combinations(ids[:8], 2)
@@ -132,7 +192,7 @@ class _Survey:
         for name in sorted(ids, key=lambda name: -self._codes[name].max()):
             unit, count = self._codes[name], self._codes[name].max() + 1
             repeats = FEWEST_IDS <= count <= min(len(unit) - FEWEST_REPEATS, 0.8 * len(unit))
-            if not (repeats and (_id_like(name) or np.count_nonzero(np.diff(unit)) < count)):
+            if not (repeats and (_id_like(name) or _stand_together(unit))):
                 continue
             order = np.lexsort((self._values[time], unit) if time else (unit,))
             last = np.append(np.diff(unit[order]) != 0, True)
@@ -195,6 +255,25 @@ def _fit(unit: np.ndarray, clock: np.ndarray, is_time: bool) -> KeyMatch | None:
     restarts = (np.diff(clock) < 0).sum() >= FEWEST_IDS and together > 0.5 and _rises(unit, clock)
     sure = np.ptp(unit) > 0 and (shared or (is_time and (even > EVEN or restarts)))
     return KeyMatch(bool(sure), round(even, 2), together)
+
+
+def _counts(cells: Cells) -> bool:
+    """Whether these are whole numbers from 0 or 1."""
+    numbers = None if pa.types.is_nested(cells.array.type) else cells.plain_numbers()
+    return numbers is not None and not (numbers % 1).any() and numbers.min() in (0, 1)
+
+
+def _stand_together(codes: np.ndarray) -> bool:
+    return bool(np.count_nonzero(np.diff(codes)) <= codes.max())
+
+
+def _take_turns(codes: np.ndarray) -> bool:
+    period = codes.max() + 1
+    return bool(
+        1 < period < len(codes) / 10
+        and (codes[period:] == codes[:-period]).mean() > 0.95
+        and np.diff(codes).astype(bool).mean() > 0.95
+    )
 
 
 def _gaps(unit: np.ndarray, clock: np.ndarray) -> np.ndarray:

@@ -15,7 +15,6 @@ from reverie.dataset.columns import Column, Matrix
 from reverie.dataset.spec import ContinuousActions, Spec
 from reverie.dataset.values import name_key
 from reverie.logs.checks.report import Report, listed
-from reverie.logs.formats import read_batches
 from reverie.logs.formats.batch import Origins, Row, RowBatch
 from reverie.logs.formats.files import Source
 from reverie.logs.formats.folders import natural
@@ -30,6 +29,7 @@ from reverie.logs.reading.ids import Ids, joined
 from reverie.logs.reading.legal import LegalLog
 from reverie.logs.reading.roles import FLAGS, Roles, recognise
 from reverie.logs.reading.shapes import Shape, find_shape
+from reverie.logs.reading.stages import read_steps, with_stage_roles
 from reverie.logs.reading.times import Times
 from reverie.runtime.errors import ReverieError
 
@@ -40,6 +40,8 @@ class Table:
 
     params: LogsParams
     """The user's settings, completed by what the files state."""
+    header: list[str]
+    """Every column's name."""
     roles: Roles
     origins: Origins
     report: Report
@@ -61,6 +63,8 @@ class Table:
     legal: LegalLog
     candidates: Candidates | None
     outcomes: dict[str, np.ndarray]
+    terms: dict[str, np.ndarray]
+    """Each column in the reward's formula that is no feature or action."""
 
     def __len__(self) -> int:
         return self.origins.count
@@ -70,18 +74,23 @@ class Table:
         return self.origins.fault(row, named if isinstance(named, str) else listed(named), problem)
 
 
-def read_table(sources: list[Source], params: LogsParams, simulator: Spec | None) -> Table:
-    """Roles are settled on the first batch. If a later one brings new columns, start again."""
+def read_table(
+    sources: list[Source], params: LogsParams, simulator: Spec | None, undecided: bool = False
+) -> Table:
+    """Roles are settled on the first batch. If a later one brings new columns, start again.
+
+    Among `undecided` logs, a row with neither action nor reward always waits for its decision.
+    """
     sample: dict[str, Cells] = {}
-    shape = None
+    shape, params = None, with_stage_roles(params)
     while True:
-        with closing(read_batches(sources, params)) as batches:
+        with closing(read_steps(sources, params)) as batches:
             if (first := next(batches, None)) is None:
                 raise ReverieError(f"{params.path} has no rows of data.")
             sample = _cells(first, sample, params) | sample
             reader = _Reader(first, sample, params, simulator, shape)
             if shape is None:
-                surveyed = (_cells(each, sample, params) for each in read_batches(sources, params))
+                surveyed = (_cells(each, sample, params) for each in read_steps(sources, params))
                 shape = find_shape(surveyed, sample, reader.roles, reader.params)
                 if shape != Shape({}):
                     columns = params.columns.model_copy(update=shape.columns)
@@ -94,7 +103,7 @@ def read_table(sources: list[Source], params: LogsParams, simulator: Spec | None
                 if len(sample) == known:
                     reader.add(batch, cells)
         if len(sample) == known:
-            return reader.finish()
+            return reader.finish(undecided)
 
 
 def _cells(batch: RowBatch, known: Mapping[str, Cells], params: LogsParams) -> dict[str, Cells]:
@@ -128,7 +137,9 @@ class _Reader:
             update={k: x for k, x in first.stated.items() if k in unset}
         )
         self._report = Report(notes=[*first.notes, *filter(None, [shape and shape.why])])
+        self._report.doubts += filter(None, [shape and shape.doubt])
         self._suspect, self._stated = shape and shape.suspect, first.stated
+        self._header = [*dict.fromkeys([*sample, *first.images, *first.stated.get("arrays", ())])]
         self._frames = FrameLog.of(first, params)
         if self._frames:
             blind = params.columns.model_copy(update={"observation": (), "next_observation": None})
@@ -154,9 +165,14 @@ class _Reader:
         self._propensity = Matrix()
         self._actions = ActionLog(listed(self.roles.action), bool(continuous), self.params)
         self._features = FeatureLog(self.params, typed=not first.stated.get("untyped"))
-        self._legal = LegalLog()
+        self._legal = LegalLog(params.fallback_action)
         self._candidates = CandidateLog()
-        self._lacking: dict[str, str] = {}
+        self._terms: dict[str, Column] = defaultdict(Column)
+        self._files: dict[str, set[str]] = defaultdict(set)
+        """The columns that each file has had."""
+        self._sparse: set[str] = set()
+        """Flags that may be written only where they are true."""
+        self._weighted = False
 
     def add(self, batch: RowBatch, cells: dict[str, Cells]) -> None:
         roles, rows = self.roles, len(batch)
@@ -172,14 +188,14 @@ class _Reader:
             if name not in cells and rows > 1:
                 raise ReverieError(f"{batch.origin.file} has no column {name}, as other logs do.")
 
+        self._files[batch.origin.file].update(cells)
+        self._weighted |= roles.weight in cells and cells[roles.weight].labels()[0] != [1]
+
         def column(name: str) -> Cells:
             if roles.terms and name == roles.get("reward"):
                 terms = {term: _single(column(x)).numbers() for term, x in roles.terms.items()}
-                return Cells((name,), pa.array(calculate(name, terms)), batch.origin, None)
-            if name not in cells:
-                self._lacking.setdefault(name, batch.origin.file)
-                return Cells((name,), pa.nulls(rows), batch.origin, None)
-            return cells[name]
+                return Cells((name,), pa.array(self._reward(name, terms)), batch.origin, None)
+            return cells.get(name) or Cells((name,), pa.nulls(rows), batch.origin, None)
 
         self._features.add(map(column, roles.observation), rows)
         if roles.following:
@@ -196,12 +212,27 @@ class _Reader:
             except pa.ArrowException:
                 raise column(name).fault(0, f"is of a type that cannot be the {role}.") from None
 
+    def _reward(self, formula: str, terms: dict[str, np.ndarray]) -> np.ndarray:
+        """Where only some of the results are blank, as revenue beside a cost, those are filled."""
+        roles, empty = self.roles, self.params.empty_reward
+        results = [
+            x for x, name in roles.terms.items() if name not in (*roles.observation, *roles.action)
+        ]
+        some = np.any([~np.isnan(terms[term]) for term in results], axis=0)
+        for term in results:
+            if isinstance(empty, float):
+                terms[term] = np.where(some & np.isnan(terms[term]), empty, terms[term])
+            self._terms[roles.terms[term]].append(terms[term])
+        return calculate(formula, terms)
+
     def _add(self, role: str, cells: Cells) -> None:
         remedy = f"Correct it, or set logs.columns.{role} to another column."
         if role == "policy_id":
             self._policies.add(cells)
         elif role in FLAGS:
             flags = _single(cells).flags(remedy)
+            if flags.any() and (cells.array.null_count or flags.all()):
+                self._sparse.add(cells.name)
             if squeezed(cells.name) in NEGATED:
                 flags = ~flags & np.asarray(cells.array.is_valid())
             self._columns[role].append(flags)
@@ -218,7 +249,7 @@ class _Reader:
         else:
             self._columns[role].append(_single(cells).numbers(remedy=remedy))
 
-    def finish(self) -> Table:
+    def finish(self, undecided: bool) -> Table:
         roles = self.roles
         columns = {role: column.finish() for role, column in self._columns.items()}
         columns |= self._legal.finish()
@@ -227,18 +258,18 @@ class _Reader:
             names["episode"], columns["episode"] = joined([*self._keys.values()])
         if roles.get("policy_id"):
             names["policy_id"], columns["policy_id"] = self._policies.finish()
-        reward = columns.setdefault("reward", np.zeros(self._origins.count))
+        columns.setdefault("reward", np.zeros(self._origins.count))
+        outcomes = {name: column.finish() for name, column in self._outcomes.items()}
+        actions = self._finish_steps(columns, outcomes, undecided)
         width = len(self._features.leaves)
         if roles.get("time"):
             columns["time"] = self._times.finish()
         if roles.get("propensity"):
             columns["propensity"] = self._propensity.finish(width=1)
-        self._report.warnings += [
-            f"{file} has no column {name}, so it is empty there."
-            for name, file in self._lacking.items()
-        ]
+        self._check_files()
         return Table(
             params=self.params,
+            header=self._header,
             roles=roles,
             origins=self._origins,
             report=self._report,
@@ -246,7 +277,7 @@ class _Reader:
             names=names,
             openings=self._openings,
             suspect=self._suspect,
-            actions=self._actions.finish(~np.isnan(reward) | self.params.late_rewards),
+            actions=actions,
             stated=self._stated,
             features=self._features,
             now=self._features.now.finish(width),
@@ -254,8 +285,47 @@ class _Reader:
             frames=self._frames.finish() if self._frames else None,
             legal=self._legal,
             candidates=self._candidates.finish() if roles.get("candidates") else None,
-            outcomes={name: column.finish() for name, column in self._outcomes.items()},
+            outcomes=outcomes,
+            terms={name: column.finish() for name, column in self._terms.items()},
         )
+
+    def _finish_steps(
+        self, columns: dict[str, np.ndarray], outcomes: dict[str, np.ndarray], undecided: bool
+    ) -> LoggedActions:
+        """The actions. Blank rewards get their stated meaning, and early stages earn nothing."""
+        params, empty = self.params, self.params.empty_reward
+        filled = isinstance(empty, float)
+        rewarded = ~np.isnan(columns["reward"]) | params.late_rewards | (filled and not undecided)
+        actions = self._actions.finish(rewarded)
+        earning = {*self.roles.terms.values(), self.roles.get("reward")}
+        for held, name in [(columns, "reward"), *((outcomes, name) for name in outcomes)]:
+            if isinstance(empty, float) and (held is columns or name in earning):
+                blank = np.isnan(held[name]) & (actions.taken() | params.late_rewards)
+                held[name] = np.where(blank, empty, held[name])
+            if params.stages:
+                held[name] = np.where(np.diff(columns["step"], append=0) > 0, 0, held[name])
+        return actions
+
+    def _check_files(self) -> None:
+        roles = self.roles
+        flags = {name: role for role, name in roles.single.items() if role in FLAGS}
+        for name in (*roles.observation, *roles.single.values(), *roles.outcomes):
+            lacking = [file for file, names in self._files.items() if name not in names]
+            if lacking and name in flags and name not in self._sparse:
+                raise ReverieError(
+                    f"{lacking[0]} has no column {name}, so none of its episodes would end. Add "
+                    "it, or list it in logs.ignore and set logs.ends."
+                )
+            if 0 < len(lacking) < len(self._files):
+                self._report.warnings.append(
+                    f"{len(lacking):,} of {len(self._files):,} files have no column {name}, so it "
+                    "is empty there."
+                )
+        if self._weighted:
+            self._report.doubts.append(
+                f"the rows are weighted by {roles.weight}, and Reverie counts each row once. If "
+                "that is right, list it in logs.ignore; if not, read the logs before sampling"
+            )
 
 
 def _single(cells: Cells) -> Cells:
