@@ -109,7 +109,7 @@ def _plan(
     yield _duration(run.metrics["collect"].get("pace", {}), estimate["horizon"], 2 * count, per_day)
     yield (
         f"`reverie decide LOGS --trial {name}` gives each episode its arm. Read the result once, "
-        "at the end."
+        "at the end, and give --enrolled the number that took part."
     )
 
 

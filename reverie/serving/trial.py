@@ -15,7 +15,8 @@ FEWEST = 30
 """In each arm. With fewer, a mean return is too far from Gaussian for the test to hold."""
 UNEVEN = 2.5
 """Standard errors by which the arms' sizes may differ by chance, as in 99 trials of 100."""
-FEWEST_BEYOND = 10
+FEWEST_BEYOND, MOST_BEYOND = 10, 0.25
+"""A count, and a share of the arm: past that, a large gain is the likelier cause."""
 
 
 class Measured(NamedTuple):
@@ -85,5 +86,5 @@ def shortfall(policy: np.ndarray, control: np.ndarray, sizes: tuple[int, int]) -
         )
     smaller, larger = (policy, control) if sizes[0] < sizes[1] else (control, policy)
     beyond = max((larger < smaller.min()).sum(), (larger > smaller.max()).sum())
-    lost = beyond if FEWEST_BEYOND <= beyond <= 2 * excess else 0
+    lost = beyond if FEWEST_BEYOND <= beyond <= min(2 * excess, MOST_BEYOND * len(larger)) else 0
     return np.array([lost, 0] if sizes[0] < sizes[1] else [0, lost])
