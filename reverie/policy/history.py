@@ -34,13 +34,13 @@ def steps(history: Any, spec: Spec, reading: Mapping[str, Any]) -> Iterator[Past
     elif (time := columns.get("time")) in history.columns:
         order = _in_time(history[time], reading.get("date_format"))
         rows = [rows[index] for index in order]
-    late, before = reading.get("late_rewards"), None
+    late, empty, before = reading.get("late_rewards"), reading.get("empty_reward"), None
     for row in rows:
         reward = _reward(row, columns.get("reward"), spec)
         blank = None if reward is not None and math.isnan(reward) else reading.get("empty_action")
         action = _action(row, columns["action"], blank, spec)
-        if reward is not None and math.isnan(reward):
-            reward = reading.get("empty_reward", reward)
+        if reward is not None and math.isnan(reward) and isinstance(empty, int | float):
+            reward = empty
         if action is None and row is not rows[-1]:
             raise ReverieError("Only the last row of a history may have a blank action.")
         if action is not None:

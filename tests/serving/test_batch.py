@@ -184,3 +184,9 @@ def test_an_episode_whose_earlier_steps_are_missing_is_refused(decide):
 )
 def test_logs_that_cannot_be_decided_on_say_why(change, message, decide):
     assert message in decide(change(opened()), status=1)
+
+
+def test_a_recalled_history_reads_a_blank_reward_as_the_logs_did(policy):
+    rows = customers(1).assign(cost=0.0, revenue=[5, np.nan, 5, 5, 5, 5])
+    policy.provenance.reading["empty_reward"] = 2.0
+    assert policy.recall(rows) == policy.recall(rows.fillna({"revenue": 2}))
