@@ -55,7 +55,7 @@ def test_what_may_be_a_copy_is_not_counted_twice(copy, rewards, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "kind"),
-    [("b.sav", "SPSS"), ("b.sas7bdat", "SAS"), ("b.xls", "workbook"), ("b.tar.gz", "archive")],
+    [("b.sav", "SPSS"), ("b.sas7bdat", "SAS"), ("b.ods", "workbook"), ("b.tar.gz", "archive")],
 )
 def test_a_table_that_cannot_be_read_is_not_skipped(name, kind, rewards, tmp_path):
     write(tmp_path / "a.csv", 1)

@@ -150,6 +150,14 @@ def test_arrays_of_different_lengths_are_refused(load, tmp_path):
         load(tmp_path)
 
 
+def test_a_feature_with_a_row_too_many_does_not_go_missing(load, tmp_path):
+    np.savez(tmp_path / "logs.npz", stock=np.arange(4), actions=[0, 1, 0], rewards=[0, 1, 2])
+    with pytest.raises(ReverieError, match=r"column stock: it has 4 rows.*logs\.ignore"):
+        load(tmp_path)
+    imported = load(tmp_path, ignore="stock")
+    assert (len(imported.episodes), imported.warnings) == (3, [])
+
+
 def test_an_empty_or_absent_folder_says_what_to_do(load, tmp_path):
     (tmp_path / ".gitignore").write_text("*\n")
     with pytest.raises(ReverieError, match="holds no logs"):

@@ -1,6 +1,6 @@
 """Workbooks, and the rows of totals that people put under a table."""
 
-from datetime import timedelta
+from datetime import time
 
 import numpy as np
 import openpyxl
@@ -56,14 +56,33 @@ def test_a_merged_cell_fills_its_rows_unless_it_is_a_reward(load, tmp_path):
         load(edited(file, lambda sheet: sheet.merge_cells("F2:F3")), ends="terminal")
 
 
-def test_a_duration_is_a_number_of_seconds(load, tmp_path):
+def test_numbers_typed_as_text_have_their_own_decimal_mark(load, tmp_path):
+    table = pd.DataFrame({"stock": ["1.500", "2.250"], "action": [0, 1], "reward": [1.125, 2.5]})
+    file = workbook(tmp_path / "a.xlsx", May=table)
+    with pytest.raises(ReverieError, match=r"row 4, column B: 1\.500 .* logs\.decimal"):
+        load(file)
+    shown = workbook(tmp_path / "b.xlsx", May=table.assign(price=["0,5", "1,250"]))
+    for episodes in (load(file, decimal=",").episodes, load(shown).episodes):
+        assert episodes.observation[episodes.steps(), 0].tolist() == [1500, 2250]
+        assert episodes.returns().tolist() == [1.125, 2.5]
+
+
+def test_an_old_workbook_is_refused_by_name(load):
+    with pytest.raises(ReverieError, match=r"old \.xls workbook"):
+        load(bytes.fromhex("d0cf11e0a1b11ae1"), "logs.xls")
+
+
+@pytest.mark.parametrize("shown", ["[h]:mm:ss", "h:mm", "mm:ss.0"])
+def test_a_duration_is_a_number_of_seconds(shown, load, tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["waited", "action", "reward"])
     for hours in (0.5, 30):
-        book.active.append([timedelta(hours=hours), 1, 1])
+        book.active.append([hours / 24, time(9, 30), 1])
+        book.active.cell(book.active.max_row, 1).number_format = shown
     book.save(tmp_path / "a.xlsx")
     episodes = load(tmp_path, max_steps=1).episodes
     assert episodes.observation[episodes.steps(), 0].tolist() == [1800, 108_000]
+    assert episodes.spec.actions.labels == ("09:30:00",)
 
 
 @pytest.mark.parametrize(

@@ -240,6 +240,11 @@ def test_rllibs_scaled_actions_are_read_in_the_environments_units(load):
     assert load(text, normalize_actions=False).episodes.action[1:4, 0].tolist() == [-0.5, 0.25, 1]
 
 
+def test_rllibs_setting_is_not_passed_over_in_other_logs(load):
+    with pytest.raises(ReverieError, match="normalize_actions is for RLlib's logs"):
+        load("action,reward\n0.5,1\n", normalize_actions=True, action_low=0, action_high=8)
+
+
 def test_rllibs_several_agents_are_refused_by_name(load):
     for batch in (RLLIB | {"agent_index": [0, 1, 0, 1]}, {"policy_batches": {"a": RLLIB}}):
         with pytest.raises(ReverieError, match="multi-agent"):

@@ -26,7 +26,7 @@ from reverie.logs.params import LogsParams
 from reverie.runtime.errors import ReverieError
 
 PARQUET, ARROW, HDF5, ZIP = b"PAR1", b"ARROW1", b"\x89HDF", b"PK\x03\x04"
-ARROW_STREAM = b"\xff\xff\xff\xff"
+ARROW_STREAM, OFFICE = b"\xff\xff\xff\xff", b"\xd0\xcf\x11\xe0"
 PARQUET_ROWS, PARQUET_BUFFER = 2**15, 2**16
 PICKLE = re.compile(rb"\x80[\x02-\x05]")
 JSON = re.compile(r"(\s|(//|#|```).*)*(\{|\[\s*[\[{\]])")
@@ -74,6 +74,10 @@ def _read(source: Source, params: LogsParams, id_prefix: str) -> Iterator[RowBat
         return read_hdf5(source, params, id_prefix)
     if head.startswith(ZIP):
         return read_npz(source, params)
+    if head.startswith(OFFICE):
+        raise ReverieError(
+            f"{source.name} is an old .xls workbook, or has a password. Save it as a plain .xlsx."
+        )
     if PICKLE.match(head) or source.name.lower().endswith((".pkl", ".pickle")):
         raise ReverieError(
             f"{source.name} is a pickle, and opening one can run any code. Save the steps as "

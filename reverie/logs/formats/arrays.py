@@ -112,18 +112,22 @@ def _flat(
     arrays: Mapping[str, Any], file: str, params: LogsParams, stated: Mapping[str, Any]
 ) -> Iterator[RowBatch]:
     """The arrays with a row for each step. Those of another length describe something else."""
+    ignored = [name for name in arrays if fits(params.ignore, name)]
     lengths = {name: array.shape[0] for name, array in arrays.items() if array.shape}
+    lengths = {name: length for name, length in lengths.items() if name not in ignored}
     roles = {name: role_of(name, params) for name in lengths}
     rewards = [lengths[name] for name in lengths if roles[name] == "reward"]
     rows = (rewards or [n for n, _ in Counter(lengths.values()).most_common(1)] or [0])[0]
     for name, length in lengths.items():
-        if length != rows and (roles[name] or re.match("obs|state", name)):
+        # Such as a feature with one more row for each episode, which must not just go missing.
+        nearly = rows - 1 <= length <= 2 * rows and not re.match("info|meta|episode", name)
+        if length != rows and (roles[name] or nearly or re.match("obs|state", name)):
             raise ReverieError(
-                f"{file}, column {name}: it has {length:,} rows, but there are {rows:,} rewards."
+                f"{file}, column {name}: it has {length:,} rows, but there are {rows:,} rewards. "
+                "Give it a row for each step, or list it in logs.ignore."
             )
     stated = {**stated, "arrays": tuple(arrays)}
     kept = {name: arrays[name] for name, length in lengths.items() if length == rows}
-    kept = {name: array for name, array in kept.items() if not fits(params.ignore, name)}
     widths = {name: math.prod(array.shape[1:]) for name, array in kept.items()}
     pictured = [name for name, x in kept.items() if are_pictures(x.shape[1:], x.dtype, params)]
     for name, width in widths.items():
@@ -141,6 +145,7 @@ def _flat(
         pieces = {name: array[start:stop] for name, array in kept.items()}
         images = {name: channels_first(pieces.pop(name)) for name in pictured}
         columns = {name: from_numpy(piece) for name, piece in pieces.items()}
+        columns |= dict.fromkeys(ignored, pa.nulls(stop - start))  # Named, and never loaded.
         origin = Origin(file, range(start + 1, stop + 1))
         yield RowBatch(columns, origin, stated, start == 0, images=images)
 

@@ -116,17 +116,22 @@ def _find_decimal(
     names = dialect.names
     lists = {name for name in names if role_of(name, params) in ("legal", "next_legal")}
     cells = (
-        (number, name, cell.strip())
+        (number, name, cell)
         for number, row in enumerate(rows, first_row)
         for name, cell in zip(names, row, strict=False)
     )
+    return decimal_mark((x for x in cells if x[1] not in lists), file, dialect.delimiter == ";")
+
+
+def decimal_mark(cells: Iterator[tuple[int, str, str]], file: str, wary: bool) -> str | None:
+    """Of rows, columns and texts. If `wary`, 1.500 is refused where nothing shows the mark."""
     marks, doubt = set(), None
     for number, name, cell in islice(cells, SAMPLE_CELLS):
-        if cell.isalnum():
+        if (cell := cell.strip()).isalnum():
             continue
-        if len(possible := decimal_marks(cell)) == 1 and name not in lists:
+        if len(possible := decimal_marks(cell)) == 1:
             marks.add(possible[0])
-        elif dialect.delimiter == ";" and TWO_WAYS.fullmatch(cell):
+        elif wary and TWO_WAYS.fullmatch(cell):
             doubt = doubt or f"{file}, row {number}, column {name}: {cell}"
     if doubt and not marks:
         raise ReverieError(f"{doubt} could be a fraction or thousands. Set logs.decimal.")

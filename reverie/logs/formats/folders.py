@@ -15,7 +15,7 @@ FOREIGN = {
     "an SPSS file": "sav zsav por",
     "a SAS file": "sas7bdat xpt",
     "an R file": "rds rda rdata",
-    "a kind of workbook other than .xlsx": "xls xlsb ods numbers",
+    "a kind of workbook other than .xlsx": "xlsb ods numbers",
     "an Avro file": "avro",
     "an ORC file": "orc",
     "a TFRecord file": r"tfrecords?(-\d+-of-\d+)?",
@@ -25,7 +25,7 @@ FOREIGN = {
 """What may hold steps and cannot be read, with its suffixes. To skip one could lose rows."""
 SUFFIX = (
     r"\.(csv|[tp]sv|tab|txt|dat|vw|(nd|ds)?jsonl?|parquet|pq|arrows?|ipc|feather|npz|h5|hdf5?|zip"
-    rf"|dta|pkl|pickle|xls[xm]|{'|'.join(' '.join(FOREIGN.values()).split())})"
+    rf"|dta|pkl|pickle|xls[xm]?|{'|'.join(' '.join(FOREIGN.values()).split())})"
 )
 COMPRESSED = r"(\.(gz|xz|bz2|zstd?|lz4))?$"
 SHARD = r"^(part-[^.]*|(data)?[\d_]+_(part_)?\d+(_copy_\d+)?)"  # Spark, Hive, Redshift, Snowflake

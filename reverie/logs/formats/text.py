@@ -12,7 +12,8 @@ QUOTED_LINES = 1000
 """The most lines that a quoted value may span where it meets the end of a block."""
 ENCODINGS = (
     'Set logs.encoding to what it was saved in. For Excel\'s plain "CSV" that is likely cp1252, '
-    'or cp1251 in Cyrillic, and for its "Unicode Text" utf-16.'
+    'or cp1251 in Cyrillic, and for its "Unicode Text" utf-16. If it is no text at all, save '
+    "its steps as CSV or Parquet; a compressed file's name must end in .gz or the like."
 )
 
 

@@ -1,7 +1,9 @@
 """The habits of other tools, undone so that their batches read like any table."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import PurePosixPath
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -14,11 +16,21 @@ from reverie.logs.names import OBSERVATION, role_of
 from reverie.logs.params import LogsParams
 from reverie.runtime.errors import ReverieError
 
-SCALED = (
-    "by default RLlib logs continuous actions scaled to -1 and 1, not as the environment got them. "
-    "Set logs.normalize_actions: true, with the environment's bounds in logs.action_low and "
-    "logs.action_high; or false, if they were recorded unscaled."
-)
+
+def refuse_unknown_scale(stated: Mapping[str, Any], params: LogsParams) -> None:
+    """Only for logs to learn from: a policy reads new logs in the units that it learnt in."""
+    if stated.get("may_be_scaled"):
+        raise ReverieError(
+            f"{params.path}, column actions: by default RLlib logs continuous actions scaled to -1 "
+            "and 1, not as the environment got them. Set logs.normalize_actions: true, with the "
+            "environment's bounds in logs.action_low and logs.action_high; or false, if they were "
+            "recorded unscaled."
+        )
+    if params.normalize_actions and not stated.get("stretched"):
+        raise ReverieError(
+            f"logs.normalize_actions is for RLlib's logs, and {params.path} lacks their columns "
+            "eps_id and actions. Leave it out, and log actions in the environment's units."
+        )
 
 
 def undone(batch: RowBatch, params: LogsParams) -> RowBatch:
@@ -81,7 +93,7 @@ def _from_rllib(batch: RowBatch, params: LogsParams) -> RowBatch:
     columns["actions"] = from_numpy(amounts if is_list(action) else amounts[:, 0])
     # These are densities of the action before it was clipped.
     columns |= dict.fromkeys(columns.keys() & {"action_prob", "action_logp"}, pa.nulls(len(batch)))
-    return replace(batch, columns=columns)
+    return replace(batch, columns=columns, stated={**batch.stated, "stretched": True})
 
 
 def _floats(array: pa.Array) -> np.ndarray:

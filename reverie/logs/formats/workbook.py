@@ -7,20 +7,20 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, time, timedelta
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from reverie.logs.formats.batch import BATCH_BYTES, RowBatch
-from reverie.logs.formats.delimited import TITLE_ROWS, parse_delimited
+from reverie.logs.formats.delimited import TITLE_ROWS, decimal_mark, parse_delimited
 from reverie.logs.formats.files import Source
 from reverie.logs.formats.totals import without_totals
 from reverie.logs.names import fits, role_of, roles_among
 from reverie.logs.params import LogsParams
 from reverie.runtime.errors import ReverieError, suggestion
 
-BLOCK_ROWS = 5000
+BLOCK_ROWS, SAMPLE_ROWS = 5000, 200
 MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="(\w+:\w+)"')
 FORMULA = re.compile(rb"(?:</f>|<f\b[^>]*/>)(?:<v>([^<]*)</v>|<v ?/>|</c>)")
 
@@ -49,7 +49,10 @@ def read_workbook(source: Source, params: LogsParams) -> Iterator[RowBatch]:
                     f"{place} has formulas that were never calculated. Open it in Excel or "
                     "LibreOffice, and save it."
                 )
-            batches = parse_delimited(_blocks(sheets[title], merged), place, params, ",", ".")
+            texts = _texts(_rows(sheets[title], [], params))
+            decimal = params.decimal or decimal_mark(texts, place, True) or "."
+            blocks = _blocks(_rows(sheets[title], merged, params), decimal)
+            batches = parse_delimited(blocks, place, params, ",", decimal)
             for batch in without_totals(batches, params):
                 _refuse_merged_results(batch, merged, params)
                 yield replace(batch, notes=(*notes, *batch.notes))
@@ -61,7 +64,7 @@ def _sheet_of_logs(sheets: dict[str, Any], file: str, params: LogsParams) -> str
         return next(iter(sheets))
     headers = {}
     for title, sheet in sheets.items():
-        blocks = _blocks(sheet, [], TITLE_ROWS)
+        blocks = _blocks(_rows(sheet, [], params), ".", TITLE_ROWS)
         first = next(parse_delimited(blocks, f"{file}, sheet {title}", params, ",", "."), None)
         headers[title] = {name.lower() for name in first.columns} if first else set()
     shown = {title: sheet.sheet_state == "visible" for title, sheet in sheets.items()}
@@ -94,27 +97,41 @@ def _survey(sheet: Any) -> tuple[list[Merged], set[bytes]]:
     return sorted(range_boundaries(cells.decode()) for cells in merged), results
 
 
-def _blocks(sheet: Any, merged: list[Merged], size: int = BLOCK_ROWS) -> Iterator[str]:
-    rows, width = _rows(sheet, merged), 0
+def _texts(rows: Iterator[list[Any]]) -> Iterator[tuple[int, str, str]]:
+    """Numbers that were typed or pasted as text have a decimal mark of their own."""
+    from openpyxl.utils import get_column_letter as letter
+
+    for number, row in enumerate(islice(rows, SAMPLE_ROWS), 1):
+        yield from ((number, letter(i), x) for i, x in enumerate(row, 1) if isinstance(x, str))
+
+
+def _blocks(rows: Iterator[list[Any]], mark: str, size: int = BLOCK_ROWS) -> Iterator[str]:
+    width = 0
     while block := list(islice(rows, size)):
         text, width = io.StringIO(), width or max(map(len, block))
-        padded = (row + [None] * (width - len(row)) for row in block)
-        csv.writer(text, lineterminator="\n").writerows(padded)
+        writer = csv.writer(text, lineterminator="\n")
+        for row in block:
+            cells = [repr(x).replace(".", mark) if isinstance(x, float) else x for x in row]
+            writer.writerow(cells + [None] * (width - len(row)))
         yield text.getvalue()
 
 
-def _rows(sheet: Any, merged: list[Merged]) -> Iterator[list[Any]]:
-    """A merged cell's value is in every row that it spans, and a duration is in seconds."""
+def _rows(sheet: Any, merged: list[Merged], params: LogsParams) -> Iterator[list[Any]]:
+    """A merged cell's value is in every row that it spans."""
     starting: dict[int, list[Merged]] = defaultdict(list)
-    for cells in merged:
-        starting[cells[1]].append(cells)
+    for area in merged:
+        starting[area[1]].append(area)
     spanning: dict[Merged, Any] = {}
     sheet.reset_dimensions()  # Some programs state them wrongly, which would lose rows.
-    for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        row = [x.total_seconds() if isinstance(x, timedelta) else x for x in values]
+    clocks: set[int] = set()
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        row = [_value(cell, index in clocks) for index, cell in enumerate(cells)]
+        if number <= TITLE_ROWS:
+            roles = (isinstance(x, str) and role_of(x, params) for x in row)
+            clocks |= {index for index, role in enumerate(roles) if role in ("time", "action")}
         while row and row[-1] is None:
             row.pop()
-        spanning = {cells: value for cells, value in spanning.items() if number <= cells[3]}
+        spanning = {area: value for area, value in spanning.items() if number <= area[3]}
         spanning |= {x: row[x[0] - 1] for x in starting.get(number, ()) if x[0] <= len(row)}
         is_heading = all(x is None or isinstance(x, str) for x in row)
         for (left, _, right, _), value in spanning.items():
@@ -122,6 +139,20 @@ def _rows(sheet: Any, merged: list[Merged]) -> Iterator[list[Any]]:
             row += [None] * (right - len(row))
             row[left - 1 : right] = [value] * (right - left + 1)
         yield row
+
+
+def _value(cell: Any, is_clock: bool) -> Any:
+    """A duration is in seconds. One shown as h:mm comes as a time, or past a day as a date."""
+    value = cell.value
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if is_clock or not isinstance(value, time | datetime):
+        return value
+    if isinstance(value, datetime) and (value.year > 1905 or "y" in cell.number_format.lower()):
+        return value
+    from openpyxl.utils.datetime import to_excel
+
+    return round(to_excel(value, cell.parent.parent.epoch) * 86_400, 3)
 
 
 def _refuse_merged_results(batch: RowBatch, merged: list[Merged], params: LogsParams) -> None:

@@ -6,7 +6,7 @@ from reverie.dataset.columns import in_chunks
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import Feature, Spec
 from reverie.logs.checks.leaks import find_baselines
-from reverie.logs.formats.tools import SCALED
+from reverie.logs.formats.tools import refuse_unknown_scale
 from reverie.logs.names import fits, vouched_for
 from reverie.logs.reading.blanks import BLANK_REWARD
 from reverie.logs.reading.choices import read_choices, read_propensity
@@ -37,8 +37,7 @@ def assemble(table: Table, simulator: Spec | None) -> tuple[Episodes, np.ndarray
     if not horizon and (table.stated.get("limit") or 0) >= layout.lengths.max():
         horizon = table.stated["limit"]
     table.report.pace = _pace(table, layout)
-    if table.stated.get("may_be_scaled"):
-        raise ReverieError(f"{params.path}, column actions: {SCALED}")
+    refuse_unknown_scale(table.stated, params)
     choices = read_choices(table, layout, simulator.actions if simulator else None)
     encoding = encode_features(table, layout, simulator)
     originals, spellings = encoding.originals(table, layout)
