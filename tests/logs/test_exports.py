@@ -36,6 +36,10 @@ def test_columns_without_a_header_are_numbered(delimiter, load, tmp_path):
     assert_is_the_table(load(tmp_path, columns=NUMBERED, ends="terminal"))
 
 
+def test_columns_that_are_aligned_with_spaces_are_read(load):
+    assert_is_the_table(load(TABLE.to_string(index=False).encode(), ends="terminal"))
+
+
 def test_a_first_row_with_words_in_it_is_no_header_if_the_settings_number_the_columns(load):
     text = TABLE.assign(episode="user " + TABLE.episode.astype(str)).to_csv(
         index=False, header=False

@@ -145,6 +145,8 @@ def _parse(
     mark, names, quoted, skipped = dialect.delimiter, dialect.names, '"' in block, []
     if quoted and f'{mark} "' in block:
         block = re.sub(rf"(?<![^{mark}\n]) *({QUOTED})", r"\1", block)
+    if mark == " " and block.count(" ") > (len(names) - 1) * (block.rstrip().count("\n") + 1):
+        block = re.sub(r"(?m)^ +| +(?= )", "", block)  # The columns are aligned.
     faults: list[tuple[int, str]] = []
 
     def uneven(row: arrow_csv.InvalidRow) -> str:
