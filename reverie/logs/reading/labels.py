@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from reverie.dataset.spec import Label
 from reverie.dataset.values import name_key
 from reverie.logs.checks.report import Report
-from reverie.logs.formats.files import natural
+from reverie.logs.formats.folders import natural
 
 
 def label_order(label: Label) -> tuple[bool, float, list[int | str]]:
