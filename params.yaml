@@ -22,7 +22,7 @@ collect:
 # What is judged and reported.
 evaluate:
   episodes: 100
-  gamma: 0.99  # the discount of every reported discounted return and estimate
+  gamma:  # the discount of the gain; null is none, or 0.99 for a task that never ends
   baseline: data/baseline
   rules: {}  # your own, by name: {always: ACTION}, or {function: "rules:NAME"} from rules.py
   tree:
@@ -32,7 +32,7 @@ evaluate:
 # The learner.
 algo:
   name: dqn  # dqn, c51, qr_dqn, iqn, cql, bc, sac, awac, td3_bc, rebrac, iql, imagine, cem, decision_transformer or auto
-  gamma: 0.99  # the discount, for training only
+  gamma: 0.99  # the discount, for training only; null aims at what evaluate.gamma judges
   batch_size: 256  # rows in a minibatch
 
   # Seldom changed. Blank is the learner's default. A list of numbers tries each.
@@ -96,6 +96,7 @@ logs:
     truncated:
     done:
     start:
+    closing:
     next_observation:
     propensity:
     legal:
@@ -116,7 +117,9 @@ logs:
   actions:
   action_low:
   action_high:
+  normalize_actions:
   empty_action:
+  fallback_action:
   empty_reward:
   late_rewards: false
   time_unit:

@@ -42,7 +42,8 @@ def run(seed: int, **changes) -> runs.Run:
         logs = problems.logs(Retention, seed)
         logs.assign(cost=cost(logs[["x0"]].to_numpy(), logs.action)).to_parquet(file)
     settings = {"collect.source": "logs", "env.id": None, "logs.path": str(file), "seed": seed}
-    return runs.run("auto", settings | {"logs.max_steps": 52, "logs.outcomes": ["cost"]} | changes)
+    settings |= {"logs.max_steps": 52, "logs.outcomes": ["cost"], "evaluate.gamma": problems.GAMMA}
+    return runs.run("auto", settings | changes)
 
 
 def span(figures, key="gain") -> str:

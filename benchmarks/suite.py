@@ -54,7 +54,7 @@ class Trial(NamedTuple):
         options = f"--logs {file.name} --max-steps {limit} --preset {self.kind}"
         timed(f"reverie init work {options}", file.parent)
         run = Run(file.with_name("work"), {})
-        update(run.folder / "params.yaml", {"seed": self.seed})
+        update(run.folder / "params.yaml", {"seed": self.seed, "evaluate.gamma": problems.GAMMA})
         seconds, _ = timed("dvc repro", run.folder)
         metrics = run.metrics()
         shipped = metrics["gain"] | {"reason": metrics["estimate"].get("reason")}
@@ -73,14 +73,14 @@ class Trial(NamedTuple):
 
     def _timed(self, file: Path, limit: int) -> dict[str, Any]:
         logs, started = reverie.read_logs(file, max_steps=limit), time.perf_counter()
-        policy = reverie.fit(logs, self.seed, float(self.kind.split()[0]))
+        policy = reverie.fit(logs, self.seed, float(self.kind.split()[0]), gamma=problems.GAMMA)
         seconds = time.perf_counter() - started
         return {"seconds": seconds, "true": Truth(self.task).of_policy(policy)[0]}
 
     def _rules(self, file: Path, limit: int) -> dict[str, Any]:
         logs, truth, actors = reverie.read_logs(file, max_steps=limit), Truth(self.task), {}
         for name, rule in RULES[self.task].items():
-            verdict = reverie.evaluate(rule, logs, seed=self.seed)
+            verdict = reverie.evaluate(rule, logs, gamma=problems.GAMMA, seed=self.seed)
             true, error = (0.0, 0.0) if self.task in PLACEBOS else truth.of_rule(rule)
             actors[name] = {
                 "value": verdict.gain,

@@ -16,6 +16,7 @@ imitator:
   max_rows: 30000
 algo:
   name: auto
+  gamma:
 train:
   updates_per_epoch: auto
   seeds: 1

@@ -13,7 +13,7 @@ import numpy as np
 
 from reverie.choosing.fitting import fit_learners
 from reverie.dataset.episodes import Episodes, concatenate
-from reverie.dataset.split import Part, SplitParams, split
+from reverie.dataset.split import Part, SplitParams
 from reverie.imitator.fitting import ImitatorParams, can_imitate, fit_imitator
 from reverie.logs.formats.files import frame_source
 from reverie.logs.importing import import_logs
@@ -25,12 +25,13 @@ from reverie.memory.simple import simple_memory
 from reverie.nets.guest import import_scikit_learn, training_as_guest
 from reverie.nets.network import Placement
 from reverie.ope.held_out import HeldOut
+from reverie.ope.horizon import discount
 from reverie.ope.verdict import Verdict, check_limits, judge
 from reverie.policy import Policy
 from reverie.policy.actor import Actor
 from reverie.policy.adapted import Adapted
 from reverie.policy.agent import Agent
-from reverie.policy.provenance import Provenance
+from reverie.policy.provenance import UNKNOWN, Provenance
 from reverie.policy.rule import Rule
 from reverie.runtime.deadline import share_of_time, within
 from reverie.runtime.errors import ReverieError, suggestion
@@ -41,7 +42,6 @@ from reverie.runtime.settings import Index, Positive, Share, parse
 from reverie.simulator.ensembles import Ensembles
 from reverie.simulator.params import ModelParams
 from reverie.simulator.storage import SIMULATOR
-from reverie.simulator.worlds import Worlds
 from reverie.training.experience import Embedded
 from reverie.training.params import TrainParams
 from reverie.workspace.defaults import with_defaults
@@ -63,8 +63,8 @@ class Logs:
     account: tuple[str, ...]
     """What each column was taken for."""
     warnings: tuple[str, ...]
-    _judges: dict[bytes, Worlds | None] = field(default_factory=dict, init=False)
-    """By the episodes that they were fitted on, so that a second verdict is quick."""
+    _ensembles: dict[tuple[int, bytes], Ensembles] = field(default_factory=dict, init=False)
+    """By the seed and the episodes that are judged, so that a second verdict is quick."""
 
     def __len__(self) -> int:
         return len(self.episodes)
@@ -117,23 +117,21 @@ def fit(
     seed: int = 0,
     minutes: float | None = None,
     *,
-    gamma: float = 0.99,
+    gamma: float | None = None,
     limits: Mapping[str, float] | None = None,
 ) -> Policy:
     """Train several candidates and return the best by a cautious estimate, as the preset auto does.
 
     It leaves three tenths of the episodes for `evaluate`. Given `minutes`, it takes about that
     long, and its result depends on the clock; otherwise on the seed alone.
-    `limits` gives the most that each named outcome's discounted sum may be, on average.
+    It aims at each episode's total reward, or at the sum discounted by `gamma`. `limits` gives the
+    most that the same sum of each named outcome may be, on average.
     """
-    episodes, seed, gamma = (
-        _episodes(logs),
-        parse(Index, seed, "seed"),
-        parse(Share, gamma, "gamma"),
-    )
+    episodes, seed = _episodes(logs), parse(Index, seed, "seed")
+    gamma = parse(Share | None, gamma, "gamma")
     limits = check_limits(limits, episodes)
     seconds = math.inf if minutes is None else 60 * parse(Positive, minutes, "minutes")
-    placement, algo = Placement(), AUTO["algo"] | {"gamma": gamma}
+    placement, algo = Placement(), AUTO["algo"]
     models, train = ModelParams(**AUTO["world_model"]), TrainParams(**AUTO["train"])
     history, imitator = HistoryParams(**AUTO["history"]), ImitatorParams(**AUTO["imitator"])
     ensembles = Ensembles(episodes, models.simulator, seed)
@@ -157,46 +155,46 @@ def evaluate(
     actor: Any,
     logs: Logs,
     *,
-    gamma: float = 0.99,
+    gamma: float | None = None,
     seed: int = 0,
     limits: Mapping[str, float] | None = None,
+    unseen: bool = False,
 ) -> Verdict:
     """The gain of a policy or a rule over the logs, with a 95% interval and an answer.
 
     A policy is judged on the episodes that it did not learn from, and a rule on all of them. A rule
     is one action, or a function from a DataFrame to an action for each row. The frame holds the
     features, `step`, `previous_action` and `previous_reward`. `limits` are by default those that
-    a policy was fitted with.
+    a policy was fitted with. The gain is in an episode's total reward, unless `gamma` discounts it.
+    `unseen=True` vouches that a policy learnt from none of these logs, where it cannot tell.
     """
-    episodes, seed, gamma = (
-        _episodes(logs),
-        parse(Index, seed, "seed"),
-        parse(Share, gamma, "gamma"),
-    )
+    episodes, seed = _episodes(logs), parse(Index, seed, "seed")
+    gamma = discount(parse(Share | None, gamma, "gamma"), episodes)
     if limits is None and isinstance(actor, Policy) and actor.provenance:
         limits = {k: x for k, x in actor.provenance.limits.items() if k in episodes.outcomes}
     limits = check_limits(limits, episodes)
     acting: Actor
     if isinstance(actor, Policy):
-        adapted = Adapted(actor.agent, episodes.spec)
-        acting, unseen = adapted, _unseen(actor, adapted, episodes)
+        acting = adapted = Adapted(actor.agent, episodes.spec)
+        episodes = _set_apart(episodes, adapted.has_seen(episodes, actor.provenance), unseen)
     else:
-        acting, unseen = Rule(episodes.spec, actor).tried_on(episodes), np.ones(len(episodes), bool)
-    episodes = replace(episodes, part=np.where(unseen, Part.TEST, Part.TRAINING).astype(np.int8))
+        acting = Rule(episodes.spec, actor).tried_on(episodes)
+        episodes = _set_apart(episodes, None, unseen=True)
+    judged = episodes.part == Part.TEST
     if isinstance(actor, Policy) and actor.spec == episodes.spec:
         # Wholly new logs may come from another policy than the one that its imitator knows.
-        memory, imitator = actor.agent.memory.shared, None if unseen.all() else actor.agent.imitator
+        memory, imitator = actor.agent.memory.shared, None if judged.all() else actor.agent.imitator
     else:
         sample = episodes.sample(Part.TEST, TRAINING_STEPS, generator(seed, "memory"))
         memory, imitator = simple_memory(sample, True, HistoryParams(**AUTO["history"])), None
     with showing_progress():
-        if (key := f"{seed} ".encode() + np.packbits(unseen).tobytes()) not in logs._judges:
-            params = ModelParams(**AUTO["world_model"]).simulator
-            logs._judges[key] = Ensembles(episodes, params, seed).judges
-        sample_share = actor.agent.sample_share if isinstance(actor, Policy) else 1
-        held_out = HeldOut(
-            episodes, Part.TEST, memory, imitator, logs._judges[key], gamma, seed, sample_share
+        ensembles = logs._ensembles.setdefault(
+            (seed, np.packbits(judged).tobytes()),
+            Ensembles(episodes, ModelParams(**AUTO["world_model"]).simulator, seed),
         )
+        models = memory, imitator, ensembles.judges
+        effort = actor.agent.sample_share if isinstance(actor, Policy) else 1, ensembles.diligence
+        held_out = HeldOut(episodes, Part.TEST, *models, gamma, seed, *effort)
         return replace(judge(acting, held_out), ceilings=limits)
 
 
@@ -206,20 +204,12 @@ def _episodes(logs: Logs) -> Episodes:
     return logs.episodes
 
 
-def _unseen(policy: Policy, adapted: Adapted, episodes: Episodes) -> np.ndarray:
-    if policy.provenance is None:
-        log.warning(
-            "Warning: this policy does not record what it learnt from. It is judged on the tenth "
-            "of the episodes that the default collect.split holds out."
-        )
-        return split(episodes.ids, SplitParams()) == Part.TEST
-    unseen = ~adapted.has_seen(episodes, policy.provenance)
-    if policy.provenance.by_id and unseen.mean() > 0.5:
-        log.warning(
-            "Warning: %.0f%% of these episodes count as new to the policy, by their ids or row "
-            "numbers alone. If they are its own logs in another order, the verdict flatters it.",
-            100 * unseen.mean(),
-        )
-    if not unseen.any():
+def _set_apart(episodes: Episodes, seen: np.ndarray | None, unseen: bool) -> Episodes:
+    """The test part is what the actor has not seen. Where that is unknown, there is no answer."""
+    if seen is None:
+        doubt = f"the policy {UNKNOWN}. If they are all new to it, pass unseen=True"
+        episodes = replace(episodes, doubts=episodes.doubts + (doubt,) * (not unseen))
+        seen = np.zeros(len(episodes), bool)
+    if seen.all():
         raise ReverieError("The policy has learnt from every one of these episodes. Bring others.")
-    return unseen
+    return replace(episodes, part=np.where(seen, Part.TRAINING, Part.TEST).astype(np.int8))

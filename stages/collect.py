@@ -12,9 +12,10 @@ from reverie.dataset.params import CollectParams, Observe
 from reverie.dataset.parquet import write_episodes
 from reverie.dataset.split import SplitParams, split
 from reverie.envs.adapter import EnvAdapter
-from reverie.envs.collection import collect
+from reverie.envs.collection import collect, could_have_made
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.logs.params import LogsParams
+from reverie.runtime.errors import ReverieError
 from stages.stage import Stage, run
 
 log = logging.getLogger("reverie")
@@ -54,14 +55,19 @@ def read_logs(
 ) -> tuple[Episodes, dict[str, Any], list[str]]:
     from reverie.logs.importing import import_logs
 
-    simulator = None if env.id is None else Simulator(env)
-    imported = import_logs(logs, None if simulator is None else simulator.spec)
+    simulator, is_demo = None if env.id is None else Simulator(env), env.id == EnvParams().id
+    try:
+        imported = import_logs(logs, None if simulator is None else simulator.spec)
+        episodes = replace(imported.episodes.observing(observe), part=imported.parts(shares))
+        view = simulator and EnvAdapter(simulator, episodes.spec)  # fails now if they do not fit
+        if view and is_demo and not could_have_made(view, episodes):
+            raise ReverieError("These logs are unlike anything that the simulator makes.")
+    except ReverieError as error:
+        advice = f"\nenv.id is still the default, {env.id}. With no simulator, set it to null."
+        raise ReverieError(f"{error}{advice * is_demo}") from None
     log.info("\n".join(imported.lines()))
     for warning in imported.warnings:
         log.warning("Warning: %s", warning)
-    episodes = replace(imported.episodes.observing(observe), part=imported.parts(shares))
-    if simulator is not None:
-        EnvAdapter(simulator, episodes.spec)  # fails now, not after training, if they do not fit
     folder = f"{Path(logs.path).parent}{os.sep}"  # metrics hold none of this machine's paths
     told = {"unused_rows": imported.unused, "pace": imported.report.pace}
     return episodes, told, [each.replace(folder, "") for each in imported.warnings]

@@ -27,7 +27,7 @@ def main(stage: Stage) -> None:
         load_ensembles(stage),
         stage.param("algo", dict[str, Any]),
         params,
-        gamma=stage.param("evaluate.gamma", Share),
+        gamma=stage.param("evaluate.gamma", Share | None),
         placement=Placement.named(stage.param("device", DeviceName), params.precision),
         view=open_simulator(stage, data.memory.encoder.spec),
         checkpoints=stage.checkpoints,

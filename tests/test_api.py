@@ -29,7 +29,7 @@ def customers(count=800, seed=0):
     )
 
 
-BEST_GAIN = 0.75 * np.sum(0.99 ** np.arange(5))
+BEST_GAIN = 0.75 * 5
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -142,3 +142,13 @@ def test_the_stages_give_the_same_policy_and_verdict(policy, logs, tmp_path):
         assert not name.endswith(".weights") or weights.equal(staged[name])
     verdict, gain = reverie.evaluate(policy, logs), workspace.metrics("evaluate")["gain"]
     assert (gain["value"], gain["ci_low"]) == pytest.approx((verdict.gain, verdict.low), rel=1e-3)
+
+
+def test_a_policy_that_cannot_say_what_it_has_seen_gets_no_answer_until_vouched_for(policy):
+    fresh, forgetful = (
+        reverie.read_logs(customers(200, 2), **COLUMNS, max_steps=5),
+        Policy(policy.agent),
+    )
+    withheld = reverie.evaluate(forgetful, fresh)
+    assert withheld.answer == "cannot tell" and "unseen=True" in withheld.doubts[0]
+    assert reverie.evaluate(forgetful, fresh, unseen=True).answer == "yes"

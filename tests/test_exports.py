@@ -16,7 +16,7 @@ ROWS = pd.DataFrame({"level": [-1.5, 1.5], "count": 3})
 @pytest.fixture(scope="module", autouse=True)
 def quick():
     with pytest.MonkeyPatch.context() as patch:
-        change_auto(patch, small(80, 60))
+        change_auto(patch, small(100, 60))
         yield
 
 

@@ -22,7 +22,7 @@ PER_MEMBER = {
 
 class AlgoSettings(Settings):
     gamma: Share = 0.99
-    """the discount, for training only"""
+    """the discount, for training only; null aims at what evaluate.gamma judges"""
     batch_size: Count = 256
     """rows in a minibatch"""
     hidden: tuple[Count, ...] = (64, 64)

@@ -13,10 +13,12 @@ from reverie.choosing.candidates import Candidate, list_candidates
 from reverie.choosing.race import Trained, train_offline
 from reverie.choosing.spare_time import improve
 from reverie.choosing.validation import EstimateJudge, Judge, SimulatorJudge
+from reverie.dataset.episodes import Episodes
 from reverie.dataset.split import Part
 from reverie.envs.adapter import EnvAdapter
 from reverie.nets.network import Placement
 from reverie.ope.held_out import HeldOut
+from reverie.ope.horizon import USUAL_DISCOUNT, discount
 from reverie.ope.verdict import check_limits
 from reverie.policy.agent import PLANNERS_SHARE
 from reverie.runtime.checkpoints import Checkpoints
@@ -42,18 +44,24 @@ def fit_learners(
     algo: Mapping[str, Any],
     params: TrainParams,
     *,
-    gamma: float,
+    gamma: float | None,
     placement: Placement,
     view: EnvAdapter | None = None,
     checkpoints: Checkpoints | None = None,
     limits: Mapping[str, float] | None = None,
     cluster: Cluster | None = None,
 ) -> tuple[Trained, Judge]:
-    """The winner is chosen in the simulator `view` if there is one, else by estimates."""
+    """The winner is chosen in the simulator `view` if there is one, else by estimates.
+
+    `gamma` is the verdict's discount, which the learners aim at unless `algo` has its own.
+    """
     logs, seed, granted = ensembles.logs, ensembles.seed, seconds_left()
     limits = check_limits(limits, logs)
     rows = len(logs.complete_steps(Part.TRAINING))
     candidates = list_candidates(algo, logs.spec.actions, rows, can_simulate(logs))
+    aim = discount(gamma, logs)
+    if algo.get("gamma") is None:
+        candidates = [_aimed(each, aim, logs) for each in candidates]
     imitations = [each for each in candidates if each.fallback]
     if not logs.reward.any():  # Only the plain imitation has anything to go by.
         candidates = imitations[:1] or candidates
@@ -67,9 +75,8 @@ def fit_learners(
     def held_out() -> HeldOut:
         sample_share = PLANNERS_SHARE if any(each.algorithm.plans for each in candidates) else 1
         worlds = simulator if unexplored else ensembles.choosers
-        return HeldOut(
-            logs, Part.VALIDATION, data.memory, data.imitator, worlds, gamma, seed, sample_share
-        )
+        models = data.memory, data.imitator, worlds
+        return HeldOut(logs, Part.VALIDATION, *models, aim, seed, sample_share, ensembles.diligence)
 
     judge: Judge = EstimateJudge(held_out)
     if view is not None:
@@ -104,3 +111,10 @@ def fit_learners(
     elif math.isfinite(granted):
         trained = improve(trained, longer, SPARE_SHARE * granted)
     return trained, judge
+
+
+def _aimed(candidate: Candidate, gamma: float, logs: Episodes) -> Candidate:
+    """A learner with no model looks past a time-out, so only a discount bounds its values."""
+    if candidate.algorithm not in MODEL_BASED and logs.terminated.mean() < 0.5:
+        gamma = min(gamma, USUAL_DISCOUNT)
+    return replace(candidate, settings=candidate.settings.model_copy(update={"gamma": gamma}))

@@ -102,7 +102,7 @@ class Population:
                 entry.curve.append({name: float(each[member]) for name, each in figures.items()})
                 entry.last = select(state, [member])
             finite = self.learner.finite().numpy() & np.isfinite([*figures.values()]).all(0)
-            for entry in compress(self.entries, ~finite):
+            for entry in compress(self.entries, ~(finite & self._plausible(figures))):
                 diverged.setdefault(entry.candidate, self.epoch)
         self.drop([*diverged])
         return diverged
@@ -132,6 +132,17 @@ class Population:
         if staying and len(staying) < len(self.entries):
             self.learner = self.learner.only(staying)
         self.entries = [self.entries[index] for index in staying]
+
+    def _plausible(self, figures: dict[str, np.ndarray]) -> np.ndarray:
+        """Whether each member's mean value is anywhere near what the rewards allow.
+
+        Values start at zero, and penalties and bonuses move them a little beyond the range.
+        """
+        penalty = max(getattr(e.candidate.settings, "support_penalty", 0) for e in self.entries)
+        ends = [0, *self.experience.possible(penalty), *self.experience.possible(0)]
+        middle, width = (max(ends) + min(ends)) / 2, max(ends) - min(ends)
+        values = figures.get("mean_value", np.zeros(len(self.entries)))
+        return abs(values - middle) <= (width or np.inf)
 
     def _name(self, epoch: int) -> str:
         """Of its checkpoint."""

@@ -37,8 +37,9 @@ class Diverged(ReverieError):
     def __init__(self, candidate: Candidate, epoch: int) -> None:
         super().__init__(
             f"Training diverged in epoch {epoch}: {candidate.algorithm.name} at a learning rate of "
-            f"{candidate.settings.learning_rate} has weights that are no longer finite. "
-            "Lower algo.learning_rate or algo.reward_scale, or set algo.clip_gradient."
+            f"{candidate.settings.learning_rate} has values far beyond what the rewards allow. "
+            "Lower algo.learning_rate or algo.gamma, or hold it closer to the logs with "
+            "algo.bcq_threshold, algo.cql_weight or algo.bc_weight."
         )
 
 

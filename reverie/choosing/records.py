@@ -69,7 +69,7 @@ def standings(trained: Trained) -> list[dict[str, Any]]:
 
 def outcome(trained: Trained, judge: Judge) -> dict[str, Any]:
     """What evaluation needs to know."""
-    entry, settings = trained.entries[trained.shipped], trained.kept.settings
+    settings = trained.kept.settings
     return {
         "shipped": trained.shipped,
         "kept_epochs": [each.kept_epoch for each in trained.entries],
@@ -80,8 +80,6 @@ def outcome(trained: Trained, judge: Judge) -> dict[str, Any]:
         "unused_reward": trained.experience.unused_reward,
         "alterations": alterations(settings, trained.experience.data.memory.numbers > 0),
         "frontier": [each._asdict() for each in trained.frontier],
-        "mean_value": entry.curve[entry.kept_epoch - 1].get("mean_value"),
-        "possible_values": trained.experience.possible(getattr(settings, "support_penalty", 0)),
     }
 
 

@@ -68,6 +68,8 @@ class Episodes:
     """Features that were taken only as "every other column". Nobody said that they came first."""
     spellings: dict[str, tuple[Label, ...]] = field(default_factory=dict)
     """By feature, the values as they were written. Empty for whole numbers that were text."""
+    continuing: bool = False
+    """Whether these are the pieces of a task that never ends."""
     reading: dict[str, Any] = field(default_factory=dict)
     """The `logs` settings that read such logs again, with every column that was recognised."""
 
@@ -219,6 +221,7 @@ def concatenate(chunks: Iterable[Episodes]) -> Episodes:
         doubts=chunk.doubts,
         guessed=chunk.guessed,
         spellings=chunk.spellings,
+        continuing=chunk.continuing,
         reading=chunk.reading,
         **{name: np.concatenate(pieces) for name, pieces in per_episode.items()},
         **{name: column.finish() for name, column in per_position.items()},

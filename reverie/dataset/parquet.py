@@ -119,7 +119,7 @@ def _to_table(episodes: Episodes, column: str) -> pa.Table:
         "column": column,
         "spec": episodes.spec.model_dump(mode="json"),
     }
-    for key in ("doubts", "guessed", "spellings", "reading"):
+    for key in ("doubts", "guessed", "spellings", "continuing", "reading"):
         if value := getattr(episodes, key):
             header[key] = value
     return pa.table(columns, metadata={METADATA_KEY: json.dumps(header)})
@@ -165,6 +165,7 @@ def _from_table(table: pa.Table, header: dict[str, Any]) -> Episodes:
         doubts=tuple(header.get("doubts", ())),
         guessed=tuple(header.get("guessed", ())),
         spellings={name: tuple(each) for name, each in header.get("spellings", {}).items()},
+        continuing=header.get("continuing", False),
         reading=header.get("reading", {}),
         ids=table["episode"].take(first).to_numpy(),
         lengths=lengths,

@@ -40,6 +40,15 @@ def random_actor(actions: Actions, rng: np.random.Generator) -> Follower:
     return act
 
 
+def could_have_made(view: EnvAdapter, logs: Episodes) -> bool:
+    """Whether nearly all their first observations and rewards are such as random play sees."""
+    ours, theirs = (
+        np.c_[each.observation[each.starts], each.reward[each.starts]]
+        for each in (collect(view, LANES * STEPS_PER_LANE, seed=0), logs)
+    )
+    return bool(((ours.min(0) <= theirs) & (theirs <= ours.max(0))).all(1).mean() > 0.8)
+
+
 def collect(
     view: EnvAdapter, transitions: int, seed: int, make_actor: FollowerFactory | None = None
 ) -> Episodes:

@@ -17,6 +17,7 @@ from reverie.evaluation.newest import NewestEpisodes
 from reverie.evaluation.params import EvaluateParams
 from reverie.nets.device import one_thread, prepare_device
 from reverie.ope.held_out import HeldOut
+from reverie.ope.horizon import discount
 from reverie.ope.rollouts import ModelRollouts
 from reverie.ope.verdict import check_limits
 from reverie.policy import Policy
@@ -59,17 +60,9 @@ def appraise(
     prepare_device("cpu")
     logs, seed, network = ensembles.logs, ensembles.seed, seeds.kept.only(seeds.best)
     limits, live = check_limits(limits, logs), Baseline.of(baseline, logs) if baseline else None
-    memory, imitator = network.memory.shared, network.imitator
-    held_out = HeldOut(
-        logs,
-        Part.TEST,
-        memory,
-        imitator,
-        ensembles.judges,
-        params.gamma,
-        seed,
-        network.sample_share,
-    )
+    models = network.memory.shared, network.imitator, ensembles.judges
+    gamma, effort = discount(params.gamma, logs), (network.sample_share, ensembles.diligence)
+    held_out = HeldOut(logs, Part.TEST, *models, gamma, seed, *effort)
 
     tree, shipped, others = None, network, {}
     if _wants_tree(params, network, view):

@@ -23,6 +23,9 @@ from reverie.policy.actor import Actor
 from reverie.policy.adapted import Adapted
 from reverie.policy.agent import Agent
 from reverie.policy.playing import Played
+from reverie.policy.provenance import UNKNOWN
+
+MOST_SEEN = 0.05
 
 
 @dataclass(frozen=True)
@@ -53,18 +56,23 @@ class Simulated:
 
 class Baseline(NamedTuple):
     actor: Actor
-    seen: float = 0.0
-    """The share of the test episodes that it learnt from."""
-    known: np.ndarray | None = None
-    """Whether it learnt from each episode, if it says."""
+    known: np.ndarray | None
+    """Whether it learnt from each episode, if that can be known."""
+    doubts: tuple[str, ...] = ()
+    """Why the test episodes may flatter it."""
 
     @classmethod
     def of(cls, policy: Policy, logs: Episodes) -> "Baseline":
         adapted = Adapted(policy.agent, logs.spec, "evaluate.baseline")
-        if policy.provenance is None:
-            return cls(adapted)
-        known = adapted.has_seen(logs, policy.provenance)
-        return cls(adapted, known[logs.part == Part.TEST].mean(), known)
+        if (known := adapted.has_seen(logs, policy.provenance)) is None:
+            return cls(adapted, None, (f"the baseline {UNKNOWN}",))
+        if (share := known[logs.part == Part.TEST].mean()) <= MOST_SEEN:
+            return cls(adapted, known)
+        flattered = (
+            f"the baseline learnt from {share:.0%} of the test episodes, which flatters it. Keep "
+            "collect.split as it was for the baseline, or bring newer logs"
+        )
+        return cls(adapted, known, (flattered,))
 
 
 class Rival(NamedTuple):
@@ -80,6 +88,9 @@ class Rival(NamedTuple):
         verdict = replace(decide(theirs, held_out), ceilings=policy.ceilings)
         return cls(verdict, decide(policy.findings - theirs, held_out))
 
+    def doubted(self, doubts: tuple[str, ...]) -> "Rival":
+        return Rival(*(replace(each, doubts=each.doubts + doubts) for each in self))
+
 
 @dataclass(frozen=True)
 class Assessment:
@@ -89,7 +100,6 @@ class Assessment:
     simulated: Simulated | None
     one_action: bool
     action_shares: Sequence[Mapping[str, Any]] = ()
-    baseline_seen: float = 0.0
     rules: Mapping[str, Rival] = field(default_factory=dict)
     forms: Mapping[str, Rival] = field(default_factory=dict)
     """The form of the policy that was not shipped: the tree, or the network."""
@@ -154,11 +164,10 @@ def assess(
     return Assessment(
         held_out,
         verdict,
-        rivals[-1] if baseline else None,
+        rivals[-1].doubted(baseline.doubts) if baseline else None,
         simulated,
         one_action=bool(one_action),
         action_shares=shares,
-        baseline_seen=0.0 if baseline is None else baseline.seen,
         rules=dict(zip(rules, rivals, strict=False)),
         forms=dict(zip(forms, rivals[len(rules) :], strict=False)),
         newest=newest,

@@ -5,7 +5,7 @@ from typing import Any
 
 from reverie.evaluation.assessment import Assessment
 
-MOST_UNUSED_REWARD, MOST_SEEN = 0.3, 0.05
+MOST_UNUSED_REWARD = 0.3
 
 
 def warnings(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
@@ -24,11 +24,6 @@ def warnings(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
             "training cannot use. If those episodes truly end, set logs.ends: terminal, and "
             "logs.max_steps to null."
         )
-    if assessment.baseline_seen > MOST_SEEN:
-        found.append(
-            f"the baseline learnt from {assessment.baseline_seen:.0%} of the test episodes, which "
-            "flatters it. Keep collect.split as it was for the baseline, or bring newer logs."
-        )
     tries = training.get("frontier", ())
     for name, each in assessment.verdict.limits.items():
         if (
@@ -44,13 +39,4 @@ def warnings(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
             )
     if assessment.one_action:
         found.append("the policy always picks the same action.")
-    if (value := training["mean_value"]) is not None:
-        lowest, highest = training["possible_values"]
-        tolerance = 0.05 * (highest - lowest)
-        if not lowest - tolerance <= value <= highest + tolerance:
-            found.append(
-                f"the learner's mean value, {value:.4g}, is outside what the rewards allow "
-                f"({lowest:.4g} to {highest:.4g}). Raise algo.bcq_threshold, algo.cql_weight or "
-                "algo.bc_weight, whichever applies."
-            )
     return found

@@ -21,8 +21,8 @@ class RuleParams(Settings):
 class EvaluateParams(Settings):
     episodes: Count = 100
     """test episodes for each seed, when there is a simulator"""
-    gamma: Share = 0.99
-    """the discount of every reported discounted return and estimate"""
+    gamma: Share | None = None
+    """the discount of the gain; null is none, or 0.99 for a task that never ends"""
     baseline: str = "data/baseline"
     """a saved policy to compare with; an empty folder (never null) is none"""
     rules: dict[str, RuleParams] | None = {}  # noqa: RUF012 (pydantic copies it)

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from reverie.ope.findings import CROSS_FITTED, FITTED_Q, ROLLOUTS, WEIGHTED, Findings
 from reverie.ope.held_out import HeldOut
 from reverie.ope.intervals import Estimate
 from reverie.ope.one_step import FEWEST_FOR_TREES
+from reverie.simulator.ensembles import FEWEST_UPDATES
 
-MOST_UNSUPPORTED = 0.3
+MOST_UNSUPPORTED, MOST_NAMED = 0.3, 10
 FEWEST_EPISODES, FEWEST_LONG_EPISODES, MANY_STEPS = 20, 5, 1000
 LONGEST_UNCHECKED = 30
 """Discounted steps. Over more, fitted Q can be far off with a narrow interval."""
@@ -24,6 +27,18 @@ def doubts(findings: Findings, gain: Estimate, held_out: HeldOut) -> Iterator[st
         yield (
             f"the sample is too small: the episodes to judge on number {len(episodes)}. Log more, "
             "or raise collect.split.test"
+        )
+    if held_out.diligence < 1 and method != CROSS_FITTED:
+        yield (
+            "its models were trained too briefly to be believed. Raise "
+            f"world_model.simulator.updates to {FEWEST_UPDATES} at the least"
+        )
+    if names := _decisive_guesses(findings, gain):
+        listed = ", ".join(names[:MOST_NAMED]) + " and others" * (len(names) > MOST_NAMED)
+        yield (
+            f"the answer turns on {listed}, which may have been written after the action. List "
+            "what was known before it in logs.known_before, and what was not in logs.outcomes or "
+            "logs.ignore"
         )
     if findings.unsupported > MOST_UNSUPPORTED:
         yield (
@@ -92,6 +107,19 @@ def second_opinion(findings: Findings, held_out: HeldOut) -> tuple[float, ...]:
         return ()
     low, high = findings.gains[FITTED_Q].interval()
     return () if low <= findings.gains[ROLLOUTS].value <= high else (low, high)
+
+
+def _decisive_guesses(findings: Findings, gain: Estimate) -> list[str]:
+    """The guessed features without which a "yes" or a "no" would lose its proof and half its size.
+
+    They are named together only if none does that alone.
+    """
+    size, margin = abs(gain.value), gain.margin()
+    against = {names: -np.sign(gain.value) * shift for names, shift in findings.shifts.items()}
+    decisive = [names for names, x in against.items() if x > max(size / 2, size - margin)]
+    if size <= margin or not decisive:
+        return []
+    return [names[0] for names in decisive if len(names) == 1] or list(decisive[0])
 
 
 def _is_short(held_out: HeldOut) -> bool:

@@ -4,6 +4,7 @@ A network regresses on values that are in turn solved exactly in its last layer.
 value across the whole horizon, which plain fitted Q iteration needs hundreds of rounds to do.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -22,7 +23,9 @@ HORIZONS = 4
 """Values are learned at this many horizons, since each one is backed up from the last."""
 
 
-def learn_features(pairs: Pairs, gamma: float, horizon: int, seed: int) -> Callable[[Pairs], Pairs]:
+def learn_features(
+    pairs: Pairs, gamma: float, horizon: int, seed: int, diligence: float = 1.0
+) -> Callable[[Pairs], Pairs]:
     """From pairs of raw inputs. Returns the function that replaces inputs with features."""
     steps, rng = pairs.episodes.complete_steps(), generator(seed, "features")
     ends, signals = pairs.episodes.terminals()[steps, None], pairs.signals[steps]
@@ -41,7 +44,8 @@ def learn_features(pairs: Pairs, gamma: float, horizon: int, seed: int) -> Calla
 
     parameters, inputs = list(network.parameters()), torch.from_numpy(pairs.logged[steps])
     optimiser, backed_up = Adam(parameters), [signals] * len(spans)
-    for round_ in range(ROUNDS):
+    rounds = math.ceil(diligence * ROUNDS)
+    for round_ in range(rounds):
         if round_:
             current = featurise(pairs)
             moments, onward = current.moments(steps), gamma * ~ends * current.chosen[steps + 1]
@@ -51,7 +55,7 @@ def learn_features(pairs: Pairs, gamma: float, horizon: int, seed: int) -> Calla
         for done, rows in enumerate(batches, round_ * UPDATES_PER_ROUND):
             predicted = network(inputs.index_select(0, rows))
             loss = nn.functional.mse_loss(predicted, wanted.index_select(0, rows))
-            rate = LEARNING_RATE * cosine_decay(done / (ROUNDS * UPDATES_PER_ROUND))
+            rate = LEARNING_RATE * cosine_decay(done / (rounds * UPDATES_PER_ROUND))
             optimiser.step(torch.autograd.grad(loss, parameters), rate, done + 1)
     return featurise
 

@@ -1,6 +1,6 @@
 """Every estimator that applies, run for one actor. Each estimates a gain over the logs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from reverie.nets.device import one_thread
 from reverie.ope import importance
 from reverie.ope.features import learn_features
 from reverie.ope.fqe import FittedQ, fitted_q
+from reverie.ope.guesses import Shifts, shifts
 from reverie.ope.held_out import HeldOut
 from reverie.ope.intervals import Estimate
 from reverie.ope.linear_q import Pairs
@@ -40,6 +41,7 @@ class Findings:
     over_logs: bool = True
     """False if the gains are over another actor."""
     returns: Returns | None = None
+    shifts: Shifts = field(default_factory=dict)
 
     @property
     def method(self) -> str:
@@ -59,6 +61,10 @@ class Findings:
             max(self.unsupported, other.unsupported),
             min(self.effective_episodes, other.effective_episodes),
             over_logs=False,
+            shifts={
+                names: self.shifts.get(names, 0) - other.shifts.get(names, 0)
+                for names in self.shifts | other.shifts
+            },
         )
 
 
@@ -66,10 +72,13 @@ def examine(actor: Actor, held_out: HeldOut) -> Findings:
     with one_thread(held_out.memory.image is None):
         decisions = actor.decisions(held_out.episodes)
         findings = _model_free(actor, decisions, held_out)
+        findings = replace(findings, shifts=shifts(decisions, held_out))
         if held_out.one_step:
             (gain, *outcomes), effective, unsupported, returns = held_out.cross_fit(decisions)
             gains = {CROSS_FITTED: gain} | findings.gains
-            return Findings(gains, outcomes, unsupported, effective, returns=returns)
+            return Findings(
+                gains, outcomes, unsupported, effective, returns=returns, shifts=findings.shifts
+            )
         if held_out.rollouts is None:
             return findings
         imagined, unsupported, returns = held_out.rollouts(actor)
@@ -94,7 +103,7 @@ def _model_free(actor: Actor, decisions: np.ndarray, held_out: HeldOut) -> Findi
     known = actor.decisions(held_out.training)
     training = _pairs(held_out.training, held_out.training_states, known, held_out)
     fresh = _pairs(held_out.episodes, held_out.states, decisions, held_out)
-    featurise = learn_features(training, gamma, steps, held_out.seed)
+    featurise = learn_features(training, gamma, steps, held_out.seed, held_out.diligence)
     training, fresh = featurise(training), featurise(fresh)
     ours = fitted_q(training, fresh, gamma, steps)
     training, fresh = (replace(each, chosen=each.logged) for each in (training, fresh))

@@ -46,6 +46,8 @@ class HeldOut:
     seed: int
     sample_share: float = 1.0
     """The share of the usual steps that a slow actor is asked about."""
+    diligence: float = 1.0
+    """The share of the usual work that the estimators do."""
 
     @cached_property
     def horizon(self) -> Horizon:
@@ -107,7 +109,7 @@ class HeldOut:
         if self.worlds is None:
             return None
         size = effort(self.population.transitions) if self.part == Part.TEST else 1
-        size *= self.sample_share**0.5
+        size *= (self.sample_share * self.diligence) ** 0.5
         first_kind_weight = FIRST_KIND_WEIGHT if self.part == Part.VALIDATION else 0.0
         return ModelRollouts(
             self.worlds, self.horizon.steps, self.gamma, self.seed, size, first_kind_weight

@@ -40,7 +40,7 @@ class Limit(NamedTuple):
 
 @dataclass(frozen=True)
 class Verdict:
-    """Figures are discounted sums over an episode, in the reward's own units."""
+    """Figures are sums over an episode, in the reward's own units."""
 
     gain: float
     """Over the logs."""
@@ -52,6 +52,8 @@ class Verdict:
     method: str
     logged: Bounded
     """What the logs earned."""
+    discount: float
+    """Each step counts so many times the one before. At 1, the sums are plain totals."""
     spread: float = field(repr=False)
     """The deviation of the logged returns."""
     outcomes: dict[str, tuple[Bounded, float]] = field(repr=False)
@@ -96,11 +98,16 @@ class Verdict:
         ratio = math.exp(0.91 * self.low / max(self.spread, self.low / 5))
         return ratio + math.sqrt(ratio * (ratio - 1))
 
+    @property
+    def discounted(self) -> str:
+        """What to say after a figure."""
+        return f", discounted by {self.discount:g} a step" * (self.discount != 1)
+
     def __str__(self) -> str:
         lines = [
             f"Better than the logs? {self.answer.capitalize()}. The gain is {self.gain:.4g} "
             f"(95%: {self.low:.4g} to {self.high:.4g}), on a logged return of "
-            f"{self.logged.value:.4g}."
+            f"{self.logged.value:.4g}{self.discounted}."
         ]
         lines += [
             f"Is {name} within {limit:.4g}? {'Yes' if met else 'Not with confidence'}: it is "
@@ -153,6 +160,7 @@ def decide(findings: Findings, held_out: HeldOut) -> Verdict:
         doubts=tuple(checks.doubts(findings, gain, held_out)),
         method=findings.method,
         logged=logged,
+        discount=held_out.gamma,
         spread=held_out.spread,
         outcomes={
             name: (_added(theirs, ours.value, ours.value - ours.low), theirs.value)

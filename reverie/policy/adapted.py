@@ -74,10 +74,15 @@ class Adapted:
         own = Originals.of(episodes).logged(episodes, episodes.originals)
         return self._stored(episodes.observation, own)
 
-    def has_seen(self, episodes: Episodes, provenance: Provenance) -> np.ndarray:
-        """Whether the agent learnt from each of these episodes."""
-        firsts = self.seen(episodes)[episodes.starts]
-        return provenance.has_seen(firsts, episodes.ids, self.agent.spec)
+    def has_seen(self, episodes: Episodes, provenance: Provenance | None) -> np.ndarray | None:
+        """Whether the agent learnt from each of these episodes. None if that cannot be known."""
+        if provenance is None:
+            return None
+        places, observation = self._places(), self.seen(episodes)
+        action = episodes.action if places is None else places[episodes.action]
+        return provenance.has_seen(
+            replace(episodes, spec=self.agent.spec, observation=observation, action=action)
+        )
 
     def _decided(self, episodes: Episodes, observation: np.ndarray) -> np.ndarray:
         seen = replace(episodes, spec=self.agent.spec, observation=observation)

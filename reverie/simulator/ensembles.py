@@ -29,6 +29,8 @@ PARTS = {
 }
 VALIDATION_EMPHASIS = 3
 USUAL_STEPS, MOST_EFFORT = 80_000, 3
+FEWEST_UPDATES = 100
+"""Worlds with fewer have not learnt what actions do, and all of them agree on a wrong gain."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,11 @@ class Ensembles:
     def judges(self) -> Worlds | None:
         """For the verdict. They share no episode, weight or statistic with the other two."""
         return self._provide(JUDGES)
+
+    @property
+    def diligence(self) -> float:
+        """Below 1, this is only a trial run: its estimates are hurried too, and prove nothing."""
+        return min(1.0, self.params.updates / FEWEST_UPDATES)
 
     def fit_beside(self, work: Callable[[], T], *names: str, cluster: Cluster | None = None) -> T:
         """Do some other work while the named ensembles are fitted."""

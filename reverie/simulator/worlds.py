@@ -12,7 +12,6 @@ kind underrates slow effects, and teaches a worse policy, so worlds to learn in 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -164,12 +163,6 @@ class Worlds:
         """Whether the logging policy ever varied its action, in a given state, enough to show what
         another would do. For discrete actions `novelty` says so state by state."""
         return not self.code.continuous or float(self.variation) >= LEAST_VARIATION
-
-    @cached_property
-    def ends_at_limit(self) -> bool:
-        """Whether `facts.limit` is a time limit, given or counted by a feature, and not merely
-        where the logs stop."""
-        return self.spec.horizon is not None or bool(self.columns.step.any())
 
     def _read(self, belief: Belief, action: Tensor) -> Tensor:
         return as_read(

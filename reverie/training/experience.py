@@ -172,6 +172,8 @@ class Experience:
     def possible(self, penalty: float) -> tuple[float, float]:
         """The range of values that the training rewards allow, in the user's units."""
         reward = self._signals[self.rows] @ np.array([1, -penalty], np.float32) / self.scale
-        steps = span(self._settings.gamma, int(self.data.episodes.lengths.max()))
+        episodes = self.data.episodes
+        longest = max(int(episodes.lengths.max()), episodes.spec.horizon or 0)
+        steps = span(self._settings.gamma, longest)
         corners = np.outer([reward.min(), reward.max()], [1, steps])
         return float(corners.min()), float(corners.max())

@@ -171,7 +171,7 @@ class Imagination:
 
     def _ahead(self, left: Tensor, gamma: float) -> Tensor:
         """The discounted share of an episode that so many steps make."""
-        if not self.worlds.ends_at_limit:
+        if self.ensembles.logs.continuing:
             return torch.ones_like(left, dtype=torch.float32)
         limit = int(self.worlds.facts.limit)
         return (1 - gamma**left) / (1 - gamma**limit) if gamma < 1 else left / limit

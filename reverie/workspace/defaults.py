@@ -37,6 +37,7 @@ def default_keys() -> dict[str, Key]:
     online = _algo_keys([a for a in ALGORITHMS if a.name != "bc"] + ONLINE_ONLY)
     del online["bcq_threshold"], online["support_penalty"]
     online["batch_size"] = online["batch_size"]._replace(default=None)
+    online["gamma"] = online["gamma"]._replace(comment="the discount")
     behaviour["algo"] = behaviour["algo"]._replace(default=online)
     return {
         "seed": Key(0, "root of all randomness"),

@@ -21,9 +21,7 @@ TRAINING = {
     "reason": "the only candidate",
     "method": "return",
     "alterations": ["support_penalty 1"],
-    "mean_value": 1,
     "unused_reward": 0,
-    "possible_values": (0, 2),
 }
 
 
@@ -35,7 +33,7 @@ def assessment():
     logs = replace(logs, outcomes={"cost": 2.0 * logs.action})
     place = Lab(view, logs, prepare(logs))
     agent = place.agent({"gamma": 0.5, "support_penalty": 0})
-    baseline = Baseline(place.agent({"gamma": 0, "acting": "epsilon", "epsilon": 0.5}))
+    baseline = Baseline(place.agent({"gamma": 0, "acting": "epsilon", "epsilon": 0.5}), None)
     return assess(agent, place.held_out(0.5, imagined=True), None, baseline)
 
 
@@ -110,32 +108,33 @@ def test_a_wild_estimator_that_checks_nothing_is_only_flagged(assessment):
     assert (notes["doubly_robust"], wild.verdict.answer) == ("outside the possible range", "yes")
 
 
-def test_the_summary_warns_of_a_poor_stuck_or_deluded_policy(assessment):
+def test_the_summary_warns_of_a_poor_or_stuck_policy(assessment):
     played = Played(np.full((2, 10, 4), -1.0), 80, np.ones(2, bool))
     poor = replace(assessment, simulated=Simulated(played, played, 0), one_action=True)
-    text = " ".join(
-        summary(poor, TRAINING | {"mean_value": 50, "unused_reward": 1, "diverged": ["c51"]})
-    )
+    text = " ".join(summary(poor, TRAINING | {"unused_reward": 1, "diverged": ["c51"]}))
     for phrase in (
         "logs? No.",
         "no better than the logs",
         "same action",
         "c51 diverged, so it was left out",
         "training cannot use",
-        "outside what the rewards allow",
         "altered the rewards",
     ):
         assert phrase in text
     assert "Warning" not in " ".join(summary(assessment, TRAINING))
 
 
-@pytest.mark.parametrize(("its_test", "warned"), [(0.3, False), (0.1, True)])
-def test_a_baseline_that_learnt_from_the_test_episodes_is_pointed_out(assessment, its_test, warned):
+@pytest.mark.parametrize(
+    ("its_test", "doubt"), [(0.3, ""), (0.1, "learnt from 6"), (None, "may have learnt from any")]
+)
+def test_a_baseline_that_may_know_the_test_episodes_settles_nothing(assessment, its_test, doubt):
     logs = assessment.held_out.logs
     agent = Lab.of("test/Echo-v0", 300).agent({"name": "bc"}, 1)
-    earlier = Policy(agent, provenance=Provenance.of(with_split(logs, its_test)))
-    lines = summary(replace(assessment, baseline_seen=Baseline.of(earlier, logs).seen), TRAINING)
-    assert ("the baseline learnt from" in " ".join(lines)) == warned
+    known = its_test and Provenance.of(with_split(logs, its_test))
+    doubts = Baseline.of(Policy(agent, provenance=known), logs).doubts
+    metrics = records.metrics(replace(assessment, baseline=assessment.baseline.doubted(doubts)))
+    assert metrics["replace_baseline"] == ("no" if doubt else "yes")
+    assert doubt in (metrics["baseline"]["reason"] or "")
 
 
 def test_returns_are_reported_over_seeds():

@@ -9,7 +9,11 @@ from ruamel.yaml import YAML
 
 import tests.tasks  # noqa: F401
 from reverie import Policy
+from reverie.envs.adapter import EnvAdapter
+from reverie.envs.simulator import EnvParams, Simulator
 from reverie.envs.tasks.shop import write_logs
+from reverie.policy.playing import play_episodes
+from reverie.runtime.params import read_params
 from tests.stages.workspace import ROOT, STAGES, Workspace
 
 DECLARED = {
@@ -117,11 +121,15 @@ def test_light_stages_never_import_torch(tmp_path):
 def test_every_kind_of_task_runs_through(preset, changes, tmp_path):
     workspace = Workspace.create(tmp_path, preset, changes)
     workspace.run_here()
-    played = workspace.metrics("evaluate")["return"]
-    assert played["worst_seed"] <= played["shipped"]
-    assert Policy.load(tmp_path / "data/policy").agent.learner.name == changes.get(
-        "algo.name", "dqn"
+    params, agent = (
+        read_params(tmp_path / "params.yaml"),
+        Policy.load(tmp_path / "data/policy").agent,
     )
+    view = EnvAdapter(Simulator(EnvParams(**params["env"])), agent.spec)
+    replayed = play_episodes(agent, view, params["evaluate"]["episodes"], 0, "test").returns()
+    reported = workspace.metrics("evaluate")["return"]["shipped"]
+    assert replayed.mean() == pytest.approx(reported, rel=1e-3)
+    assert agent.learner.name == changes.get("algo.name", "dqn")
 
 
 def test_a_copy_of_collect_is_valid_logs_and_a_saved_policy_a_baseline(finished, tmp_path):
@@ -177,6 +185,22 @@ def test_a_mistake_ends_the_stage_with_one_message(changes, message, tmp_path):
     write_logs(tmp_path / "data/logs/shop.csv", 5, 0)
     with pytest.raises(SystemExit, match=message):
         workspace.run_here()
+
+
+def test_a_users_logs_are_never_played_in_the_demo_simulator(tmp_path):
+    workspace = Workspace.create(tmp_path, changes={"collect.source": "logs"})
+    rows = "".join(f"{i // 4},{i % 3},{i % 2},{i % 5 % 2},{i},{i % 4 == 3}\n" for i in range(200))
+    (tmp_path / "data/logs/log.csv").write_text(f"episode,a,b,action,reward,terminated\n{rows}")
+    with pytest.raises(SystemExit, match=r"env\.id is still the default"):
+        workspace.run_here(["collect"])
+    workspace.set({"env.id": None})
+    workspace.run_here(["collect"])
+    assert workspace.metrics("collect")["episodes"] == 50
+
+
+def test_a_smoke_run_vouches_for_no_estimate(finished):
+    estimate = finished.metrics("evaluate")["estimate"]
+    assert not estimate["reliable"] and "trained too briefly" in estimate["reason"]
 
 
 def test_users_text_in_a_table_of_metrics_cannot_become_a_formula(tmp_path):

@@ -164,6 +164,11 @@ def test_a_diverging_run_fails(delayed):
         )
 
 
+def test_values_that_are_finite_but_impossible_never_ship(delayed):
+    with pytest.raises(ReverieError, match="far beyond what the rewards allow"):
+        delayed.train({"learning_rate": 30, "gamma": 0.5}, 20)
+
+
 @pytest.mark.parametrize("sweep", [{"learning_rate": [1e20, 0.01]}, {"cql_weight": [1e38, 0.02]}])
 def test_a_candidate_that_diverges_is_left_out_of_a_sweep(delayed, sweep):
     """The second pair are members of one population."""

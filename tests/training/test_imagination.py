@@ -54,8 +54,8 @@ def test_it_stays_near_the_logs_though_the_worlds_promise_more_beyond(caution, l
     assert lowest < action[0] <= highest
 
 
-@pytest.mark.parametrize(("limit", "pays"), [(4, 0), (None, 1)])
-def test_it_invests_only_if_episodes_go_on_long_enough_to_repay_it(limit, pays):
+@pytest.mark.parametrize(("continuing", "pays"), [(False, 0), (True, 1)])
+def test_it_invests_only_if_episodes_go_on_long_enough_to_repay_it(continuing, pays):
     """Investing costs 6, and adds 1 to every later reward. The logs stop after four steps."""
     action = np.random.default_rng(0).integers(2, size=(600, 5))
     level = action.cumsum(1) - action
@@ -65,7 +65,7 @@ def test_it_invests_only_if_episodes_go_on_long_enough_to_repay_it(limit, pays):
         observation=level.reshape(-1, 1),
         action=action.ravel(),
     )
-    logs = with_split(replace(logs, spec=logs.spec.model_copy(update={"horizon": limit})))
+    logs = with_split(replace(logs, continuing=continuing))
     place = Lab(None, logs, prepare(logs, make_memory(logs, "stack")), world_updates=200)
     params = TrainParams(seeds=1, epochs=1, updates_per_epoch=400)
     trained, _ = fit_learners(

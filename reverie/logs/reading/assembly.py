@@ -73,6 +73,7 @@ def assemble(table: Table, simulator: Spec | None) -> tuple[Episodes, np.ndarray
         originals=originals,
         spellings=spellings,
         guessed=_guessed(table, encoding.features),
+        continuing=periods is not None,
     )
     terms = {name: values[layout.steps] for name, values in table.terms.items()}
     undeclared = {
