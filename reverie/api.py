@@ -180,7 +180,7 @@ def evaluate(
     else:
         acting = Rule(episodes.spec, actor).tried_on(episodes)
         episodes = _set_apart(episodes, None, unseen=True)
-    judged = episodes.part == Part.TEST
+    judged = np.asarray(episodes.part == Part.TEST)
     if isinstance(actor, Policy) and actor.spec == episodes.spec:
         # Wholly new logs may come from another policy than the one that its imitator knows.
         memory, imitator = actor.agent.memory.shared, None if judged.all() else actor.agent.imitator

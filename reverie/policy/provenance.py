@@ -49,7 +49,7 @@ class Provenance:
 
     @classmethod
     def of(cls, logs: Episodes, limits: dict[str, float] | None = None) -> Self:
-        used = logs.part != Part.TEST
+        used = np.asarray(logs.part != Part.TEST)
         found = {name: keys[used] for name, keys in _keys(logs).items()}
         keys = {name: np.unique(found[name]) for name in CONTENTS}
         keys = {name: each for name, each in keys.items() if len(each) >= NEARLY_ALL * used.sum()}

@@ -26,7 +26,7 @@ def lab(rewards, features=None, **ends):
 
 def assessed(place, imagined=False, simulated=None, twin=False):
     agent = Agent(place.data.memory, None, place.train({"name": "bc"}, 5, judge=Scripted([0])).kept)
-    baseline = Baseline(agent) if twin else None
+    baseline = Baseline(agent, None) if twin else None
     return records.metrics(assess(agent, place.held_out(imagined=imagined), simulated, baseline))
 
 
