@@ -15,6 +15,7 @@ from reverie.evaluation.rules import load_rules
 from reverie.policy import Policy
 from reverie.report.summary import summary, timing_line
 from reverie.runtime.settings import Finite
+from reverie.runtime.writing import OWN, write
 from stages import inputs
 from stages.inputs import TRAINED
 from stages.scratch import note_timings
@@ -52,8 +53,9 @@ def main(stage: Stage) -> None:
     stage.write_table("actions", found.action_shares)
     stage.write_table("estimators", records.estimator_rows(found), records.ESTIMATOR_COLUMNS)
 
-    lines = [*summary(metrics, training), f'The policy is in {POLICY}: Policy.load("{POLICY}").']
-    (stage.output / "summary.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    live = baseline if metrics.get("replace_baseline") == "no" else POLICY
+    lines = [*summary(metrics, training), f'The policy to use is Policy.load("{live.as_posix()}").']
+    write(stage.output / "summary.txt", "\n".join(lines) + "\n", OWN)
     # Times differ from run to run, so they stay out of what DVC tracks.
     timings = note_timings(TRAINED, act_seconds=latency(policy, ensembles.logs))
     lines.insert(-1, timing_line(timings["act_seconds"], timings.get("training_seconds")))

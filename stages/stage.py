@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
+from io import StringIO
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -22,6 +23,7 @@ from reverie.runtime.cluster import Cluster, ClusterParams
 from reverie.runtime.errors import ReverieError, needing_room
 from reverie.runtime.params import read_params
 from reverie.runtime.settings import Index, parse
+from reverie.runtime.writing import OWN, write
 from reverie.workspace.links import link
 from stages.scratch import SCRATCH, TensorBoard, fingerprint
 
@@ -95,12 +97,11 @@ class Stage:
         self, name: str, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()
     ) -> None:
         """A CSV under the stage's plots."""
-        self.plots.mkdir(parents=True, exist_ok=True)
-        path = self.plots / f"{name}.csv"
-        with needing_room(self.plots), path.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, columns or list(rows[0]), lineterminator="\n")
-            writer.writeheader()
-            writer.writerows({k: as_text(v) for k, v in tidy(row).items()} for row in rows)
+        text = StringIO()
+        writer = csv.DictWriter(text, columns or list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows({k: as_text(v) for k, v in tidy(row).items()} for row in rows)
+        write(self.plots / f"{name}.csv", text.getvalue(), OWN)
 
 
 def run(name: str, main: Callable[[Stage], None]) -> None:
@@ -124,10 +125,7 @@ def run(name: str, main: Callable[[Stage], None]) -> None:
 
 
 def write_json(path: Path, content: Any) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    text = json.dumps(content, indent=2, allow_nan=False, ensure_ascii=False)
-    with needing_room(path.parent):
-        path.write_text(text + "\n", encoding="utf-8", newline="\n")
+    write(path, json.dumps(content, indent=2, allow_nan=False, ensure_ascii=False) + "\n", OWN)
 
 
 def _configure_logging() -> None:

@@ -6,10 +6,9 @@ import pytest
 from reverie import Policy
 from reverie.report.results import dotted
 from tests.pages import follow
-from tests.stages.test_dvc import ran
-from tests.stages.workspace import ROOT, STAGES, Workspace
+from tests.stages.workspace import ROOT, STAGES, Workspace, ran
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -23,7 +22,7 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [p.name for p in PAGES[1:] if f"(docs/{p.name})" not in PAGES[0].read_text()] == []
+    assert [p for p in PAGES[1:] if f"({p.relative_to(ROOT)})" not in PAGES[0].read_text()] == []
 
 
 @pytest.mark.parametrize("stage", STAGES)
@@ -34,15 +33,6 @@ def test_every_metric_is_explained(stage):
     named_by_users = ("importance", "change_importance", "sensitivity", "warnings")
     parts = [key.split(".")[: 1 if key.startswith(named_by_users) else None] for key in keys]
     assert [part for part in parts if not words.issuperset(part)] == []
-
-
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    workspace = Workspace.create(tmp_path_factory.mktemp("finished"))
-    workspace.commit()
-    workspace.shell("dvc repro")
-    workspace.commit()
-    return workspace
 
 
 @pytest.fixture
@@ -75,7 +65,8 @@ def test_the_python_in_the_readme_and_its_pages(workspace):
     (fitted,) = follow("README.md", workspace, slice(1), SMALL_FIT)
     assert "imagine kl_weight" in fitted and "Better than the logs?" in fitted
     assert "Better than the logs?" in follow("docs/python.md", workspace, prelude=SMALL_FIT)[0]
-    assert float(follow("docs/simulator.md", workspace)[0]) >= 0
+    novelty = float(follow("docs/simulator.md", workspace)[0])
+    assert novelty < 0.05, "a logged start and an action that the logs often take are nothing new"
 
 
 @pytest.mark.slow

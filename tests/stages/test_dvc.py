@@ -1,24 +1,10 @@
 """The pipeline under the real `dvc`."""
 
 import json
-import re
 
 import pytest
 
-from tests.stages.workspace import STAGES, Workspace
-
-
-def ran(output):
-    return [name for name in re.findall(r"Running stage '(\w+)'", output) if name != "link"]
-
-
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    workspace = Workspace.create(tmp_path_factory.mktemp("finished"))
-    workspace.commit()
-    assert ran(workspace.shell("dvc repro")) == list(STAGES)
-    workspace.commit()
-    return workspace
+from tests.stages.workspace import STAGES, Workspace, ran
 
 
 @pytest.fixture

@@ -24,17 +24,14 @@ DECLARED = {
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    workspace = Workspace.create(tmp_path_factory.mktemp("finished"))
-    workspace.run_here()
-    return workspace
+def graph():
+    return grimp.build_graph(
+        "reverie", "stages", exclude_type_checking_imports=True, cache_dir=None
+    )
 
 
 @pytest.mark.parametrize("stage", DECLARED)
-def test_a_stage_declares_the_code_that_it_imports(stage):
-    graph = grimp.build_graph(
-        "reverie", "stages", exclude_type_checking_imports=True, cache_dir=None
-    )
+def test_a_stage_declares_the_code_that_it_imports(stage, graph):
     listed = tuple(
         dep.removesuffix(".py").replace("/", ".") + "." for dep in DECLARED[stage]["deps"]
     )

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -23,6 +24,10 @@ ENVIRONMENT = os.environ | {
     **{f"GIT_{who}_NAME": "Test" for who in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{who}_EMAIL": "test@example.com" for who in ("AUTHOR", "COMMITTER")},
 }
+
+
+def ran(output):
+    return [name for name in re.findall(r"Running stage '(\w+)'", output) if name != "link"]
 
 
 class Workspace:
