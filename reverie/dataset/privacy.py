@@ -60,7 +60,7 @@ def shareable_spec(logs: Episodes) -> Spec:
     """Their spec, with `#3` for a level or an action at position 3 that may not be named."""
 
     def named(labels: Sequence[Label], codes: np.ndarray) -> tuple[Label, ...]:
-        counts = episodes_with(codes, logs, len(labels)) if labels else np.zeros(0)
+        counts = episodes_with(codes, logs, len(labels)) if labels else np.zeros(0, int)
         return tuple(
             label if may_name(label, count) else f"#{position}"
             for position, (label, count) in enumerate(zip(labels, counts, strict=True))

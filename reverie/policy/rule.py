@@ -71,6 +71,7 @@ class Rule:
     def tried_on(self, logs: Episodes) -> Self:
         """Ready to be judged on these logs. It is run on them all, so that a mistake shows now."""
         rule = replace(self, originals=Originals.of(logs))._in_its_own_spelling(next(logs.chunks()))
+        rule._check_by_row(rule._logged(next(logs.chunks())))
         for chunk in logs.chunks():
             decided, steps = rule._decided(rule._logged(chunk)), chunk.steps()
             legal, _ = chunk.options(steps)
@@ -92,6 +93,19 @@ class Rule:
         if all(np.array_equal(decided, runs[0][1]) for _, decided in runs):
             return runs[0][0] if runs else self
         return max((rule for rule, _ in runs), key=lambda rule: len(rule._heeded(rows, names)))
+
+    def _check_by_row(self, rows: Rows) -> None:
+        """On half of the rows, shuffled, it must act much as on all. A median of them does."""
+        half = generator("by row").permutation(len(rows.step))[::2]
+        decided = self._decided(rows)[half]
+        again = self._decided(rows)[half], self._decided(rows.take(half))
+        noise, altered = (self._differences(decided, each, 0.05) for each in again)
+        varied = self._differences(decided, np.roll(decided, 1, 0), 0.05)
+        if altered > noise + 0.1 * varied + 2 * np.sqrt(varied):
+            raise ReverieError(
+                "The rule's action for a row depends on the other rows of its frame, which are of "
+                "many episodes and in no order. Log what it needs of the past as a column."
+            )
 
     def _check_values(self, logs: Episodes, imagined: bool) -> None:
         """The rule must not turn on a value that it would not be given."""
@@ -127,24 +141,29 @@ class Rule:
 
     def _turns_on(self, rows: Rows, changes: Mapping[str, dict[str, Values]]) -> list[str]:
         """The changes that alter its actions, beyond what a rule that draws lots alters itself."""
-        decided, actions = self._decided(rows), self.spec.actions
+        decided = self._decided(rows)
+        noise, *altered = (
+            self._differences(decided, self._decided(rows._replace(values=rows.values | change)))
+            for change in ({}, *changes.values())
+        )
+        return [x for x, n in zip(changes, altered, strict=True) if n > noise + 6 * np.sqrt(noise)]
+
+    def _differences(self, ours: np.ndarray, theirs: np.ndarray, share: float = 1e-3) -> int:
+        """Amounts count if they are this share of their range apart."""
+        actions = self.spec.actions
         span = np.subtract(actions.high, actions.low) if actions.kind == "continuous" else 0
-
-        def altered(change: dict[str, Values]) -> int:
-            other = self._decided(rows._replace(values=rows.values | change))
-            return int((abs(other - decided) > 1e-3 * span).sum())
-
-        noise = altered({})
-        return [name for name, x in changes.items() if altered(x) > noise + 6 * np.sqrt(noise)]
+        return int((abs(ours - theirs) > share * span).sum())
 
     def _logged(self, episodes: Episodes) -> Rows:
         # A closing position that the logs leave blank is no row that a rule should have to read.
         at = np.arange(len(episodes.reward))
         at[episodes.ends[~episodes.final_known]] -= 1
-        own = self._originals.logged(episodes)
-        values = {name: each._replace(numbers=each.numbers[at]) for name, each in own.items()}
-        history = episodes.step_numbers()[at], episodes.action[at - 1], episodes.reward[at - 1]
-        return Rows(values, *history, episodes.options(at)[0])
+        history = (
+            episodes.step_numbers(),
+            np.roll(episodes.action, 1, 0),
+            np.roll(episodes.reward, 1),
+        )
+        return Rows(self._originals.logged(episodes), *history, episodes.legal).take(at)
 
     def _decided(self, rows: Rows) -> np.ndarray:
         """Positions among the actions, or [rows, size] in the user's units."""

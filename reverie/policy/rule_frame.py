@@ -31,6 +31,11 @@ class Rows(NamedTuple):
     reward: np.ndarray
     legal: np.ndarray | None
 
+    def take(self, at: np.ndarray) -> "Rows":
+        values = {name: x._replace(numbers=x.numbers[at]) for name, x in self.values.items()}
+        legal = None if self.legal is None else self.legal[at]
+        return Rows(values, self.step[at], self.action[at], self.reward[at], legal)
+
 
 def to_frame(rows: Rows, spec: Spec, as_written: Collection[str]) -> "pd.DataFrame":
     """Outside `as_written`, a flag is True or False however it was logged, and "3" is 3."""

@@ -16,7 +16,7 @@ from reverie.dataset.spec import ContinuousActions, DiscreteActions, Spec
 from reverie.dataset.values import to_label
 from reverie.logs.formats import read_batches
 from reverie.logs.formats.files import Source
-from reverie.logs.names import matching, squeezed
+from reverie.logs.names import matching, role_of, squeezed
 from reverie.logs.params import LogsParams
 from reverie.logs.reading.actions import NOT_A_NAME
 from reverie.logs.reading.grouping import Groups, group_rows
@@ -25,6 +25,7 @@ from reverie.logs.reading.layout import Layout
 from reverie.logs.reading.table import Table, read_table
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.settings import parse
+from reverie.serving.keys import read_keys
 from reverie.simulator.columns import distinct_rows
 
 UNUSED = {"propensity": "", "next_legal": "", "next_observation": ()}
@@ -61,7 +62,8 @@ def read_fresh(
     """A column that `settings` name may be absent, unless its role is `insisted` on."""
     if spec.image:
         raise ReverieError("This policy sees images, which cannot be read from logs.")
-    table = read_table(sources, _params(sources, settings, spec, insisted), None, undecided=True)
+    params, absent = _params(sources, settings, spec, one_step, insisted)
+    table = read_table(sources, params, None, undecided=True, blank=absent)
     acted, columns, every = table.actions.taken(), table.columns, np.arange(len(table))
     if one_step and "episode" not in columns:
         groups = Groups(every, np.ones_like(every), every + 1)
@@ -101,13 +103,20 @@ def read_fresh(
         if "policy_id" in columns
         else None,
     )
-    return Fresh(episodes, closed & ~ended, _keys(table, last, layout.ids), table, layout)
+    keys = read_keys(sources, table, last, spec)
+    if not table.roles.episode:  # Episodes are then numbered, and single decisions by their rows.
+        keys = keys | {"episode": keys.get("episode", layout.ids)}
+    return Fresh(episodes, closed & ~ended, keys, table, layout)
 
 
 def _params(
-    sources: list[Source], settings: Mapping[str, Any], spec: Spec, insisted: Collection[str]
-) -> LogsParams:
-    """Only the id, the features and the action need be there."""
+    sources: list[Source],
+    settings: Mapping[str, Any],
+    spec: Spec,
+    one_step: bool,
+    insisted: Collection[str],
+) -> tuple[LogsParams, tuple[str, ...]]:
+    """Only the id and the features need be there. With the action's columns, if they are not."""
     given: LogsParams = parse(LogsParams, settings, "logs")
     with closing(read_batches(sources, given)) as batches:
         present = first.columns if (first := next(batches, None)) else {}
@@ -131,14 +140,19 @@ def _params(
         for kind in ("categorical", "numeric")
     }
     columns |= UNUSED | {"observation": [*dict.fromkeys(roots)]}
-    changes = {
+    changes: dict[str, Any] = {
         "columns": columns,
         "outcomes": [],
         "ignore": [],
         "decimal": given.decimal or spec.decimal,
         **kinds,
     }
-    return parse(LogsParams, {**settings, **changes}, "logs")
+    action = given.columns.action or [x for x in present if role_of(x, given) == "action"]
+    needed = given.stages or "action" in insisted or any(map(is_there, action))
+    absent = () if needed else given.columns.action or ("action",)
+    if absent or (one_step and columns.get("reward") == "" != reward):
+        changes["empty_action"] = None  # Nothing has been earned yet, so nothing has been done.
+    return parse(LogsParams, {**settings, **changes}, "logs"), absent
 
 
 def _observations(table: Table, rows: np.ndarray, spec: Spec) -> np.ndarray:
@@ -188,7 +202,7 @@ def _action(
     if isinstance(actions, ContinuousActions):
         return actions.vector(dict(zip(parts, values, strict=True)))
     if actions.combinations:
-        return actions.index(dict(zip(parts, values, strict=True)))
+        return actions.index(dict(zip(parts or actions.combinations[0], values, strict=True)))
     if len(values) == 1 or actions.grid:
         return actions.index(values if len(values) > 1 else values[0])
     return actions.index(int(np.argmax(values)))  # one-hot
@@ -209,17 +223,5 @@ def _options(
     width = table.legal.mask_width(numbered=any(label in (0, 1) for label in actions.labels))
     if width not in (None, actions.size):
         raise table.fault(0, "legal", f"the mask has {width} values for {actions.size} actions.")
-    return table.legal.masks([*actions.labels], width is not None)[
-        table.columns["legal"][layout.rows]
-    ], None
-
-
-def _keys(table: Table, last: np.ndarray, numbers: np.ndarray) -> dict[str, np.ndarray]:
-    """Without an id, episodes are numbered, and single decisions by their rows."""
-    if not (key := table.roles.episode):
-        return {"episode": numbers}
-    ids = table.names["episode"][table.columns["episode"][last]]
-    pieces = [str(each).split("|") for each in ids] if len(key) > 1 else []
-    if {*map(len, pieces)} == {len(key)}:
-        return dict(zip(key, np.array(pieces, object).T, strict=True))
-    return {"|".join(key): ids}
+    labels = [x if (label := to_label(x)) is None else label for x in actions.labels]
+    return table.legal.masks(labels, width is not None)[table.columns["legal"][layout.rows]], None

@@ -167,3 +167,23 @@ def test_seeds_fit_a_random_state_and_whole_amounts_are_rounded():
     assert_array_equal(logs.action[:, 0], logs.reward)
     assert view.simulator.action_space.contains(logs.spec.actions.label(logs.action[0]))
     assert view.action(np.array([[1.9], [-2.6], [0.2]])).tolist() == [[2], [-3], [0]]
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.Box(-0.1, 0.1, (2,), np.float64),
+        spaces.Box(-1, 1, (2,), np.float16),
+        spaces.Box(0, 5, (2,), np.int32),
+        spaces.MultiDiscrete([2, 3], np.int8),
+    ],
+    ids=str,
+)
+def test_an_action_has_the_type_of_its_space(space):
+    seen = spaces.Box(0, 1, (1,))
+    view = simulate("test/Anything-v0", 3, observation_space=seen, action_space=space)
+    actions = view.spec.actions
+    action = actions.from_unit(np.ones(2)) if actions.kind == "continuous" else np.int64(5)
+    for given in (actions.label(action), view.action(action[None])[0]):
+        assert given.dtype == space.dtype
+        assert space.contains(given)

@@ -1,5 +1,6 @@
 """The ONNX file under onnxruntime alone, against `Policy`, over whole episodes."""
 
+import hashlib
 import json
 import subprocess
 import sys
@@ -167,6 +168,29 @@ def test_a_mode_with_an_amount_and_a_sentinel_are_exported(tmp_path):
     assert_allclose(
         exported, [*map(logs.spec.actions.vector, policy.decide(rows).actions)], atol=1e-4
     )
+
+
+def test_a_large_reading_and_a_private_level_are_exported(tmp_path):
+    table = decisions(600).drop(columns="count").assign(account=["AC-48213", "AC-77161"] * 300)
+    logs = read_logs(table.assign(level=table.level + 5e7), max_steps=1).episodes
+    place = Lab(None, logs, prepare(logs))
+    algo = {"name": "bc", "acting": "softmax"}
+    policy = Policy(place.agent(algo, 15, judge=EstimateJudge(place.held_out)))
+    export_policy(policy, tmp_path / "policy.onnx")
+    assert b"48213" not in (tmp_path / "policy.onnx").read_bytes()
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    digests = json.loads(session.get_modelmeta().custom_metadata_map["level_digests"])["account"]
+    code = digests.index("sha256:" + hashlib.sha256(b"ac-77161").hexdigest()[:16])
+    readings = 5e7 + np.array([-0.7, 0.2, 0.9])
+    given = {
+        "observation": np.c_[readings, [code] * 3],
+        "memory": np.zeros((3, session.get_inputs()[1].shape[1]), np.float32),
+        "legal": np.ones((3, 3), bool),
+    } | dict.fromkeys(["reward", "draw"], np.zeros(3, np.float32))
+    *_, chances = session.run(None, {each.name: given[each.name] for each in session.get_inputs()})
+    actions, propensities, _ = policy.decide([[each, "AC-77161"] for each in readings])
+    assert_allclose(chances[range(3), actions], propensities, atol=1e-5)
+    assert len(np.unique(chances[:, 0])) == 3
 
 
 def test_the_file_says_what_its_numbers_mean_and_needs_no_torch(tmp_path):

@@ -164,6 +164,20 @@ def test_observations_that_recur_are_drawn_whole():
     assert {*map(tuple, envs.step(np.zeros(50, int))[0])} <= {*map(tuple, states)}
 
 
+def test_the_environment_shows_large_readings_whole_and_names_a_callers_mistake():
+    logs = make_episodes(np.zeros((20, 4)), observation=np.full((100, 1), 0.25))
+    meter = Feature(name="meter", path=(0,), offset=5e7)
+    logs = replace(logs, spec=logs.spec.model_copy(update={"features": (meter,)}))
+    envs = LearnedSimulator(fit_worlds(logs, 2, 1, seed=0), 2)
+    with pytest.raises(ReverieError, match="Call reset"):
+        envs.step([0, 0])
+    observation, _ = envs.reset(seed=0)
+    assert observation.tolist() == [[5e7 + 0.25]] * 2
+    assert envs.observation_space.contains(observation)
+    with pytest.raises(ReverieError, match="each of the 2 lanes"):
+        envs.step([0, [1, 1]])
+
+
 @pytest.mark.parametrize(
     ("logs", "explored"), [("seldom changed", True), ("mostly at rest", False)]
 )

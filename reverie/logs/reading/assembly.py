@@ -6,6 +6,7 @@ from reverie.dataset.columns import in_chunks
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import Feature, Spec
 from reverie.logs.checks.leaks import find_baselines
+from reverie.logs.checks.pooled import find_hidden_causes
 from reverie.logs.formats.tools import refuse_unknown_scale
 from reverie.logs.names import fits, vouched_for
 from reverie.logs.reading.blanks import BLANK_REWARD
@@ -82,6 +83,8 @@ def assemble(table: Table, simulator: Spec | None) -> tuple[Episodes, np.ndarray
         if name not in table.outcomes and not fits(params.ignore, name)
     }
     table.report.doubts += find_baselines(episodes, undeclared)
+    hidden = encoding.hidden(table, layout.rows[episodes.starts])
+    table.report.doubts += find_hidden_causes(episodes, hidden)
     return episodes, periods
 
 

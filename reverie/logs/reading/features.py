@@ -126,7 +126,7 @@ class FeatureLog:
 
     def _guessed(self, cells: Cells) -> Literal["numbers", "labels", "dates"] | None:
         """Whole numbers are no quantities if they are called an id, or are padded with zeros."""
-        holds = "numbers" if cells.is_duration else contents(cells)
+        holds = contents(cells)
         if holds != "numbers":
             return holds
         if cells.is_category or (self.typed and cells.is_text and cells.any_match(r"^0\d+$")):
@@ -184,7 +184,7 @@ class FeatureLog:
 def contents(cells: Cells) -> Literal["numbers", "labels", "dates"] | None:
     """What most of the values are. None if they all say that they are missing."""
     if pa.types.is_temporal(cells.array.type):
-        return "dates"
+        return "numbers" if cells.is_duration else "dates"
     if not cells.is_text:
         return "numbers"
     sample = (text.strip().lower() for text in cells.array.drop_null()[:SAMPLE].to_pylist())

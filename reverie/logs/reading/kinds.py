@@ -1,7 +1,7 @@
 """From all that was seen of each feature: its kind, its levels, and whether it is kept."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 import numpy as np
@@ -69,6 +69,18 @@ class Encoding:
             if lost:
                 originals[leaf.name] = spilled(layout.place(column[layout.steps]))
         return originals, spellings
+
+    def hidden(self, table: Table, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+        """For each column of labels, the code at each of these rows if it is of no kept level."""
+        features = {leaf.path: feature for leaf, feature in self._kept}
+        for path, leaf in table.features.leaves.items():
+            feature = features.get(path) or Feature(name=leaf.name, path=path, kind="categorical")
+            if leaf.holds == "labels" and feature.kind == "categorical":
+                pooled = np.flatnonzero(
+                    np.equal(recoded(feature, leaf.labels), len(feature.levels))
+                )
+                codes = table.now[rows, leaf.index]
+                yield leaf.name, np.where(np.isin(codes, pooled), codes, np.nan)
 
 
 def encode_features(table: Table, layout: Layout, simulator: Spec | None) -> Encoding:

@@ -1,7 +1,7 @@
 """One pass over the files, into compact columns that are still in the files' own order."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
@@ -75,22 +75,33 @@ class Table:
 
 
 def read_table(
-    sources: list[Source], params: LogsParams, simulator: Spec | None, undecided: bool = False
+    sources: list[Source],
+    params: LogsParams,
+    simulator: Spec | None,
+    undecided: bool = False,
+    blank: Sequence[str] = (),
 ) -> Table:
     """Roles are settled on the first batch. If a later one brings new columns, start again.
 
     Among `undecided` logs, a row with neither action nor reward always waits for its decision.
+    The columns in `blank` may be absent.
     """
+
+    def whole(batch: RowBatch) -> dict[str, Cells]:
+        nothing = pa.nulls(len(batch))
+        absent = {name: Cells((name,), nothing, batch.origin, None) for name in blank}
+        return absent | cells_of(batch, sample, params)
+
     sample: dict[str, Cells] = {}
     shape, params = None, with_stage_roles(params)
     while True:
         with closing(read_steps(sources, params)) as batches:
             if (first := next(batches, None)) is None:
                 raise ReverieError(f"{params.path} has no rows of data.")
-            sample = _cells(first, sample, params) | sample
+            sample = whole(first) | sample
             reader = _Reader(first, sample, params, simulator, shape)
             if shape is None:
-                surveyed = (_cells(each, sample, params) for each in read_steps(sources, params))
+                surveyed = map(whole, read_steps(sources, params))
                 shape = find_shape(surveyed, sample, reader.roles, reader.params)
                 if shape != Shape({}):
                     columns = params.columns.model_copy(update=shape.columns)
@@ -98,7 +109,7 @@ def read_table(
                     continue
             known = len(sample)
             for batch in chain([first], batches):
-                cells = _cells(batch, sample, params)
+                cells = whole(batch)
                 sample = sample | {name: cells[name] for name in cells if name not in sample}
                 if len(sample) == known:
                     reader.add(batch, cells)
@@ -106,7 +117,7 @@ def read_table(
             return reader.finish(undecided)
 
 
-def _cells(batch: RowBatch, known: Mapping[str, Cells], params: LogsParams) -> dict[str, Cells]:
+def cells_of(batch: RowBatch, known: Mapping[str, Cells], params: LogsParams) -> dict[str, Cells]:
     """The batch's columns, under the spelling that each first had. A map is opened into columns
     of its own where a setting names one of them."""
     absent = {name_key(name): name for name in known if name not in batch.columns}
