@@ -1,6 +1,5 @@
 """`reverie serve`: the policy behind HTTP."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 from reverie.cli.policies import Explore, Folder, load_policy
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.installation import install_command
+from reverie.workspace.git import keep_out_of_git
 
 
 def serve(
@@ -32,7 +32,8 @@ def serve(
     import torch
 
     torch.set_num_threads(1)  # A second thread costs a small network more than it gives.
-    loaded = load_policy(policy)
-    with log.open("a", encoding="utf-8") if log else nullcontext() as file:
-        app = create_app(loaded, explore, file, max_bytes)
-        uvicorn.run(app, host=host, port=port, access_log=False)
+    app = create_app(load_policy(policy), explore, log, max_bytes)
+    if log:
+        keep_out_of_git(log)
+    # Left to itself, uvicorn takes its number of workers from WEB_CONCURRENCY, and then exits.
+    uvicorn.run(app, host=host, port=port, workers=1, access_log=False)

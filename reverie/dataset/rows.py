@@ -57,6 +57,16 @@ class RowReader:
             raise ReverieError(f"The feature {name} is infinite. Pass NaN for a missing value.")
         return row
 
+    def tidied(self, observation: Any) -> list[Label | None]:
+        """Each feature in one spelling, however it came: a number, a level, or None if missing."""
+        tidied = []
+        for index, value in enumerate(self.values(observation) if self._spec.features else ()):
+            is_number = self._spec.features[index].kind != "categorical"
+            tidied.append(
+                to_label(self._number(index, value) if is_number else value, self._spec.decimal)
+            )
+        return tidied
+
     def require(self, columns: Iterable[Any]) -> None:
         """A table must have every feature's column, even of one that may be blank."""
         present = {name_key(name) for name in columns if isinstance(name, str)}

@@ -13,9 +13,10 @@ from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.parquet import read_file
 from reverie.dataset.spec import Spec
 from reverie.dataset.split import SplitParams, split
+from reverie.logs import served
 from reverie.logs.checks import check
 from reverie.logs.checks.report import Report
-from reverie.logs.formats import is_own_dataset
+from reverie.logs.formats import first_line, is_own_dataset
 from reverie.logs.formats.files import Source, find_sources
 from reverie.logs.params import LogsParams
 from reverie.logs.reading.assembly import assemble
@@ -75,6 +76,7 @@ def import_logs(
         _refuse_settings(params, episodes)
         report.doubts += episodes.doubts
     else:
+        params = served.completed(params, map(first_line, sources))
         if simulator and simulator.image and params.images is None:
             params = params.model_copy(update={"images": True})
         table = read_table(sources, params, simulator)

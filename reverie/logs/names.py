@@ -86,7 +86,9 @@ NEVER_FEATURES = {
         r"next[_.](obs|state|action|reward).*|new_obs|returns?(_to_go)?|episode_(returns?|length)"
         r"|(total|cumulative)_reward|value_targets|advantages|vf_preds|q_values?|action_dist_inputs"
     ),
-    "bookkeeping": re.compile(r"infos?([./].+)?|metrics|time_diff|ds|unroll_id|agent_index|split"),
+    "bookkeeping": re.compile(
+        r"infos?([./].+)?|metrics|time_diff|ds|unroll_id|agent_index|split|reverie_log"
+    ),
 }
 
 

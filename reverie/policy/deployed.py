@@ -220,6 +220,12 @@ class Policy:
                 memory = self._pack(torch.cat([carry[0], self._encode(action)]).numpy())
         return memory
 
+    @as_guest()
+    def having_taken(self, memory: EpisodeMemory, action: Any) -> EpisodeMemory:
+        """The same step's memory, with this action for the one that was drawn."""
+        carry = self._unpack(memory)[: self._widths[0]]
+        return self._pack(np.concatenate([carry, self._encode(action).numpy()]))
+
     @cached_property
     def _single_steps(self) -> list[SingleStep] | None:
         """Those that no thread is using."""

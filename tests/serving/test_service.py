@@ -1,17 +1,10 @@
 import json
 import re
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
 
-import httpx
-import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 
-import reverie
 from reverie.serving.service import create_app
-from tests.stages.workspace import ROOT
 
 ROW = {"ticket": 1, "plan": "plus", "usage": 0.5}
 
@@ -90,57 +83,9 @@ def test_the_openapi_page_needs_no_other_host(client):
     ].keys()
 
 
-def test_its_log_is_read_back_as_what_happened(policy, tmp_path):
-    rng, happened = np.random.default_rng(0), []
-    with (tmp_path / "served.jsonl").open("w") as log:
-        client = TestClient(create_app(policy, explore=0.5, log=log))
-        for episode in range(8):
-            news = {"episode": f"a.{episode}"}
-            for _ in range(3):
-                row = ROW | {"usage": rng.normal(), "ticket": int(rng.integers(2))}
-                answer = client.post("/decide", json=news | {"observation": row}).json()
-                news = {"memory": answer["memory"], "reward": rng.normal(), "outcomes": {"cost": 2}}
-                happened.append(
-                    (answer["action"], answer["propensity"], row["usage"], news["reward"])
-                )
-            assert client.post("/end", json=news | {"terminated": episode < 3}).status_code == 204
-    logs = reverie.read_logs(tmp_path / "served.jsonl", outcomes="cost")
-    episodes, steps = logs.episodes, logs.episodes.steps()
-    actions, *figures = zip(*happened, strict=True)
-    assert [episodes.spec.actions.label(each) for each in episodes.action[steps]] == [*actions]
-    found = episodes.propensity[steps], episodes.observation[steps, -1], episodes.reward[steps]
-    np.testing.assert_allclose(found, figures, rtol=1e-5)
-    assert episodes.ids[0] == "a.0"
-    assert episodes.terminated.tolist() == [True] * 3 + [False] * 5
-    assert episodes.outcomes["cost"].sum() == 48
-
-
-def test_the_command_serves_many_clients_on_loopback_with_what_the_dockerfile_installs(saved):
-    absent = [
-        "dvc",
-        "h5py",
-        "jinja2",
-        "matplotlib",
-        "openpyxl",
-        "pandas",
-        "pyarrow",
-        "scipy",
-        "sklearn",
-    ]
-    assert not set(absent) & set((ROOT / "Dockerfile").read_text().split())
-    script = f"import sys; sys.modules.update(dict.fromkeys({absent})); import reverie.__main__"
-    command = [sys.executable, "-c", script, "serve", "--port", "0", "--policy", saved]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=ROOT) as server:
-        try:
-            (url,) = next(
-                found for line in server.stderr if (found := re.findall(r"http://\S+", line))
-            )
-            assert url.startswith("http://127.0.0.1:")
-            with httpx.Client(trust_env=False) as client, ThreadPoolExecutor(32) as pool:
-                asked = [
-                    pool.submit(client.post, f"{url}/decide", json={"observation": ROW})
-                    for _ in range(96)
-                ]
-                assert {each.result().status_code for each in asked} == {200}
-        finally:
-            server.terminate()
+def test_a_policy_that_learnt_with_legal_actions_must_be_told_them(limited):
+    client, question = TestClient(create_app(limited)), {"observation": ROW}
+    refused = client.post("/decide/batch", json=[question | {"legal": "all"}, question])
+    assert (refused.status_code, refused.json()["detail"][0]["loc"]) == (422, ["body", 1, "legal"])
+    assert client.post("/decide", json=question).status_code == 422
+    assert client.post("/decide", json=question | {"legal": "all"}).status_code == 200

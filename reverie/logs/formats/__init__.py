@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from reverie.dataset.parquet import METADATA_KEY
+from reverie.logs import served
 from reverie.logs.formats import minari, tools, vowpal
 from reverie.logs.formats.arrays import episode_batch, read_hdf5, read_npz
 from reverie.logs.formats.batch import Origin, RowBatch
@@ -28,6 +29,7 @@ from reverie.runtime.errors import ReverieError
 PARQUET, ARROW, HDF5, ZIP = b"PAR1", b"ARROW1", b"\x89HDF", b"PK\x03\x04"
 ARROW_STREAM, OFFICE = b"\xff\xff\xff\xff", b"\xd0\xcf\x11\xe0"
 PARQUET_ROWS, PARQUET_BUFFER = 2**15, 2**16
+FIRST_LINE_BYTES = 2**21
 PICKLE = re.compile(rb"\x80[\x02-\x05]")
 JSON = re.compile(r"(\s|(//|#|```).*)*(\{|\[\s*[\[{\]])")
 
@@ -52,6 +54,11 @@ def _all_batches(sources: list[Source], params: LogsParams) -> Generator[RowBatc
             for batch in filter(len, _read(source, params, prefix)):
                 if len(batch := tools.undone(batch, params)):
                     yield tools.with_partitions(batch, source.relative)
+
+
+def first_line(source: Source) -> bytes:
+    with naming_damage(source.name):
+        return source.head(FIRST_LINE_BYTES).partition(b"\n")[0]
 
 
 def is_own_dataset(source: Source) -> bool:
@@ -89,7 +96,8 @@ def _read(source: Source, params: LogsParams, id_prefix: str) -> Iterator[RowBat
     if vowpal.LOOKS_LIKE.search(first[: 2**16]) or re.search(r"\.(vw|dsjson)\b", source.relative):
         return vowpal.read_vowpal(source, params, bool(JSON.match(text)))
     if JSON.match(text):
-        return parse_json(blocks, source.name)
+        is_served = text.startswith(served.OPENING)
+        return parse_json(served.whole_rows(blocks) if is_served else blocks, source.name)
     return without_totals(parse_delimited(blocks, source.name, params), params)
 
 

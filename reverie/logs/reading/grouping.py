@@ -6,7 +6,7 @@ import numpy as np
 
 from reverie.dataset.values import name_key
 from reverie.logs.checks.leaks import COINCIDENCE
-from reverie.logs.names import STREAM
+from reverie.logs.names import LATE, STREAM, squeezed
 from reverie.logs.reading.roles import FLAGS
 from reverie.logs.reading.table import Table
 from reverie.logs.reading.unmarked import is_series
@@ -89,16 +89,23 @@ def _by_id(table: Table, acted: np.ndarray) -> Groups:
         _refuse_repeats(table, rows, same & (np.diff(table.columns["step"][rows]) == 0))
 
     early = _marked(table, rows, acted, same)[:-1] & same
-    firsts = np.flatnonzero(np.append(True, ~same | early))
+    firsts = np.flatnonzero(np.append(True, ~same | early | _lacks_rows(table, rows)))
     owner = episode[rows[firsts]]
     ids = ids[owner]
     if early.any():
         _explain_early_ends(table, rows[:-1][early], rows[1:][early])
+    if (np.diff(owner) == 0).any():
         repeat = np.arange(len(owner)) - np.searchsorted(owner, owner)
         ids = np.array(
             [f"{x}#{n + 1}" if n else str(x) for x, n in zip(ids, repeat, strict=True)], object
         )
     return Groups(rows, np.diff(firsts, append=len(rows)), ids)
+
+
+def _lacks_rows(table: Table, rows: np.ndarray) -> np.ndarray:
+    """Where a service's log skips steps, the next row's reward is another action's."""
+    is_served = squeezed(table.roles.get("reward") or "").endswith(LATE) and "step" in table.columns
+    return np.diff(table.columns["step"][rows]) > 1 if is_served else np.zeros(len(rows) - 1, bool)
 
 
 def _by_marks(table: Table, acted: np.ndarray, limit: int | None) -> Groups:
