@@ -67,7 +67,8 @@ class Population:
         experience = Experience(data, candidate.settings, placement.device)
         members = [Member(derive(seed, "learner", e.number), e.candidate.settings) for e in entries]
         penalty = max(getattr(member.settings, "support_penalty", 0) for member in members)
-        worlds = data.imagination.worlds if data.imagination and candidate.algorithm.plans else None
+        imagination = data.imagination if candidate.algorithm.plans else None
+        worlds = imagination.worlds.without_rows() if imagination else None
         learner = candidate.algorithm(
             Setup(experience.problem(penalty), members, placement, worlds)
         )

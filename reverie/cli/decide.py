@@ -8,6 +8,7 @@ import typer
 from reverie.cli.inspect import LogSettings
 from reverie.cli.policies import Explore, Folder, load_policy, read_for
 from reverie.runtime.errors import ReverieError
+from reverie.workspace.git import keep_out_of_git
 
 
 def decide(
@@ -45,6 +46,7 @@ def decide(
     decided = decide_open(
         loaded, fresh, explore, trial, all_legal=bool(legal), partial_history=partial_history
     )
+    keep_out_of_git(output)
     escaped = write_work_list(decided, output)
     others = len(fresh.waiting) - len(decided)
     print(f"Wrote {len(decided):,} open episodes to {output}. {others:,} others are not open.")

@@ -1,11 +1,17 @@
 """`reverie explain`: what the policy does differently, for whom, and as a small tree."""
 
+from typing import Annotated
+
+import typer
+
 from reverie.report.results import Results
 from reverie.report.story import Story
 from reverie.runtime.errors import ReverieError
 
 
-def explain() -> None:
+def explain(
+    rows: Annotated[bool, typer.Option("--rows", help="Also show three real episodes.")] = False,
+) -> None:
     """Show what the policy does that the logs did not, where it gains, and its tree."""
     from rich import box
     from rich.console import Console
@@ -18,10 +24,14 @@ def explain() -> None:
     if not story.reasons:
         raise ReverieError("There is nothing to explain yet. Run `dvc repro` first.")
     console.print(story.headline, *story.answer)
-    for title, note, (header, *rows) in (story.ranking, *story.why, *story.examples):
+    for title, note, (header, *body) in (
+        story.ranking,
+        *story.why,
+        *(story.examples if rows else ()),
+    ):
         console.print(f"\n{title}", style="bold")
         console.print(note)
         table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False)
-        for row in rows:
+        for row in body:
             table.add_row(*row)
         console.print(table)

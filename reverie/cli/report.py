@@ -11,6 +11,8 @@ from reverie.report.change import TOLERANCE
 from reverie.report.comparison import Comparison
 from reverie.report.markdown import markdown
 from reverie.runtime.errors import ReverieError
+from reverie.runtime.writing import check_place, write
+from reverie.workspace.git import ask_git, keep_out_of_git
 from reverie.workspace.revisions import experiments_on, read_runs
 
 REGRESSION_STATUS = 3
@@ -37,6 +39,10 @@ def report(
     ] = False,
     html: Annotated[Path, typer.Option(help="Where to write the page.")] = Path("report.html"),
     no_html: Annotated[bool, typer.Option("--no-html", help="Write no page.")] = False,
+    rows: Annotated[
+        bool,
+        typer.Option("--rows", help="Show three real episodes on the page, which git ignores."),
+    ] = False,
 ) -> None:
     """Say in Markdown whether a change made the policy better, and write a page of charts."""
     names = revisions or ["HEAD"]
@@ -44,13 +50,21 @@ def report(
         if not (found := experiments_on(names[0])):
             raise ReverieError(f"No experiment started from {names[0]}. See `dvc exp list -A`.")
         names = list(dict.fromkeys(names + found))
+    if not no_html:
+        from reverie.report.page import PAGE, page
+
+        check_place(html, PAGE)
+        if rows and ask_git("ls-files", "--", html.resolve()):
+            raise ReverieError(
+                f"git tracks {html}, so it may hold no rows. Name another with --html."
+            )
     with _blaming_the_results():
         comparison = Comparison(read_runs(names), tolerance)
         typer.echo(markdown(comparison), nl=False)
         if not no_html:
-            from reverie.report.page import page
-
-            html.write_text(page(comparison), encoding="utf-8")
+            if rows:
+                keep_out_of_git(html.resolve())
+            write(html, page(comparison, rows), PAGE)
             typer.echo(f"\nThe page is {html}.", err=True)
     if fail_on_regression and any(each.word == "worse" for _, each in comparison.verdicts):
         raise typer.Exit(REGRESSION_STATUS)

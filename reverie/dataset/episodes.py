@@ -104,6 +104,9 @@ class Episodes:
         """Each position's distance from the start of its episode."""
         return np.arange(len(self.reward)) - self.spread(self.starts)
 
+    def episode_at(self, positions: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.ends, positions)
+
     def members(self, part: Part) -> np.ndarray:
         """The indices of the episodes in one part of the split."""
         return np.flatnonzero(self.part == part)

@@ -1,10 +1,11 @@
-"""Small tables that say what some episodes hold."""
+"""Small tables that say what some episodes hold. They go to git, so outliers are clipped."""
 
 from typing import Any
 
 import numpy as np
 
 from reverie.dataset.episodes import Episodes
+from reverie.dataset.privacy import bin_edges, fences
 
 BINS, SAMPLE_ROWS = 20, 20_000
 FEATURE_COLUMNS = ("feature", "kind", "missing", "mean", "deviation", "levels")
@@ -12,8 +13,8 @@ FEATURE_COLUMNS = ("feature", "kind", "missing", "mean", "deviation", "levels")
 
 def return_histogram(episodes: Episodes) -> list[dict[str, Any]]:
     returns = episodes.returns()
-    low, spread = returns.min(), max(np.ptp(returns), 1e-3 * abs(returns).max()) or 1
-    counts, edges = np.histogram(returns.clip(max=low + spread), BINS, (low, low + spread))
+    edges = bin_edges(returns, BINS)
+    counts, _ = np.histogram(returns.clip(edges[0], edges[-1]), edges)
     rows = zip(edges, edges[1:], counts, strict=False)
     return [dict(zip(("from", "to", "episodes"), row, strict=True)) for row in rows]
 
@@ -22,9 +23,11 @@ def feature_table(episodes: Episodes) -> list[dict[str, Any]]:
     """From steps spread evenly over the logs."""
     steps, rows = episodes.steps(), []
     sample = steps[:: -(-len(steps) // SAMPLE_ROWS)]
+    episode = episodes.episode_at(sample)
     for index, feature in enumerate(episodes.spec.features):
         values = episodes.observation[sample, index].astype(np.float64) + feature.offset
-        known = values[~np.isnan(values)]
+        known = values.clip(*fences(values, episode)) if feature.kind == "numeric" else values
+        known = known[~np.isnan(known)]
         row = {"feature": feature.name, "kind": feature.kind, "missing": np.isnan(values).mean()}
         if feature.kind == "categorical":
             row["levels"] = len(feature.levels)

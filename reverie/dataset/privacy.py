@@ -1,7 +1,7 @@
 """What may be said of the logs in git, in a review comment or on a page that is passed around.
 
 A level may be named if many episodes share it, unless it looks like an address or an id. A number
-may be shown if many episodes reach it: the extremes belong to a few, and would give them away.
+may be shown if it lies near what many episodes reach: an outlier would give its row away.
 """
 
 import re
@@ -14,6 +14,7 @@ from reverie.dataset.spec import Label, Spec
 
 CROWD = 10
 """Many episodes, as in the usual rule for the smallest cell of a published table."""
+FEWEST = 3
 
 IDENTIFIER = re.compile(
     r"""
@@ -49,7 +50,7 @@ def episodes_with(codes: np.ndarray, episodes: Episodes, levels: int) -> np.ndar
     for chunk in episodes.chunks():
         steps = chunk.steps()
         steps = steps[codes[done + steps] < levels]
-        pairs = chunk.spread(np.arange(len(chunk)))[steps] * levels
+        pairs = chunk.episode_at(steps) * levels
         pairs += codes[done + steps].astype(np.int64)
         counts += np.bincount(np.unique(pairs) % max(levels, 1), minlength=levels)
         done += len(chunk.reward)
@@ -90,18 +91,28 @@ def _are_numbered(labels: Sequence[Label]) -> bool:
     return all(not isinstance(label, str) and abs(label) < 10_000 for label in labels)
 
 
-def common_range(values: np.ndarray, episode: np.ndarray | None = None) -> tuple[float, float]:
-    """The lowest and the highest value that many episodes reach, or NaN if too few have any.
+def fences(values: np.ndarray, episode: np.ndarray | None = None) -> tuple[float, float]:
+    """Bounds to clip outliers to, as Tukey's fences are. NaN if too few episodes have a value.
 
-    `episode` gives each value's episode, in order, and by default each has one value. Where fewer
-    than four crowds have a value, a quarter of them count as many.
+    They stand around the range that many episodes reach, or a quarter of them if that is fewer.
+    `episode` gives each value's episode, in order. By default each has one value.
     """
     known = ~np.isnan(values)
-    lows = highs = values[known]
+    lows = highs = values[known].astype(np.float64)
     if episode is not None and known.any():
         firsts = np.flatnonzero(np.diff(episode[known], prepend=-1))
         lows, highs = np.minimum.reduceat(lows, firsts), np.maximum.reduceat(highs, firsts)
-    if len(lows) < 3:
+    if len(lows) < FEWEST:
         return np.nan, np.nan
     rank = min(CROWD, max(2, len(lows) // 4))
-    return float(np.sort(lows)[rank - 1]), float(np.sort(highs)[-rank])
+    low, high = np.sort(lows)[rank - 1], np.sort(highs)[-rank]
+    return float(low - (high - low)), float(high + (high - low))
+
+
+def bin_edges(values: np.ndarray, bins: int, episode: np.ndarray | None = None) -> np.ndarray:
+    """Between round numbers, so that neither end is a row's. Outliers lie beyond them."""
+    kept = np.nan_to_num(values.clip(*fences(values, episode)))
+    low, high = kept.min(), kept.max()
+    unit = 10 ** np.floor(np.log10(max(high - low, 1e-2 * abs(high)) / 2 or 1))
+    first = np.floor(low / unit)
+    return unit * np.linspace(first, max(np.ceil(high / unit), first + 1), bins + 1)

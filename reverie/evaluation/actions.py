@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from reverie.dataset.episodes import Episodes
+from reverie.dataset.privacy import bin_edges
 from reverie.dataset.spec import ActionPart, Actions
 
 BINS, MOST_DIMENSIONS = 8, 6
@@ -50,16 +51,17 @@ def _groups(
             decided.mean(0),
         )
         return
-    edges = np.linspace(actions.low, actions.high, BINS + 1).T
+    episode = episodes.episode_at(episodes.steps())
     unnamed = [(ActionPart(name=f"action[{i}]"), slice(i, i + 1)) for i in range(actions.size)]
     for part, at in ([*actions.places()] or unnamed)[:MOST_DIMENSIONS]:
         if part.labels:
             yield part.name, [*map(str, part.labels)], logged[:, at].mean(0), decided[:, at].mean(0)
             continue
-        axis = at.start
+        edges = bin_edges(logged[:, at.start], BINS, episode)[1:-1]
         ours, theirs = (
-            np.bincount(np.searchsorted(edges[axis, 1:-1], each[:, axis]), minlength=BINS)
+            np.bincount(np.searchsorted(edges, each[:, at.start]), minlength=BINS)
             for each in (decided, logged)
         )
-        labels = [f"{low:.3g} to {high:.3g}" for low, high in pairwise(edges[axis])]
+        between = (f"{low:.4g} to {high:.4g}" for low, high in pairwise(edges))
+        labels = [f"up to {edges[0]:.4g}", *between, f"over {edges[-1]:.4g}"]
         yield part.name, labels, theirs / len(logged), ours / len(logged)

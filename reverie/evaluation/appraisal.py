@@ -4,10 +4,12 @@ trained seeds → the form that ships → its verdict and its rivals' → its re
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from reverie.dataset.privacy import shareable_spec
 from reverie.dataset.split import Part
 from reverie.envs.adapter import EnvAdapter
 from reverie.evaluation import explanation, records
@@ -123,13 +125,14 @@ def _explained(
     sample = logs.sample(Part.TEST, round(steps), rng)
     decisions, returns = shipped.decisions(sample), verdict.findings.returns
     importance = explanation.importance(shipped, sample, rng)
+    shown = replace(sample, spec=shareable_spec(logs))
     reasons = {
         "reward": logs.reading.get("columns", {}).get("reward"),
         "ranking": records.ranking(found),
-        "switches": explanation.switches(sample, decisions),
-        "segments": explanation.segments(logs.spec, returns, verdict.gain) if returns else [],
+        "switches": explanation.switches(shown, decisions),
+        "segments": explanation.segments(shown, returns, verdict.gain) if returns else [],
         "importance": _rows(importance),
-        "tree": [*describe(tree.agent, sample)] if tree else [],
+        "tree": [*describe(tree.agent, shown)] if tree else [],
         "tree_importance": _rows(tree.reliance if tree else {}),
     }
     return reasons, explanation.examples(sample, decisions, [*importance])

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from reverie.dataset.episodes import Episodes
+from reverie.dataset.privacy import shareable_spec
 from reverie.dataset.split import Part
 from reverie.evaluation.actions import action_shares
 from reverie.evaluation.newest import NewestEpisodes
@@ -153,7 +154,9 @@ def assess(
     verdict = replace(decide(ours, held_out), ceilings=limits or {})
     rivals = [Rival.of(findings, verdict, held_out) for findings in theirs]
     decisions = shipped.decisions(held_out.episodes)
-    shares = action_shares(held_out.episodes, decisions)
+    shares = action_shares(
+        replace(held_out.episodes, spec=shareable_spec(held_out.logs)), decisions
+    )
     if simulated is None:
         decisions = decisions[held_out.episodes.steps()]
         one_action = len(decisions) > 1 and not np.ptp(decisions, 0).any()

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice, product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ import torch
 from reverie.algos.learner import Member, Problem, Setup
 from reverie.algos.tree import Condition, DiscreteTree, Leaf, Tree, TreeSettings
 from reverie.dataset.episodes import Episodes
+from reverie.dataset.privacy import fences
 from reverie.dataset.spec import MANY_ACTIONS, ContinuousActions, Spec
 from reverie.evaluation.actions import spelled
 from reverie.memory.summaries import Entry, SummaryMemory
@@ -59,7 +60,7 @@ def distil(
     policy: Agent, training: Episodes, rollouts: ModelRollouts | None, ceilings: np.ndarray
 ) -> Distilled:
     """`ceilings` is the most that each outcome may rise over the logs'."""
-    student = _Student(policy, SummaryMemory(policy.memory.encoder))
+    student = _Student.of(policy, training)
     logged = student.lessons(training, np.ones(len(training.reward)))
     if rollouts is None:
         return student.fit([logged], LEAVES[0], weighted=True)
@@ -87,6 +88,18 @@ def distil(
 class _Student:
     policy: Agent
     memory: SummaryMemory
+    bounds: np.ndarray
+    """[2, entries]. States are clipped to these, so that no threshold lies beside an outlier."""
+
+    @classmethod
+    def of(cls, policy: Agent, training: Episodes) -> Self:
+        memory, steps = SummaryMemory(policy.memory.encoder), training.steps()
+        states, episode = memory.embed(training)[steps].numpy(), training.episode_at(steps)
+        bounds = [
+            fences(values, episode) if entry.kind == "number" else (-np.inf, np.inf)
+            for entry, values in zip(memory.entries, states.T, strict=True)
+        ]
+        return cls(policy, memory, np.nan_to_num(np.array(bounds, np.float32).T))
 
     @torch.no_grad()
     def lessons(self, episodes: Episodes, weight: np.ndarray) -> Lessons:
@@ -109,6 +122,7 @@ class _Student:
             drawn = generator("lessons").choice(len(states), most, p=weight / weight.sum())
             states, wanted, weight = states[drawn], wanted[drawn], np.ones(most)
         states[:, list(echoes(states, entries))] = 0
+        states = states.clip(*self.bounds)
         model = DecisionTreeRegressor(
             max_leaf_nodes=leaves, min_weight_fraction_leaf=SMALLEST_LEAF, random_state=0
         )
@@ -189,15 +203,15 @@ def _play(actor: Agent, rollouts: ModelRollouts) -> tuple[Episodes, np.ndarray]:
 
 
 def describe(tree: Agent, episodes: Episodes) -> Iterator[dict[str, Any]]:
-    """Each leaf in words, with its share of these episodes' steps."""
-    memory, learner, actions = tree.memory, tree.learner, tree.spec.actions
+    """Each leaf in the words of these episodes' spec, with its share of their steps."""
+    memory, learner, actions = tree.memory, tree.learner, episodes.spec.actions
     assert isinstance(memory, SummaryMemory) and isinstance(learner, DiscreteTree)
     shares = learner.reached(memory.embed(episodes)[episodes.steps()]).mean(0).tolist()
-    longest = episodes.lengths.max()
+    entries, longest = memory.entries_as(episodes.spec), episodes.lengths.max()
     for leaf, share in zip(_leaves(tree), shares, strict=True):
         # Of two bounds on one side of an entry, the later is the tighter.
         tightest = {(each.entry, each.above): each for each in leaf.conditions}.values()
-        phrases = [phrase(memory.entries[c.entry], c.threshold, c.above, longest) for c in tightest]
+        phrases = [phrase(entries[c.entry], c.threshold, c.above, longest) for c in tightest]
         outputs = np.array(leaf.outputs)
         action = (
             actions.from_unit(outputs)
@@ -223,8 +237,9 @@ def phrase(entry: Entry, threshold: float, above: bool, longest: float = np.inf)
     if entry.kind == "count":
         return f"{entry.name} is {int(threshold) + above} or {'more' if above else 'less'}"
     bound = entry.offset + entry.scale * threshold
-    digits = 4 if abs(bound) < 1e6 else 10  # A meter or a date key differs only in its last ones.
-    said = f"{entry.name} is {'over' if above else 'at most'} {bound:.{digits}g}"
+    # To a hundredth of a deviation: a meter differs only in its last digits, but more name a row.
+    digits = max(4, int(np.log10(abs(bound) / entry.scale + 1)) + 3)
+    said = f"{entry.name} is {'over' if above else 'at most'} {float(f'{bound:.{digits}g}'):.15g}"
     return f"{said} (or missing)" if entry.optional and (threshold < 0) == above else said
 
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from reverie.dataset.episodes import Episodes
-from reverie.dataset.spec import Feature, Spec
+from reverie.dataset.privacy import fences
+from reverie.dataset.spec import Feature
 from reverie.evaluation.actions import spelled
 from reverie.evaluation.distilling import phrase
 from reverie.memory.summaries import Entry
@@ -84,18 +85,15 @@ def _donated(episodes: Episodes, rng: np.random.Generator) -> np.ndarray:
     return episodes.spread(episodes.starts[donor] + shift) + episodes.step_numbers()
 
 
-def segments(spec: Spec, returns: Returns, gain: float) -> Rows:
+def segments(episodes: Episodes, returns: Returns, gain: float) -> Rows:
     """The gain by how episodes start, as the model has it, moved to add up to the verdict's."""
     from sklearn.tree import DecisionTreeRegressor
 
-    described = [
-        each
-        for f, x in zip(spec.features, returns.starts.T, strict=True)
-        for each in _entries(f, x)
-    ]
+    columns = episodes.spec.features, returns.starts.T, episodes.observation[episodes.starts].T
+    described = [each for column in zip(*columns, strict=True) for each in _entries(*column)]
     if not described:
         return []
-    entries, columns = zip(*described, strict=True)
+    entries, values = zip(*described, strict=True)
     gains = returns.gains + gain - returns.gains.mean()
     model = DecisionTreeRegressor(
         max_leaf_nodes=SEGMENTS,
@@ -103,7 +101,7 @@ def segments(spec: Spec, returns: Returns, gain: float) -> Rows:
         min_impurity_decrease=gains.var() * max(0.002, 20 / len(gains)),
         random_state=0,
     )
-    nodes = model.fit(np.stack(columns, 1), gains).tree_
+    nodes = model.fit(np.stack(values, 1), gains).tree_
 
     def walk(node: int, path: dict[tuple[int, bool], str]) -> Iterator[dict[str, Any]]:
         if nodes.children_left[node] < 0:
@@ -118,18 +116,18 @@ def segments(spec: Spec, returns: Returns, gain: float) -> Rows:
     return sorted(walk(0, {}), key=lambda row: -row["gain"])
 
 
-def _entries(feature: Feature, values: np.ndarray) -> Iterator[tuple[Entry, np.ndarray]]:
+def _entries(
+    feature: Feature, values: np.ndarray, logged: np.ndarray
+) -> Iterator[tuple[Entry, np.ndarray]]:
+    """Numbers are clipped by the `logged` ones, so that no threshold lies beside an outlier."""
     if feature.kind != "numeric":
         for code, level in enumerate(feature.levels or ("no", "yes")):
             yield Entry(f"{feature.name} is {level}", feature.name, "flag"), values == code
-    elif not np.isnan(values).all():
-        mean = float(np.nanmean(values))
-        yield (
-            Entry(
-                feature.name, feature.name, offset=mean + feature.offset, optional=feature.optional
-            ),
-            np.nan_to_num(values - mean),
-        )
+    elif not np.isnan(values := values.clip(*fences(logged))).all():
+        mean, scale = float(np.nanmean(values)), float(np.nanstd(values)) or 1.0
+        name, offset = feature.name, mean + feature.offset
+        entry = Entry(name, name, offset=offset, scale=scale, optional=feature.optional)
+        yield entry, np.nan_to_num(values - mean) / scale
 
 
 def examples(episodes: Episodes, decisions: np.ndarray, shown: list[str]) -> Rows:

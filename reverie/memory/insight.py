@@ -91,20 +91,24 @@ def sensitivity(
     return _ranked(dict(zip(names, moved.tolist(), strict=True)))
 
 
-def forecast(model: WorldModel, episode: Episodes, steps: int) -> np.ndarray:
-    """One episode's observations as predicted, open loop, from its first few and its actions."""
+def forecast(model: WorldModel, episodes: Episodes, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first observations, [steps, episodes, features]: real, and as predicted.
+
+    Predictions are open loop, from the first few and the actions. After its end an episode is NaN.
+    """
     memory, encoder = model.memory, model.memory.encoder
-    actions, rewards = encoder.logged_actions(episode), encoder.tensor(episode.reward).float()
-    known = int(episode.lengths[0]) + bool(episode.final_known[0])
-    observations = encoder.tensor(episode.observation[: min(steps, known)]).clone()
-    carry = torch.zeros(1, memory.carry_width)
-    for step in range(len(observations) - 1):
-        now = observations[[step]]
-        state, carry = memory.step(carry, now, actions[[step - 1]], rewards[[step - 1]])
+    actions, rewards = encoder.logged_actions(episodes), encoder.tensor(episodes.reward).float()
+    ages = np.arange(min(steps, episodes.lengths.max() + 1))[:, None]
+    at = np.minimum(episodes.starts + ages, episodes.ends)
+    observations = encoder.tensor(episodes.observation[at])
+    carry = torch.zeros(len(episodes), memory.carry_width)
+    for step, now in enumerate(at[:-1]):
+        state, carry = memory.step(carry, observations[step], actions[now - 1], rewards[now - 1])
         if step + 1 >= WARM_UP:
-            prediction = model.predict(state, actions[[step]])
-            observations[[step + 1]] = model.expected_observation(prediction, now)
-    return observations.numpy()
+            prediction = model.predict(state, actions[now])
+            observations[step + 1] = model.expected_observation(prediction, observations[step])
+    known = (ages < episodes.lengths + episodes.final_known)[..., None]
+    return np.where(known, episodes.observation[at], np.nan), observations.numpy()
 
 
 def _ranked(scores: dict[str, float]) -> dict[str, float]:

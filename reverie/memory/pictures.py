@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from reverie.dataset.episodes import Episodes
+from reverie.dataset.privacy import FEWEST
 from reverie.memory.insight import WARM_UP, Importance, forecast
 from reverie.memory.world_model import WorldModel
 from reverie.runtime.figures import figure
 
-MOST_BARS, MOST_FEATURES, EPISODES, STEPS, LONGEST_LABEL = 15, 4, 2, 40, 32
+MOST_BARS, MOST_FEATURES, EPISODES, STEPS, LONGEST_LABEL = 15, 3, 200, 40, 32
 
 
 def draw_features(path: Path, importance: Importance, sensitivity: dict[str, float]) -> None:
@@ -29,20 +30,29 @@ def draw_features(path: Path, importance: Importance, sensitivity: dict[str, flo
 
 
 def draw_forecasts(path: Path, model: WorldModel, episodes: Episodes) -> None:
-    """The first few features of the longest episodes."""
-    features = episodes.spec.features[:MOST_FEATURES]
+    """The error on the first few features that change, as it grows. It draws no episode."""
     longest = np.argsort(-episodes.lengths, kind="stable")[:EPISODES]
-    with figure(path, 4.5 * len(longest), 0.8 + 1.5 * len(features)) as drawing:
-        grid = drawing.subplots(len(features), len(longest), sharex="col", squeeze=False)
-        for column, index in zip(grid.T, longest, strict=True):
-            episode = episodes.take(np.array([index]))
-            predicted = forecast(model, episode, STEPS)
-            for number, (axes, feature) in enumerate(zip(column, features, strict=True)):
-                axes.plot(episode.observation[: len(predicted), number], ".-", label="actual")
-                axes.plot(predicted[:, number], "--", label="predicted")
-                axes.set_ylabel(feature.name[:LONGEST_LABEL])
-            column[-1].set_xlabel("step")
-        grid[0, 0].legend()
+    real, predicted = forecast(model, episodes.take(longest), STEPS)
+    changes = (abs(np.diff(real, axis=0)) > 0).any((0, 1))
+    shown = np.argsort(~changes, kind="stable")[: np.clip(changes.sum(), 1, MOST_FEATURES)]
+    guesses = {"the model": predicted[WARM_UP:], "as last seen": real[WARM_UP - 1 : WARM_UP]}
+    with figure(path, 9.6, 2.9) as drawing:
+        for number, index in enumerate(shown, 1):
+            axes, feature = (
+                drawing.add_subplot(1, len(shown), number),
+                episodes.spec.features[index],
+            )
+            numeric = feature.kind == "numeric"
+            for label, guess in guesses.items():
+                errors = abs(real[WARM_UP:, :, index] - guess[..., index])
+                ahead = np.flatnonzero((~np.isnan(errors)).sum(1) >= FEWEST)
+                typical = [
+                    np.nanmedian(x) if numeric else np.nanmean(x.clip(0, 1)) for x in errors[ahead]
+                ]
+                axes.plot(ahead + 1, typical, ".-", label=label)
+            axes.set(title=feature.name[:LONGEST_LABEL], xlabel="steps ahead", ylim=(0, None))
+            axes.set_ylabel("median error" if numeric else "share wrong")
+        axes.legend()
         drawing.suptitle(
             f"Test episodes, predicted from {WARM_UP} observations and the logged actions"
         )

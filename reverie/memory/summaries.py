@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from reverie.dataset.episodes import Episodes
-from reverie.dataset.spec import ContinuousActions, DiscreteActions
+from reverie.dataset.spec import ContinuousActions, DiscreteActions, Spec
 from reverie.memory.encoder import Encoder, bounded
 from reverie.memory.memories import Memory
 
@@ -42,8 +42,12 @@ class SummaryMemory(Memory):
         self._counted = actions.size * few
         self._carried = [1, numbers, numbers, 1, self._counted, self._counted]
         self.numbers, self.carry_width = numbers, sum(self._carried)
-        self.entries = _entries(encoder, few)
+        self.entries = self.entries_as(encoder.spec)
         self.width = len(self.entries)
+
+    def entries_as(self, spec: Spec) -> list[Entry]:
+        """In the words of a spec that names the same levels and actions in its own way."""
+        return _entries(self.encoder, spec, self._counted > 0)
 
     def embed(self, episodes: Episodes) -> Tensor:
         return self.embed_by_steps(episodes)
@@ -67,9 +71,9 @@ class SummaryMemory(Memory):
         return torch.cat(parts, 1), torch.cat([age + 1, numbers, total, earned, times, since], 1)
 
 
-def _entries(encoder: Encoder, counts_actions: bool) -> list[Entry]:
+def _entries(encoder: Encoder, spec: Spec, counts_actions: bool) -> list[Entry]:
     """In the order of `SummaryMemory.step`."""
-    features, actions = encoder.spec.features, encoder.spec.actions
+    features, actions = spec.features, spec.actions
     scaled = zip(
         (features[i] for i in encoder.numeric),
         encoder.mean.tolist(),

@@ -79,7 +79,7 @@ def doubts(findings: Findings, gain: Estimate, held_out: HeldOut) -> Iterator[st
         gain.margin() + held_out.logged[0].margin(),
     )
     if findings.over_logs and not lowest - margin <= value <= highest + margin:
-        yield f"{value:.4g} is outside what the logged rewards allow, {lowest:.4g} to {highest:.4g}"
+        yield f"{value:.4g} is outside what the logged rewards allow"
 
 
 def dissenters(findings: Findings, gain: Estimate, held_out: HeldOut) -> list[str]:

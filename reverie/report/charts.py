@@ -10,6 +10,7 @@ import numpy as np
 
 from reverie.report.results import Results
 from reverie.report.story import Story
+from reverie.report.summary import discounted
 from reverie.runtime.figures import figure
 
 WIDTH, DOTS = 9.6, 160
@@ -104,7 +105,8 @@ def estimates(runs: Sequence[Results]) -> bytes | None:
             if key in estimate:
                 marks[label] = panel.axvline(estimate[key], color="0.2", ls=dashes, lw=1)
         panel.set_yticks(range(len(names)), names)
-        panel.set(xlabel="discounted return, with its 95% interval", ylim=(len(names) - 0.5, -0.5))
+        panel.set(ylim=(len(names) - 0.5, -0.5))
+        panel.set_xlabel(f"return{discounted(runs[-1].discount)}, with its 95% interval")
         panel.legend(marks.values(), marks.keys(), loc="upper left", bbox_to_anchor=(1, 1))
     return image.getvalue()
 

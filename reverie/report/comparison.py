@@ -8,6 +8,7 @@ from typing import Any
 
 from reverie.report.change import Change, centre, compare
 from reverie.report.results import OPTIONAL_STAGES, Results
+from reverie.report.summary import discounted
 
 Table = dict[str, list[str | None]]
 """Each row's name, and its cell for each run."""
@@ -42,7 +43,7 @@ class Comparison:
     @property
     def answers(self) -> list[tuple[Results, str]]:
         """Each later run's verdict against its logs, as `evaluate` gave it."""
-        return [(run, said) for run in self.runs[1:] if (said := _answer(run.metrics["evaluate"]))]
+        return [(run, said) for run in self.runs[1:] if (said := _answer(run))]
 
     @property
     def warnings(self) -> list[tuple[Results, str]]:
@@ -54,13 +55,14 @@ def _side_by_side(columns: list[dict[str, Any]]) -> dict[str, list[Any]]:
     return {key: [column.get(key) for column in columns] for key in keys}
 
 
-def _answer(evaluated: Mapping[str, Any]) -> str | None:
+def _answer(run: Results) -> str | None:
+    evaluated = run.metrics["evaluate"]
     if "gain" not in evaluated:
         return None
     measured = ", as the simulator measures it" * ("return" in evaluated)
     said = (
         f"Better than the logs? {evaluated['better_than_logs'].capitalize()}{measured}. From the "
-        f"logs alone, the gain is {_span(evaluated['gain'])}."
+        f"logs alone, the gain is {_span(evaluated['gain'])}{discounted(run.discount)}."
     )
     if strength := evaluated["gain"].get("confounding"):
         said += (
@@ -77,14 +79,14 @@ def _headlines(run: Results) -> Iterator[tuple[str, str]]:
         for key in ("worst_seed", "shipped", "logged"):
             yield f"return.{key}", f"{played[key]:.4g}"
     if gain := evaluated.get("gain"):
-        yield "gain", _span(gain)
+        yield "gain", _span(gain) + discounted(run.discount)
     if estimate := evaluated.get("estimate"):
         yield "estimate", _span(estimate) + ", unreliable" * (not estimate["reliable"])
         yield "estimate.logged", f"{estimate['logged']:.4g}"
     for name, outcome in evaluated.get("outcomes", {}).items():
         yield f"outcomes.{name}", _span(outcome)
     if baseline := evaluated.get("baseline"):
-        yield "baseline.gain", _span(baseline["gain"])
+        yield "baseline.gain", _span(baseline["gain"]) + discounted(run.discount)
     if answer := evaluated.get("better_than_logs"):
         yield "better_than_logs", answer
     for stage in OPTIONAL_STAGES:

@@ -9,6 +9,7 @@ from reverie.report import charts
 from reverie.report.comparison import Comparison
 from reverie.report.results import OPTIONAL_STAGES, dotted
 from reverie.report.story import Story
+from reverie.runtime.writing import Kind
 
 LEARNING = (
     *("validation_return", "td_loss", "td_error"),
@@ -16,7 +17,17 @@ LEARNING = (
 )
 
 
-def page(comparison: Comparison) -> str:
+def _is_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        opening = file.read(1000).lstrip()
+    return opening.startswith(b"<!doctype html>") and b"<title>Reverie report</title>" in opening
+
+
+PAGE = Kind("a page that Reverie wrote", _is_page)
+
+
+def page(comparison: Comparison, rows: bool = False) -> str:
+    """Only with `rows` does it hold any of the logs."""
     runs, latest = comparison.runs, comparison.runs[-1]
     story = Story(latest)
     heads = ("observation", "reward", "termination")
@@ -41,5 +52,6 @@ def page(comparison: Comparison) -> str:
         comparison=comparison,
         latest=latest,
         story=story,
+        examples=[*story.examples] if rows else [],
         pictures={name: png and b64encode(png).decode() for name, png in pictures.items()},
     )

@@ -55,6 +55,14 @@ class Results:
         found = {name: self.parsed(f"metrics/{name}.json") for name in stages}
         return {name: found.get(name, {}) for name in STAGES + OPTIONAL_STAGES}
 
+    @property
+    def discount(self) -> float:
+        """Of every gain and estimate. Metrics that do not say were made with `evaluate.gamma`."""
+        gamma = self.params.get("evaluate.gamma")
+        return (
+            self.metrics["evaluate"].get("gain", {}).get("discount", 1 if gamma is None else gamma)
+        )
+
     def table(self, path: str) -> list[dict[str, str]]:
         text = (self.read(f"metrics/{path}.csv") or b"").decode(errors="replace")
         rows = list(csv.DictReader(text.splitlines(keepends=True)))

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from reverie.report.results import Results
+from reverie.report.summary import discounted
 
 HEADLINES = {
     "yes": "Yes: the new policy is better than what was done before.",
@@ -47,6 +48,12 @@ class Story:
         return self.metrics.get("better_than_logs") if "gain" in self.metrics else None
 
     @property
+    def weighing(self) -> str:
+        """A sentence to stand beside gains that are not plain totals."""
+        discount = self.run.discount
+        return f" Each step counts {discount:g} times as much as the one before." * (discount != 1)
+
+    @property
     def headline(self) -> str:
         return HEADLINES[self.metrics["better_than_logs"]]
 
@@ -68,6 +75,7 @@ class Story:
             f"By the logs alone, it earns {figure(abs(gain['value']))} "
             f"{'more' if gain['value'] >= 0 else 'less'} "
             f"an episode{share}, in {unit}. Until now an episode has earned {figure(logged)}."
+            + self.weighing
         )
         if self.metrics["estimate"]["reliable"]:
             yield (
@@ -93,7 +101,7 @@ class Story:
         ]
         note = (
             "All are judged on the same episodes, which none of them learnt from. Brackets hold "
-            "95% intervals."
+            f"95% intervals.{self.weighing}"
         )
         return Panel(
             "The choices, best first", note, [header, *map(row, self.reasons.get("ranking", ()))]
@@ -131,7 +139,7 @@ class Story:
             Panel(
                 "Where the gain comes from",
                 "By how an episode starts. These are a model's figures, with no interval of "
-                "their own.",
+                f"their own.{self.weighing}",
                 [["Who", "Of episodes", "Gain an episode"], *segments],
             ),
             Panel(
@@ -150,7 +158,7 @@ class Story:
 
     @property
     def examples(self) -> Iterator[Panel]:
-        """They are kept out of git, so only a workspace has them."""
+        """Real rows. They are kept out of git, so only a workspace that has been run has them."""
         for episode in self.run.parsed("data/evaluate/examples.json").get("examples", ()):
             steps = episode["steps"]
             rows = [
@@ -182,14 +190,9 @@ class Story:
             )
             rows.append([name, figure(outcome["logged"]), _span(outcome, "value"), held])
         columns = 4 if "limits" in self.metrics else 3
-        gamma = self.run.params.get("evaluate.gamma", 1)
-        note = (
-            "Totals over an episode."
-            + f" Each step counts {gamma:.4g} times as much as the one before." * (gamma != 1)
-        )
         return Panel(
             "Before and after",
-            note,
+            f"Totals over an episode.{self.weighing}",
             [row[:columns] for row in (["", "Before", "New policy", "Limit"], *rows)],
         )
 
@@ -225,8 +228,8 @@ class Story:
         yield f"Replace the live policy? {self.metrics['replace_baseline'].capitalize()}."
         overall = _span(self.metrics["baseline"]["gain"], "value")
         yield (
-            f"The new policy gains {overall} over it. Is that proved? "
-            f"{self.metrics['better_than_baseline'].capitalize()}."
+            f"The new policy gains {overall} over it{discounted(self.run.discount)}. "
+            f"Is that proved? {self.metrics['better_than_baseline'].capitalize()}."
         )
         if not (newest := self.metrics.get("newest")):
             yield "Too few episodes are newer than the live policy to be judged apart."
@@ -275,8 +278,8 @@ class Story:
         said = f"It goes by {leaning}. " if leaning else ""
         if tree := self.metrics.get("tree"):
             return (
-                f"{said}Judged as a rule, it gains {_span(tree)}. Set evaluate.ship to tree to "
-                "use it."
+                f"{said}Judged as a rule, it gains {_span(tree)}{discounted(self.run.discount)}. "
+                "Set evaluate.ship to tree to use it."
             )
         return f"{said}This tree is the policy that ships."
 

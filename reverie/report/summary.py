@@ -11,11 +11,13 @@ def summary(metrics: Mapping[str, Any], training: Mapping[str, Any]) -> list[str
     estimate, answer = metrics["estimate"], ANSWERS[metrics["better_than_logs"]]
     if "return" in metrics and metrics["better_than_logs"] == "cannot tell":
         answer = "Too close to tell"
+    weighing = discounted(metrics["gain"]["discount"])
     lines = [f"Is this policy better than the one that made the logs? {answer}."]
     if "baseline" in metrics:
         answer, gain = ANSWERS[metrics["better_than_baseline"]], metrics["baseline"]["gain"]
         lines.append(
-            f"Is it better than the baseline? {answer}. The estimated gain is {_span(gain)}."
+            f"Is it better than the baseline? {answer}. "
+            f"The estimated gain is {_span(gain)}{weighing}."
         )
     if played := metrics.get("return"):
         lines.append(
@@ -25,7 +27,7 @@ def summary(metrics: Mapping[str, Any], training: Mapping[str, Any]) -> list[str
             f"and the shipped one {played['shipped']:.4g}."
         )
     lines.append(
-        f"Gain in discounted return, from the logs alone: {_span(metrics['gain'])}. That makes "
+        f"Gain in return, from the logs alone: {_span(metrics['gain'])}{weighing}. That makes "
         f"{estimate['value']:.4g}, against {estimate['logged']:.4g} logged."
         + (f" In the simulator it is {estimate['true']:.4g}." if "true" in estimate else "")
     )
@@ -51,7 +53,7 @@ def summary(metrics: Mapping[str, Any], training: Mapping[str, Any]) -> list[str
     rivals = {f"rule {name}": each for name, each in metrics.get("rules", {}).items()}
     rivals |= {form: metrics[form] for form in ("tree", "network") if form in metrics}
     lines += [
-        f"The {name} gains {_span(each, 'gain')}. "
+        f"The {name} gains {_span(each, 'gain')}{weighing}. "
         f"Better than the logs? {each['answer'].capitalize()}."
         for name, each in rivals.items()
     ]
@@ -65,6 +67,11 @@ def summary(metrics: Mapping[str, Any], training: Mapping[str, Any]) -> list[str
     else:
         lines.append("Training did not alter the rewards, beyond scaling them.")
     return lines + [f"Warning: {warning}" for warning in metrics.get("warnings", {}).values()]
+
+
+def discounted(discount: float) -> str:
+    """What follows a gain, unless it is in plain totals."""
+    return f", discounted by {discount:g} a step" * (discount != 1)
 
 
 def timing_line(act_seconds: float, training_seconds: float | None) -> str:

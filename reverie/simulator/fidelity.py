@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from reverie.dataset.episodes import Episodes
+from reverie.dataset.privacy import CROWD
 from reverie.dataset.split import Part
 from reverie.runtime.figures import figure
 from reverie.runtime.seeding import generator
@@ -16,7 +17,7 @@ from reverie.simulator.rollouts import unfold
 from reverie.simulator.worlds import Worlds
 
 STEPS, MOST_EPISODES, LONGEST = 40_000, 600, 1000
-PANELS, DRAWN = 6, 4
+PANELS = 6
 
 
 class Sample(NamedTuple):
@@ -87,7 +88,7 @@ def compare(worlds: Worlds, held_out: Episodes, seed: int) -> Fidelity:
 
 
 def draw_comparison(path: Path, worlds: Worlds, comparison: Fidelity) -> None:
-    """A few episodes of each kind, over the band that holds four in five of them."""
+    """The median of each kind, over the band that holds half of them. It draws no episode."""
     features = worlds.spec.features
     changing = torch.cat([worlds.columns.mixed, worlds.columns.tabled]).tolist()
     shown = sorted(c for c in changing if c < len(features) and not features[c].levels)[
@@ -115,14 +116,12 @@ def draw_comparison(path: Path, worlds: Worlds, comparison: Fidelity) -> None:
             panel.set(title=title, xlabel="step")
         panels[-1].set_ylim(0, 1.05)
         panels[-1].legend()
+        drawing.suptitle(f"Medians and quartiles, at steps that {CROWD} or more episodes reach")
 
 
 def _band(panel: Any, values: np.ndarray, colour: str) -> None:
-    counts = (~np.isnan(values)).sum(0)
-    steps = np.flatnonzero(counts >= max(1, min(10, counts.max())))
+    steps = np.flatnonzero((~np.isnan(values)).sum(0) >= CROWD)
     if len(steps):
-        low, high = np.nanquantile(values[:, steps], [0.1, 0.9], 0)
+        low, middle, high = np.nanquantile(values[:, steps], [0.25, 0.5, 0.75], 0)
         panel.fill_between(steps, low, high, color=colour, alpha=0.18, lw=0)
-        panel.plot(
-            steps, values[:DRAWN, steps].T, color=colour, lw=0.7, marker="." * (len(steps) < 12)
-        )
+        panel.plot(steps, middle, color=colour, marker="." * (len(steps) < 12))

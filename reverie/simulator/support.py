@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 ANCHORS, PROBES, BLOCK = 2048, 4096, 512
 LEEWAY = 0.05
+GRID = 0.25
 USUAL = 0.99
 """This share of the logged steps counts as supported by the other episodes."""
 
@@ -46,6 +47,17 @@ class Support(nn.Module):
             "edge": nearest.quantile(USUAL).clamp(min=LEEWAY),
         }
         return cls({name: values.numpy() for name, values in statistics.items()})
+
+    def coarsened(self) -> Self:
+        """On a grid of quarter deviations, with an edge that still holds all that it held."""
+        rounded = (self.anchors / GRID).round() * GRID
+        statistics = {
+            "anchors": rounded.unique(dim=0),
+            "low": (self.low / GRID).floor() * GRID,
+            "high": (self.high / GRID).ceil() * GRID,
+            "edge": self.edge + (rounded - self.anchors).norm(dim=1).max(),
+        }
+        return type(self)({name: values.numpy() for name, values in statistics.items()})
 
     def excess(self, points: Tensor) -> Tensor:
         """[...]: how many deviations past the edge of the logs each point lies; 0 within it.

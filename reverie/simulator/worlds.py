@@ -11,8 +11,8 @@ expected to do (Robinson 1988). The two kinds err differently, and their spread 
 kind underrates slow effects, and teaches a worse policy, so worlds to learn in are of the first.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -97,6 +97,11 @@ class Worlds:
 
     def __len__(self) -> int:
         return len(self.rows.weights)
+
+    def without_rows(self) -> Self:
+        """For a planner, which ships with them: no logged first rows, and no exact logged steps."""
+        facts = self.facts._replace(starts=self.facts.starts[:0])
+        return replace(self, facts=facts, support=self.support.coarsened())
 
     def start(self, observation: Tensor, noise: Noise, legal: Tensor | None = None) -> Belief:
         """From first observations, [worlds, lanes, features]."""

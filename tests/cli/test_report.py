@@ -14,7 +14,11 @@ from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from reverie.cli.main import app
+from reverie.report.results import Results
+from reverie.report.story import Story
 from reverie.workspace.revisions import read_runs
+from tests.disks import contents, full_disk
+from tests.released.measure import RELEASED
 from tests.stages.workspace import ROOT, Workspace
 
 HOSTILE = "<script>x</script> **b** | `c` [l](http://e.org) www.e.org @all #1 $\\frac$ _i_ &amp;"
@@ -32,6 +36,8 @@ class Review(Workspace):
                 for section in sections:
                     place = place[section]
                 place[name] = value
+            for place in (each for each in ran_with if key in each):
+                place[key] = value
         for dependency in lock["stages"]["collect"]["deps"]:
             if logs and dependency["path"] == "data/logs":
                 dependency["md5"] = logs
@@ -142,9 +148,7 @@ def test_with_no_simulator_estimates_compare_on_the_same_logs_or_through_a_basel
     assert re.match(r"## Reverie: worse\n\n.*unreliable", review.report())
     review.change(estimate=estimated(15, 1, reliable=False))
     assert re.match(r"## Reverie: not comparable\n\n.*unreliable", review.report())
-    review.change({"evaluate.gamma": 0.5})
-    assert review.verdict() == "not comparable"
-    review.change({"evaluate.gamma": 0.99}, logs="other")
+    review.change(logs="other")
     assert review.verdict() == "not comparable"
     baseline = estimated(2, 9) | {"gain": estimated(3, 1)}
     review.change(baseline=baseline | {"md5": "another policy"}, estimate=estimated(5, 1))
@@ -156,11 +160,73 @@ def test_with_no_simulator_estimates_compare_on_the_same_logs_or_through_a_basel
 
 
 def test_the_comment_and_the_page_give_the_verdict_that_evaluate_gave(review):
-    gain = {"value": 3, "ci_low": -1, "ci_high": 7}
+    gain = {"value": 3, "ci_low": -1, "ci_high": 7, "discount": 1.0}
     review.change(**{"return": None}, better_than_logs="cannot tell", gain=gain)
     said = "Better than the logs? Cannot tell. From the logs alone, the gain is 3 (-1 to 7)."
     assert said in review.report("--html", "page.html")
     assert said in (review.folder / "page.html").read_text()
+
+
+def gaining(**discount):
+    gain = {"value": 3, "ci_low": 1, "ci_high": 5} | discount
+    return {"return": None, "gain": gain, "estimate": estimated(10, 1)}
+
+
+@pytest.mark.parametrize(
+    ("gamma", "stored", "discount"),
+    [(None, {"discount": 0.9}, 0.9), (0.9, {}, 0.9), (1, {}, 1)],
+)
+def test_a_discount_is_named_beside_the_gain_and_runs_that_differ_in_it_do_not_compare(
+    review, gamma, stored, discount
+):
+    review.change({"env.id": None, "evaluate.gamma": None}, **gaining(discount=1.0))
+    review.commit()
+    review.change({"evaluate.gamma": gamma}, **gaining(**stored))
+    comment, plain = review.report(), discount == 1
+    assert comment.startswith("## Reverie: " + ("within noise" if plain else "not comparable"))
+    assert ("went from 1 to 0.9" in comment) != plain
+    assert ("the gain is 3 (1 to 5), discounted by 0.9 a step." in comment) != plain
+    assert ("discounted" in comment) != plain
+    header = " ".join(Story(Results.of_workspace()).answer)
+    assert ("Each step counts 0.9 times as much" in header) != plain
+
+
+def test_the_page_replaces_only_a_page_that_reverie_wrote(review):
+    shutil.rmtree(review.folder / "metrics")  # so that it draws nothing
+    (review.folder / "logs.csv").write_text("mine")
+    (review.folder / "index.html").write_text("<!doctype html><title>Mine</title>")
+    review.report("--html", "page.html")
+    review.report("--html", "page.html")
+    before = contents(review.folder)
+    for name in ("logs.csv", "index.html", "params.yaml"):
+        assert "is not a page that Reverie wrote" in review.report("--html", name, status=1)
+    with full_disk(room=2000):
+        assert "page.html" in review.report("--html", "page.html", status=1)
+    assert contents(review.folder) == before
+
+
+def test_real_episodes_are_shown_only_when_asked_for_and_never_to_git(review):
+    for name in ("world_model", "train", "collect"):  # so that it draws little
+        shutil.rmtree(review.folder / "metrics" / name)
+    step = {"seen": {"salary": "81234"}, "logged": "wait", "policy": "call", "reward": 1}
+    examples = {"examples": [{"id": "ada", "length": 1, "return": 1, "steps": [step]}]}
+    (review.folder / "data/evaluate").mkdir(parents=True)
+    (review.folder / "data/evaluate/examples.json").write_text(json.dumps(examples))
+    review.report("--html", "shared.html")
+    assert "Episode ada" not in (review.folder / "shared.html").read_text()
+    assert "ada" not in review.report("--rows", "--html", "private.html")
+    assert "Episode ada" in (review.folder / "private.html").read_text()
+    review.commit()
+    assert review.shell("git ls-files '*.html'").split() == ["shared.html"]
+    assert "git tracks shared.html" in review.report("--rows", "--html", "shared.html", status=1)
+
+
+def test_the_results_of_the_last_release_still_make_a_report(review):
+    shutil.rmtree(review.folder / "metrics")
+    shutil.copytree(RELEASED / "f8b6aa1/shop/metrics", review.folder / "metrics")
+    shutil.copy(RELEASED / "f8b6aa1/shop/params.yaml", review.folder)
+    assert "discounted by 0.97 a step" in review.report()
+    assert "Rule: restock" in str(Story(Results.of_workspace()).ranking)
 
 
 def test_several_revisions_make_one_table(review):

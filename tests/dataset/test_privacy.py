@@ -3,7 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from reverie.dataset.privacy import CROWD, common_range, may_name, shareable_spec
+from reverie.dataset.overview import feature_table, return_histogram
+from reverie.dataset.privacy import CROWD, bin_edges, fences, may_name, shareable_spec
 from reverie.dataset.spec import ActionPart, ContinuousActions, DiscreteActions, Feature
 from tests.pipeline import make_episodes
 
@@ -58,9 +59,33 @@ def test_so_are_the_choices_within_a_continuous_action():
     assert [part.labels for part in shown.actions.parts] == [(), ("#0", "day", "night")]
 
 
-def test_the_common_range_leaves_out_what_few_episodes_reach():
+def test_fences_stand_around_what_many_episodes_reach():
     episode = np.repeat(np.arange(100), 20)
     values = np.where(episode == 7, 987_654, episode).astype(float)
-    assert common_range(values, episode) == (10, 91)
-    assert common_range(np.r_[np.arange(7.0), np.nan, 987_654]) == (1, 6)
-    assert np.isnan(common_range(values[:40], episode[:40])).all()
+    assert fences(values, episode) == (10 - 81, 91 + 81)
+    assert fences(np.r_[np.arange(7.0), np.nan, 987_654]) == (1 - 5, 6 + 5)
+    assert np.isnan(fences(values[:40], episode[:40])).all()
+
+
+@pytest.mark.parametrize(
+    ("values", "ends"),
+    [
+        (np.linspace(-1.987, 1.993, 50), (-2, 2)),
+        (np.r_[np.linspace(12.3, 47.7, 50), 987_654], (10, 70)),
+        (np.zeros(50), (0, 1)),
+        (np.r_[987_654.0], (0, 1)),
+    ],
+)
+def test_no_end_of_a_histogram_is_a_rows_value(values, ends):
+    assert bin_edges(values, 8)[[0, -1]] == pytest.approx(ends)
+
+
+def test_an_outlier_cannot_be_worked_out_from_the_overview():
+    def overview(outlier):
+        values = np.r_[np.arange(60.0), outlier]
+        logs = make_episodes(values[:, None].tolist(), observation=values.repeat(2)[:, None])
+        return feature_table(logs), return_histogram(logs)
+
+    assert overview(987_654) == overview(5_000)
+    (row,), bins = overview(60)
+    assert (row["mean"], sum(each["episodes"] for each in bins)) == (30, 61)

@@ -117,10 +117,8 @@ def test_the_reasons_are_the_policys_own(finished):
     total = sum(row["share"] * row["gain"] for row in found["segments"])
     assert total == pytest.approx(finished.metrics("evaluate")["gain"]["value"], rel=0.01)
     printed = reverie(finished, "explain")
-    assert all(
-        each in printed
-        for each in ("Yes: the new policy", "ticket is yes", "Rule: never", "Episode ")
-    )
+    assert all(each in printed for each in ("Yes: the new policy", "ticket is yes", "Rule: never"))
+    assert "Episode " not in printed and "Episode " in reverie(finished, "explain", "--rows")
     assert "examples" not in found
 
 
