@@ -12,8 +12,7 @@ import pytest
 from reverie.envs.tasks.shop import write_logs
 from reverie.workspace.template import PIN
 from tests.released.record import RELEASED
-from tests.stages.test_dvc import ran
-from tests.stages.workspace import ENVIRONMENT, ROOT, STAGES, Workspace
+from tests.stages.workspace import ENVIRONMENT, ROOT, STAGES, Workspace, ran
 
 pytestmark = pytest.mark.slow
 

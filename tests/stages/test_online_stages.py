@@ -12,8 +12,7 @@ from PIL import Image
 import tests.tasks  # noqa: F401
 from reverie import Policy
 from stages.stage import Stage
-from tests.stages.test_dvc import ran
-from tests.stages.workspace import ENVIRONMENT, STAGES, Workspace
+from tests.stages.workspace import ENVIRONMENT, STAGES, Workspace, ran
 
 
 def brief(stage):
