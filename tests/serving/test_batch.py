@@ -161,6 +161,17 @@ def test_the_shell_refuses_without_the_legal_actions_that_the_policy_learnt_with
         assert "no action is legal" in decide(table.assign(allowed=nothing), status=1)
 
 
+@pytest.mark.parametrize("blank", [{}, {"offer": None, "cost": None, "revenue": None}])
+def test_a_list_of_new_customers_comes_back_with_its_ids(blank, limited, decide, tmp_path):
+    limited.save(folder := tmp_path / "limited")
+    new = {"customer_id": [9001, 9002], "ticket": 1, "plan": "pro", "usage": 0.5}
+    decided = decide(pd.DataFrame(new | blank | {"allowed": ["mail", "none"]}), policy=folder)
+    assert dict(zip(decided.customer_id, decided.action, strict=True)) == {
+        9001: "mail",
+        9002: "none",
+    }
+
+
 def test_a_column_that_a_setting_names_must_be_there(decide):
     assert "names allowd, which" in decide(opened(), "-S", "logs.columns.legal=allowd", status=1)
 

@@ -106,7 +106,8 @@ def test_a_file_of_the_users_is_refused_and_kept(command, name):
     Path(name).parent.mkdir(exist_ok=True)
     Path(name).write_text('{"version": 1}\n' if ".json" in name else MINE)
     before = files()
-    assert "Error: " in reverie(command, status=1)
+    _, error = reverie(command, status=1).split("Error: ")
+    assert Path(name).name in error or command.split()[-1] in error
     assert files() == before
 
 

@@ -89,8 +89,10 @@ def answer(*arguments, **more):
 
 def test_blank_rewards_are_refused_until_their_meaning_is_given(policy, no_effect):
     blank = no_effect.treated & (no_effect.index % 2 == 0)
+    table = no_effect.assign(revenue=no_effect.revenue.mask(blank))
     with pytest.raises(ReverieError, match=r"reward is blank.*logs.empty_reward"):
-        read(policy, no_effect.assign(revenue=no_effect.revenue.mask(blank)))
+        read(policy, table)
+    assert answer(policy, table, settings={"empty_reward": -5.0}) == "cannot tell"
 
 
 @pytest.mark.parametrize("share", [0.015, 0.2])
