@@ -9,6 +9,7 @@ import typer
 from reverie.cli.inspect import LogSettings
 from reverie.cli.policies import SHIPPED, Folder, finite, live_folder, load_policy, read_for
 from reverie.report.results import Results
+from reverie.report.summary import discounted
 from reverie.runtime.errors import ReverieError
 
 if TYPE_CHECKING:
@@ -55,13 +56,13 @@ def trial(
         loaded,
         read_for(loaded, logs, settings or []),
         name,
-        _discount(run),
+        run.discount,
         steps or horizon,
         end_early=collected["transitions"] != collected["episodes"] * horizon,
         enrolled=enrolled,
     )
     predicted = run.metrics["evaluate"]["gain"] if judged and steps in (None, horizon) else None
-    counting = (f" over the first {steps:,} steps" if steps else "") + _discounted(run)
+    counting = (f" over the first {steps:,} steps" if steps else "") + discounted(run.discount)
     print(*_result(found, counting, predicted), sep="\n")
 
 
@@ -72,16 +73,6 @@ def _is_judged(folder: Path) -> bool:
     from reverie.policy.manifest import checksums
 
     return checksums(folder) == checksums(SHIPPED)
-
-
-def _discount(run: Results) -> float:
-    """The verdict's own. Runs that did not record it used the param."""
-    discount = run.metrics["evaluate"]["gain"].get("discount", run.params.get("evaluate.gamma"))
-    return 1.0 if discount is None else discount
-
-
-def _discounted(run: Results) -> str:
-    return "" if _discount(run) == 1 else f" at a discount of {_discount(run):g} a step"
 
 
 def _plan(
@@ -100,8 +91,8 @@ def _plan(
     count = episodes_per_arm(gain, deviations, power)
     yield f"A trial needs {count:,} episodes per arm, {2 * count:,} in all."
     yield (
-        f"If the gain{_discounted(run)} is {gain:.4g}, it then shows it with 95% confidence "
-        f"{power:.0%} of the time."
+        f"If the gain is {gain:.4g}{discounted(run.discount)}, it then shows it with 95% "
+        f"confidence {power:.0%} of the time."
     )
     if judged and gain / 1000 < (low := estimated["ci_low"]) < gain:
         cautious = episodes_per_arm(low, deviations, power)

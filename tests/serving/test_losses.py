@@ -208,4 +208,4 @@ def test_a_trial_counts_with_the_verdicts_discount(discount):
     table.assign(revenue=1.0 * treated, cost=0.0).to_csv("trial.csv", index=False)
     planned, measured = reverie("trial"), reverie("trial trial.csv")
     assert f": {sum(discount**step for step in range(6)):.4g} (95%" in measured
-    assert [("discount of 0.5" in each) for each in (planned, measured)] == [discount < 1] * 2
+    assert [("discounted by 0.5" in each) for each in (planned, measured)] == [discount < 1] * 2
