@@ -65,11 +65,8 @@ STREAM = re.compile(r"(sub|vec|vector)?_?(env|environment)_?(id|idx|index|no|num
 WEIGHT = re.compile(
     r"(sample|sampling|survey|row|freq|frequency|importance|instance|example)_?(weights?|wt)"
 )
-BASELINE = re.compile(
-    r"(.*[_.])?(before|baseline|pre|pretest|prior|initial|start|starting|opening|prev|previous)"
-    r"([_.].*)?"
-)
-COST = re.compile(r".*(cost|fee|expense|spend|refund|returns|penalty|cogs|tax|discount).*")
+BASELINE = {"before", "baseline", "pre", "prior", "initial", "start", "opening", "prev", "previous"}
+COST = re.compile(r".*(cost|fee|expense|spend|refund|returns|penalt|cogs|tax|discount|shipping).*")
 CALENDAR = re.compile(
     r"(.*_)?(year|quarter|month|week|day|date|hour|minute|weekday|dow|time|epoch)(_.*)?"
 )
@@ -130,6 +127,12 @@ def in_numbered_order(names: list[str]) -> list[str]:
 
 def fits(patterns: tuple[str, ...], name: str) -> bool:
     return bool(patterns and _compiled(patterns).match(name_key(name)))
+
+
+def is_baseline(name: str, others: Iterable[str]) -> bool:
+    """Whether it is called the earlier reading of one of the others, as score_before is."""
+    words, *theirs = (set(re.split(r"[_.]", name_key(each))) for each in (name, *others))
+    return bool(words & BASELINE) and any(words - BASELINE <= x for x in theirs if not x & BASELINE)
 
 
 def vouched_for(feature: Feature, patterns: tuple[str, ...]) -> bool:

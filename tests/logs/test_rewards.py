@@ -120,7 +120,7 @@ def trial(first, second, randomised=False, rows=600):
         ("may", ["age", "may"], {}),
         ("may", ["age", "ma*"], {}),
         ("may", None, {"known_before": "may"}),
-        ("score_before", None, {}),
+        ("june_before", None, {}),
     ],
 )
 def test_a_baseline_in_the_reward_stays_a_feature(first, observation, settings, load):
@@ -139,5 +139,7 @@ def test_a_baseline_that_nobody_named_is_a_doubt_if_the_action_goes_with_it(form
     assert load(trial("may", "june", randomised=True), columns=columns).warnings == []
 
 
-def test_a_cost_is_never_suspected_of_being_a_baseline(load):
-    assert load(trial("cost", "revenue"), columns={"reward": "revenue - cost"}).warnings == []
+def test_money_before_a_cost_is_no_baseline(load):
+    imported = load(trial("pre_tax_sales", "tax"), columns={"reward": "pre_tax_sales - tax"})
+    assert [feature.name for feature in imported.episodes.spec.features] == ["age"]
+    assert imported.warnings == []

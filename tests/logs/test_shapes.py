@@ -258,8 +258,14 @@ def dated(steps_a_day=1):
 def test_steps_that_a_join_doubled_are_refused(share, load):
     ratings = pd.DataFrame({"episode": [*range(60), *range(int(60 * share))]})
     text = csv(dated().merge(ratings.assign(rating=ratings.index % 7)))
-    with pytest.raises(ReverieError, match="the id, time, action and reward of the row before"):
+    with pytest.raises(ReverieError, match="the id, time and action of the row before"):
         load(text, ends="terminal")
+
+
+def test_steps_that_a_join_to_their_payments_doubled_are_refused(load):
+    table = dated().loc[lambda rows: rows.index.repeat(1 + rows.index % 2)]
+    with pytest.raises(ReverieError, match="as if a join"):
+        load(csv(table.assign(reward=range(len(table)))), ends="terminal")
 
 
 def test_steps_may_share_a_date(load):
@@ -274,3 +280,5 @@ def test_single_decisions_that_stand_twice_are_a_doubt(load):
     assert "40% of the rows" in load(csv(doubled)).episodes.doubts[0]
     coarse = table.assign(level=table.level.round(1), reward=1 * (table.reward > 0))
     assert load(csv(coarse)).warnings == []
+    exact = table.assign(level=table.level.round(2), reward=table.level.round(2) * table.action)
+    assert load(csv(exact)).warnings == []

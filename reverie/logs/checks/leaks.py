@@ -99,25 +99,35 @@ def find_baselines(episodes: Episodes, terms: Mapping[str, np.ndarray]) -> Itera
     action, seen = _action_columns(episodes)[steps], episodes.observation[steps, :MOST_TERMS]
     if len(steps) < FEWEST + 2 * (action.shape[1] + seen.shape[1]):
         return
-    unseen, left = _residual(values, seen), _residual(values, np.c_[seen, action])
-    unexplained = (left**2).sum(0) / ((unseen**2).sum(0) + 1e-30)
-    swayed = chdtrc(action.shape[1], len(steps) * (1 - unexplained)) < 1e-3
-    suspects = {
-        name: left[:, index]
-        for index, name in enumerate(terms)
-        if swayed[index] and unexplained[index] > 0.01 and not COST.fullmatch(name_key(name))
-    }
-    multiplied = (
-        _residual(values[:, -1], np.c_[values[:, :-1], seen]).std() > 0.05 * values[:, -1].std()
-    )
-    for (one, x), (other, y) in combinations(suspects.items(), 2):
-        if multiplied or np.corrcoef(x, y)[0, 1] > ALIKE:
+    swayed, left = _swayed(values, action, seen)
+    names, sizes = list(terms), np.linalg.norm(values, axis=0)
+    suspects = [
+        i for i, name in enumerate(names) if swayed[i] and not COST.fullmatch(name_key(name))
+    ]
+    reward = values[:, -1]
+    multiplied = _residual(reward, np.c_[values[:, :-1], seen]).std() > 0.05 * reward.std()
+    for i, j in combinations(suspects, 2):
+        alike = (
+            np.corrcoef(left[:, i], left[:, j])[0, 1] > ALIKE and 1 / 3 < sizes[i] / sizes[j] < 3
+        )
+        if multiplied or alike:
+            one, other = names[i], names[j]
             yield (
                 f"{one} and {other} are in the reward, and both go with the action. If one was "
                 "known before the decision, list it in logs.known_before; if not, list both in "
                 "logs.outcomes"
             )
             return
+
+
+def _swayed(
+    values: np.ndarray, action: np.ndarray, seen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each column goes with the action, without being fixed by it; and what is left."""
+    unseen, left = _residual(values, seen), _residual(values, np.c_[seen, action])
+    unexplained = (left**2).sum(0) / ((unseen**2).sum(0) + 1e-30)
+    chance = chdtrc(action.shape[1], len(values) * (1 - unexplained).clip(0))
+    return (chance < 1e-3) & (unexplained > 0.01), left
 
 
 def _sample(count: int) -> np.ndarray:

@@ -126,7 +126,6 @@ def _flat(
                 f"{file}, column {name}: it has {length:,} rows, but there are {rows:,} rewards. "
                 "Give it a row for each step, or list it in logs.ignore."
             )
-    stated = {**stated, "arrays": tuple(arrays)}
     kept = {name: arrays[name] for name, length in lengths.items() if length == rows}
     widths = {name: math.prod(array.shape[1:]) for name, array in kept.items()}
     pictured = [name for name, x in kept.items() if are_pictures(x.shape[1:], x.dtype, params)]

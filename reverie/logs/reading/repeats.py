@@ -19,19 +19,23 @@ def check_repeats(table: Table, groups: Groups) -> None:
     rows, actions = groups.rows[:ROWS], table.actions
     reward = _codes(table.columns["reward"][rows])
     parts = (*actions.numbers[rows, :FEATURES].T, *actions.codes[rows, :FEATURES].T)
-    deed = combined([reward, *map(_codes, parts)])
-    keys = [
-        _codes(table.columns[role][rows]) for role in ("episode", "time") if role in table.columns
-    ]
-    if len(keys) == 2:
-        _refuse_tied(table, rows, deed, *keys)
-    features = map(_codes, table.now[rows, :FEATURES].T)
-    richest = max(features, key=np.max, default=0 * deed)
-    whole = combined([deed, richest, *keys])
+    action = combined([*map(_codes, parts)])
+    richest = max(map(_codes, table.now[rows, :FEATURES].T), key=np.max, default=0 * reward)
+    keys = [_codes(table.columns[x][rows]) for x in ("episode", "time") if x in table.columns]
+    # A join to facts repeats the reward, and one to payments repeats the features.
+    for same in (reward, richest) if len(keys) == 2 else ():
+        _refuse_tied(table, rows, combined([action, same]), *keys)
+    whole = combined([action, reward, richest, *keys])
     copies = np.bincount(whole)[whole]
-    # By chance, some rows would be alone and others many. Two finely measured values never meet.
-    fine = groups.sizes.max() == 1 and 2 * min(reward.max(), richest.max()) > whole.max()
     share = np.mean((copies > 1) & (copies <= 4))
+    # Chance leaves some rows alone and makes others many. Where it makes a finely measured
+    # feature meet itself, it does so as readily under another action.
+    met, agree = (
+        combined([action, richest]).max() - richest.max(),
+        np.sum((np.bincount(action) / len(rows)) ** 2),
+    )
+    fine = groups.sizes.max() == 1 and 2 * min(reward.max(), richest.max()) > whole.max()
+    fine &= (len(rows) - whole.max()) * (1 - agree) > 3 * (met + 3) * agree
     if whole.max() >= FEWEST and share > (SOME if fine else NEARLY_ALL):
         table.report.doubts.append(
             f"{share:.0%} of the rows have the action and the reward of another that is much the "
@@ -48,11 +52,12 @@ def _refuse_tied(
     tied = linked & (np.diff(time) == 0)
     others = alike[linked & ~tied] if (linked & ~tied).any() else alike[~linked]
     chance = (others.sum() + 1) / (len(others) + 1)
-    if tied.any() and alike[tied].all() and chance ** tied.sum() < COINCIDENCE:
+    count, enough = np.count_nonzero(alike & tied), tied.sum() * (1 if chance > SOME / 2 else 0.3)
+    if count >= enough and chance**count < COINCIDENCE:
         raise table.fault(
-            rows[tied.argmax() + 1],
+            rows[(alike & tied).argmax() + 1],
             "time",
-            f"{tied.sum():,} rows have the id, time, action and reward of the row before, {CAUSE} "
+            f"{count:,} rows have the id, time and action of the row before, and more, {CAUSE} "
             "or, if each is a step, number them in logs.columns.step.",
         )
 

@@ -141,9 +141,7 @@ def _known_terms(terms: list[str], sample: Mapping[str, Cells], params: LogsPara
     for pattern in (*(params.columns.observation or ()), *params.known_before):
         covered = matching([pattern], terms)
         known += covered if "*" not in pattern or len(covered) < len(terms) else []
-    by_name = [name for name in terms if usual.BASELINE.fullmatch(name_key(name))]
-    known += by_name if len(by_name) < len(terms) else []
-    return known + [name for name in terms if _is_observation(sample[name])]
+    return known + [n for n in terms if usual.is_baseline(n, terms) or _is_observation(sample[n])]
 
 
 def _between_actions(

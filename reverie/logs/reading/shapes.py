@@ -129,14 +129,13 @@ class _Survey:
             pair = combined([whose, unit])
             firsts = np.unique(pair, return_index=True)[1]
             shared = np.bincount(unit[firsts] + 1).max() >= max(2, 0.8 * count)
-            called = self._kinds[owner] == "labels" or _id_like(owner)
-            blocks = _stand_together(pair) and pair.max() < len(pair) / 2
-            person = count > max(FEWEST_IDS, unit.max()) and (
-                _stand_together(whose) or (called and (blocks or "session" in name_key(name)))
+            visits = _stand_together(pair) and pair.max() < len(pair) / 2
+            person = self._kinds[owner] == "labels" or _id_like(owner) or _stand_together(whose)
+            person &= count > max(FEWEST_IDS, unit.max()) and (
+                visits or "session" in name_key(name)
             )
-            if shared and (
-                person or (STREAM.fullmatch(name_key(owner)) and pair.max() > 1.5 * unit.max())
-            ):
+            stream = STREAM.fullmatch(name_key(owner)) and pair.max() > 1.5 * unit.max()
+            if shared and (person or stream):
                 raise ReverieError(
                     f"{self._params.path}: each {owner} has the same values of {name}, which is "
                     f"then no id. Set logs.columns.episode to {owner} if one {name} leads to the "
@@ -145,12 +144,13 @@ class _Survey:
 
     def streams(self, ids: list[str]) -> Shape | None:
         """Environments that were played side by side: their rows alternate between ends."""
-        marked = self._marked or self._params.max_steps or self._roles.get("step")
-        for name in (n for n in ids if marked and STREAM.fullmatch(name_key(n))):
+        params = self._params
+        marked = self._marked or params.max_steps or params.ends or self._roles.get("step")
+        for name in (n for n in ids if STREAM.fullmatch(name_key(n))):
             changes = np.diff(self._codes[name]) != 0
             flags = self._values.get(self._flag or "", np.zeros(len(changes) + 1))
             midway = np.count_nonzero(changes & (flags == np.median(flags))[:-1])
-            numbered = self._kinds[name] == "numbers" or _take_turns(self._codes[name])
+            numbered = (marked and self._kinds[name] == "numbers") or _take_turns(self._codes[name])
             if numbered and 2 * midway > changes.sum() > 2 * self._codes[name].max():
                 return Shape({"episode": (name,)}, f"Each {name} has episodes of its own.")
         return None
@@ -235,7 +235,7 @@ def _kind(cells: Cells, params: LogsParams) -> str | None:
         return "dates"
     if kind == "numbers" and role_of(cells.name, params) not in ("step", "time"):
         numbers = cells.plain_numbers()
-        return None if numbers is None or (numbers % 1 > 0).any() else kind
+        return None if numbers is None or (np.floor(numbers) < numbers).any() else kind
     return kind
 
 
@@ -260,7 +260,7 @@ def _fit(unit: np.ndarray, clock: np.ndarray, is_time: bool) -> KeyMatch | None:
 def _counts(cells: Cells) -> bool:
     """Whether these are whole numbers from 0 or 1."""
     numbers = None if pa.types.is_nested(cells.array.type) else cells.plain_numbers()
-    return numbers is not None and not (numbers % 1).any() and numbers.min() in (0, 1)
+    return numbers is not None and (np.floor(numbers) == numbers).all() and numbers.min() in (0, 1)
 
 
 def _stand_together(codes: np.ndarray) -> bool:

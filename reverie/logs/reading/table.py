@@ -150,7 +150,7 @@ class _Reader:
         self._report = Report(notes=[*first.notes, *filter(None, [shape and shape.why])])
         self._report.doubts += filter(None, [shape and shape.doubt])
         self._suspect, self._stated = shape and shape.suspect, first.stated
-        self._header = [*dict.fromkeys([*sample, *first.images, *first.stated.get("arrays", ())])]
+        self._header = [*sample, *first.images]
         self._frames = FrameLog.of(first, params)
         if self._frames:
             blind = params.columns.model_copy(update={"observation": (), "next_observation": None})

@@ -1,6 +1,7 @@
 """Timestamps, however they were written, as numbers that order the rows."""
 
 import re
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +13,19 @@ from reverie.logs.params import LogsParams
 from reverie.logs.reading.cells import Cells
 from reverie.runtime.errors import ReverieError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 EARLIEST_DATE = 1e8
 """Seconds since 1970. A smaller number is taken to count the user's own units."""
 OFFSET = r"\d:\d\d.*(?:[Zz]|UTC|GMT|[-+]\d\d?(?::?\d\d)?)(?: \d{4})?\s*$"
-ABBREVIATION = re.compile(r"(?<=[\dMm]) (?!AM|PM|UTC|GMT)([A-Z]{2,4}T|MSK)(?=(?: \d{4})?\s*$)")
+PARTS = (
+    r"^(?P<face>.*?\d:\d\d[\d:.,]*(?: ?[AaPp][Mm])?) ?(?P<letters>[A-Z]{1,5})? ?"
+    r"(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?P<year> \d{4})?$"
+)
+ABBREVIATION = re.compile(r":\d\d.* (?!AM|PM|UTC|GMT)[A-Z]{3,5}(?: \d{4})?\s*$")
+FORMAT = "Set logs.date_format, or logs.columns.time to ''."
 ZONE = "Set logs.timezone to the zone of such times, as in UTC or America/Chicago."
 
 
@@ -128,49 +137,36 @@ def _parse(texts: list[str], form: str | None, day_first: bool, zone: str | None
     import pandas as pd
 
     stripped = pd.Series(texts, dtype=str).str.strip()
-    letters = stripped.str.extract(ABBREVIATION)[0]
-    if letters.notna().any():
-        stripped, form = (
-            stripped.str.replace(ABBREVIATION, "", regex=True),
-            form and form.removesuffix(" %Z"),
-        )
+    parts = stripped.str.extract(PARTS)
+    stripped = (parts.face + parts.year.fillna("")).fillna(stripped)
+    form = form and re.sub(r" ?(%[zZ]|(?<!%)Z$|UTC|GMT)", "", form)
     if not form and stripped.str.fullmatch(r"\d{4}-W\d\d(-\d)?").all():  # ISO weeks
         stripped, form = (stripped + "-1").str[:10], "%G-W%V-%u"
     leading = stripped.str.extract(r"^(\d\d?)[-/.]\d\d?[-/.]")[0].astype(float)
     day_first &= bool(leading.notna().any())
     stamps = pd.to_datetime(stripped, "coerce", day_first, utc=True, format=form or "mixed")
-    local = ~stripped.str.contains(OFFSET)
-    # An offset may move a time into another day, so the order is read from the clock's own face.
-    face = (
-        stamps
-        if local.all() or form
-        else pd.to_datetime(
-            stripped.str.replace(r"(\d:\d\d[\d:.]*(?: ?[AaPp][Mm])?).*", r"\1", regex=True),
-            "coerce",
-            day_first,
-            format="mixed",
-        )
-    )
-    meant = leading.isna() | (leading == (face.dt.day if day_first else face.dt.month))
-    if zone:
-        wall = stamps.dt.tz_localize(None)
-        summer, winter = (
-            wall.dt.tz_localize(zone, np.full(len(wall), dst), "shift_forward")
-            for dst in (True, False)
-        )
-        placed = summer.where(letters.isna() | (summer.dt.strftime("%Z") == letters), winter)
-        placed = placed.where(letters.isna() | (placed.dt.strftime("%Z") == letters))
-        stamps = placed.dt.tz_convert("UTC").where(local, stamps)
-    return (
-        (stamps.where(meant | bool(form)) - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
-    )
+    meant = leading.isna() | (leading == (stamps.dt.day if day_first else stamps.dt.month))
+    stamps = _placed(stamps.where(meant | bool(form)).dt.tz_localize(None), parts, zone or "UTC")
+    return (stamps - pd.Timestamp(0)).dt.total_seconds().to_numpy()
 
 
-def _fault(
-    pieces: list[Cells],
-    text: str,
-    problem: str,
-    remedy: str = "Set logs.date_format, or logs.columns.time to ''.",
-) -> ReverieError:
+def _placed(faces: "pd.Series", parts: "pd.DataFrame", zone: str) -> "pd.Series":
+    """What clocks showed, in UTC. Letters such as CDT tell apart the hour that comes twice."""
+    hours, minutes = (parts[name].astype(float).fillna(0) for name in ("hours", "minutes"))
+    offset = (np.where(parts.sign == "-", -60, 60) * (60 * hours + minutes)).astype(
+        "timedelta64[s]"
+    )
+    summer, winter = (
+        faces.dt.tz_localize(zone, np.full(len(faces), dst), "shift_forward")
+        for dst in (True, False)
+    )
+    if parts.letters.notna().any():
+        summer = summer.where(parts.letters.isna() | (summer.dt.strftime("%Z") == parts.letters))
+        summer = summer.fillna(winter.where(winter.dt.strftime("%Z") == parts.letters))
+    stated = parts.sign.notna() | parts.letters.isin(["Z", "UTC", "GMT"])
+    return (faces - offset).where(stated, summer.dt.tz_convert(None))
+
+
+def _fault(pieces: list[Cells], text: str, problem: str, remedy: str = FORMAT) -> ReverieError:
     cells, index = next((c, i) for c in pieces if (i := c.array.index(text).as_py()) >= 0)
     return cells.fault(index, f"{problem}. {remedy}")
