@@ -282,3 +282,37 @@ def test_single_decisions_that_stand_twice_are_a_doubt(load):
     assert load(csv(coarse)).warnings == []
     exact = table.assign(level=table.level.round(2), reward=table.level.round(2) * table.action)
     assert load(csv(exact)).warnings == []
+
+
+def test_runs_that_each_number_their_episodes_from_zero_are_not_merged(load, tmp_path):
+    for run in (1, 2):
+        (tmp_path / f"run={run}").mkdir()
+        table = panel(10, seed=run).drop(columns="n").rename(columns={"unit": "episode"})
+        table.to_csv(tmp_path / f"run={run}/logs.csv", index=False)
+    with pytest.raises(ReverieError, match=r"the ids begin again.*\[run, episode\]"):
+        load(tmp_path, ends="terminal")
+    for key, count in ((["run", "episode"], 20), ("episode", 10)):
+        assert len(load(tmp_path, ends="terminal", columns={"episode": key}).episodes) == count
+
+
+def test_an_id_is_found_among_many_columns_of_whole_numbers(load):
+    table, rng = ORDERS["by step"](panel(40)), np.random.default_rng(0)
+    sides = [
+        pd.DataFrame(rng.integers(5, size=(len(table), 15)), table.index).add_prefix(prefix)
+        for prefix in "xz"
+    ]
+    shown = table.assign(n=CLOCKS["dates"](table.n)).rename(columns={"unit": "account_id"})
+    text = csv(pd.concat([sides[0], shown, sides[1]], axis=1))
+    assert len(load(text, ends="terminal").episodes) == 40
+
+
+def test_two_columns_that_could_be_the_action_must_agree(load):
+    table = decisions(200)
+    assert names(load(csv(table.assign(action_name="a" + table.action.astype(str))))) == [
+        "level",
+        "count",
+    ]
+    text = csv(table.assign(action_taken=table.action.where(table.level > -1, 0)))
+    with pytest.raises(ReverieError, match=r"both action and action_taken.*logs\.columns\.action"):
+        load(text)
+    assert "action" in names(load(text, columns={"action": "action_taken"}))

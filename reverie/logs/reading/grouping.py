@@ -72,6 +72,7 @@ def _by_id(table: Table, acted: np.ndarray) -> Groups:
         rows = np.argsort(episode, kind="stable")
     same = np.diff(episode[rows]) == 0
     if role is None:
+        _refuse_reused_ids(table)
         table.report.notes.append("With no step or time column, steps are in the files' order.")
     elif not (np.diff((clock := _clock(table, role, acted))[rows])[same] >= 0).all():
         # Shuffled rows say nothing of which episode came first, so the ids have to.
@@ -200,6 +201,24 @@ def _restarts(table: Table, step: np.ndarray, rows: np.ndarray, linked: np.ndarr
             "Set logs.columns.episode.",
         )
     return restarts
+
+
+def _refuse_reused_ids(table: Table) -> None:
+    """Runs that each number their episodes from 0 look like episodes that go on in the next."""
+    episode, ids = table.columns["episode"], table.names["episode"]
+    if table.params.columns.episode or table.columns.keys() & FLAGS or ids[0] not in (0, 1):
+        return
+    changes = np.flatnonzero(np.diff(episode)) + 1
+    again = changes[episode[changes] == 0]
+    if len(again) and 1.5 * len(ids) < len(changes) + 1 <= len(episode) / 2:
+        name = table.roles.episode[0]
+        raise table.fault(
+            again[0],
+            "episode",
+            f"the ids begin again. If these rows carry on the earlier episodes, set "
+            f"logs.columns.episode: {name}. If not, tell the runs apart by a column, or by "
+            f"folders such as run=2/, and set it to [run, {name}].",
+        )
 
 
 def _refuse_repeats(table: Table, rows: np.ndarray, repeated: np.ndarray) -> None:

@@ -13,6 +13,7 @@ from reverie.logs.checks.report import Report, listed
 from reverie.logs.names import in_numbered_order, matching, squeezed
 from reverie.logs.params import LogsParams
 from reverie.logs.reading.cells import Cells
+from reverie.logs.reading.ids import combined
 from reverie.logs.reading.times import EARLIEST_DATE
 from reverie.runtime.errors import ReverieError
 
@@ -79,8 +80,8 @@ def recognise(sample: Mapping[str, Cells], file: str, params: LogsParams, report
     spoken |= {*outcomes, *ignored, *outright}
     free = {name: cells for name, cells in sample.items() if name not in spoken}
     _recognise_usual(free, chosen, sample)
-    if weight := next((name for name in free if usual.WEIGHT.fullmatch(name_key(name))), None):
-        del free[weight]
+    if weight := next((n for n in (*free, *outright) if usual.WEIGHT.fullmatch(name_key(n))), None):
+        free.pop(weight, None)
         report.left_out[weight] = "a row's weight"
     for role in ("action", "reward"):
         if not chosen.get(role) and (role, given.reward) != ("reward", ""):
@@ -90,14 +91,20 @@ def recognise(sample: Mapping[str, Cells], file: str, params: LogsParams, report
                 f"to one of: {listed(known, 50)}.{OTHER_REWARDS * (role == 'reward')}"
             )
 
+    rivals = _other_actions(free, [sample[name] for name in chosen["action"]])
+    if rivals and given.action is None:
+        raise ReverieError(
+            f"{file} has both {chosen['action'][0]} and {rivals[0]}, and they differ. Set "
+            "logs.columns.action to the one that was carried out, or to both. If one was decided "
+            "after the other, set logs.stages."
+        )
     before = _known_terms([*terms.values()], sample, params)
     before = [name for name in before if name not in (*outcomes, *ignored, *chosen["action"])]
     possible = {name: cells for name, cells in sample.items() if name in free or name in before}
     observation = [n for n in chosen.pop("observation", ()) if n in possible or n in outright]
     if given.observation is None:
-        observation = _features(
-            possible, [role for role in usual.USUAL if chosen.get(role)], report
-        )
+        filled = [role for role in usual.USUAL if chosen.get(role)]
+        observation = _features(possible, filled, rivals, report)
     observation += [n for n in matching(params.known_before, before) if n not in observation]
     if between := _between_actions(list(sample), chosen["action"], observation, params):
         report.doubts.append(
@@ -142,6 +149,19 @@ def _known_terms(terms: list[str], sample: Mapping[str, Cells], params: LogsPara
         covered = matching([pattern], terms)
         known += covered if "*" not in pattern or len(covered) < len(terms) else []
     return known + [n for n in terms if usual.is_baseline(n, terms) or _is_observation(sample[n])]
+
+
+def _other_actions(free: Mapping[str, Cells], action: list[Cells]) -> list[str]:
+    """The columns that are also called the action, yet are more than another spelling of it."""
+    others = [cells for name, cells in free.items() if squeezed(name) in usual.USUAL["action"]]
+    if len(action) > 1 or any(pa.types.is_nested(x.array.type) for x in (*action, *others)):
+        return []
+
+    def differs(other: Cells) -> bool:
+        ours, theirs = (cells.distinct(repr)[1] for cells in (action[0], other))
+        return len(ours) == len(theirs) and combined([ours, theirs]).max() > ours.max()
+
+    return [other.name for other in others if differs(other)]
 
 
 def _between_actions(
@@ -210,7 +230,9 @@ def _orders(cells: Cells, episode: Cells, whole: bool) -> bool:
     return len(np.unique(codes + 1j * numbers, equal_nan=False)) == len(numbers)
 
 
-def _features(free: Mapping[str, Cells], filled: list[str], report: Report) -> list[str]:
+def _features(
+    free: Mapping[str, Cells], filled: list[str], rivals: list[str], report: Report
+) -> list[str]:
     """The columns that call themselves the observation, or else all that could be features."""
     keys = {name: name_key(name) for name in free}
     present = set(keys.values())
@@ -218,7 +240,9 @@ def _features(free: Mapping[str, Cells], filled: list[str], report: Report) -> l
         following = usual.NEXT.fullmatch(key)
         if following and (following[1] or following[2]) in present:
             report.left_out[name] = AFTER
-        elif any(squeezed(name) in usual.USUAL[r] and _could_be(r, free[name]) for r in filled):
+        elif name not in rivals and any(
+            squeezed(name) in usual.USUAL[r] and _could_be(r, free[name]) for r in filled
+        ):
             report.left_out[name] = "another column has its role"
         for reason, pattern in usual.NEVER_FEATURES.items():
             if pattern.fullmatch(key):

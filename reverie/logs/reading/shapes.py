@@ -55,8 +55,9 @@ def find_shape(
 ) -> Shape:
     has_id = bool(roles.episode) or params.columns.episode is not None
     kinds = {name: kind for name in roles.spare if (kind := _kind(sample[name], params))}
-    half = MOST_COLUMNS // 2
-    kinds = dict([*kinds.items()][:half] + [*kinds.items()][-half:])
+    places = {name: min(place, len(kinds) - place) for place, name in enumerate(kinds)}
+    likeliest = sorted(kinds, key=lambda n: (kinds[n] != "dates" and not _id_like(n), places[n]))
+    kinds = {name: kind for name, kind in kinds.items() if name in likeliest[:MOST_COLUMNS]}
     by_name = bool(roles.episode) and params.columns.episode is None
     counts = by_name and not roles.get("step") and _counts(sample[roles.episode[0]])
     if params.max_steps == 1 or not kinds or (has_id and roles.clock and not counts):
