@@ -6,7 +6,7 @@ its own reads just the columns that could be either.
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import combinations, product
+from itertools import combinations, islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +63,8 @@ def find_shape(
     if params.max_steps == 1 or not kinds or (has_id and roles.clock and not counts):
         return Shape({})
     survey = _Survey(kinds, roles, params)
-    if not survey.read(batches):
+    # Beside a clock, only the id's own claim is left to check, and the first rows will do.
+    if not survey.read(islice(batches, 1) if has_id and roles.clock else batches):
         return Shape({})
     ids = [n for n in kinds if not (kinds[n] == "dates" or CALENDAR.fullmatch(name_key(n)))]
     if counts:
