@@ -101,12 +101,9 @@ def import_logs(
 def _refuse_settings(params: LogsParams, episodes: Episodes) -> None:
     """Reverie's own table can honour only those that it was made with."""
     made: LogsParams = parse(LogsParams, episodes.reading, "logs")
+    skipped = {"path", "max_steps", "columns"}
     for prefix, ours, theirs in (("columns.", params.columns, made.columns), ("", params, made)):
-        for name in ours.model_dump(exclude_defaults=True).keys() - {
-            "path",
-            "max_steps",
-            "columns",
-        }:
+        for name in ours.model_dump(exclude_defaults=True, exclude=skipped):
             value, used = (np.ravel(getattr(each, name)).tolist() for each in (ours, theirs))
             if value != used:
                 raise ReverieError(

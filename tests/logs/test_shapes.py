@@ -244,6 +244,12 @@ def test_episodes_that_each_environment_numbers_for_itself_are_not_merged(load):
     assert_same_episodes(load(text, max_steps=6, columns={"episode": ["env", "episode"]}), table)
 
 
+def test_shuffled_episodes_may_have_an_id_that_is_called_an_environment(load):
+    table = ORDERS["shuffled"](panel(30))
+    text = csv(table.rename(columns={"unit": "env_id", "n": "step"}))
+    assert_same_episodes(load(text, max_steps=8, columns={"episode": "env_id"}), table)
+
+
 def test_an_environment_for_each_whole_episode_stays_a_feature(load):
     table = side_by_side().sort_index().drop(columns=["unit", "n", "tick"])
     assert "env" in names(load(csv(table), max_steps=6))

@@ -53,15 +53,16 @@ def _are_streams(table: Table, acted: np.ndarray, limit: int | None) -> bool:
     """Whether an id is a place where one episode follows another, as marks or steps show."""
     columns, key = table.columns, table.roles.episode
     environment = len(key) == 1 and STREAM.fullmatch(name_key(key[0]))
-    if environment and (limit or columns.keys() & FLAGS):
-        return True
-    if "step" not in columns or not (environment or columns.keys() & FLAGS):
+    marked = columns.keys() & FLAGS
+    if not (environment or (marked and "step" in columns)):
         return False
     rows = np.argsort(columns["episode"], kind="stable")
-    same, step = np.diff(columns["episode"][rows]) == 0, columns["step"][rows]
-    back = same & (np.diff(step) <= 0)
+    same = np.diff(columns["episode"][rows]) == 0
+    clock = columns.get("step", columns.get("time", np.arange(len(rows))))[rows]
+    if not (back := same & (np.diff(clock) <= 0)).any():
+        return bool(environment and (limit or marked))
     ended = _marked(table, rows, acted, same & ~back)[:-1] | bool(environment)
-    return bool(back.any() and (ended & (step[1:] == step.min()))[back].all())
+    return "step" in columns and bool((ended & (clock[1:] == clock.min()))[back].all())
 
 
 def _by_id(table: Table, acted: np.ndarray) -> Groups:
