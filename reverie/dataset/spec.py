@@ -22,10 +22,14 @@ class Frozen(BaseModel):
 
 
 def position(labels: tuple[Label, ...], value: Any) -> int | None:
-    """Of an action among these, however it is spelt. `logs.empty_action` may make "NA" one."""
-    if (label := to_label(value)) is None and isinstance(value, str):
-        label = value
-    return None if label is None else _indexed(labels).find(label)
+    """Of an action among these, however it is spelt."""
+    return None if (label := _meant(value)) is None else _indexed(labels).find(label)
+
+
+def _meant(value: Any) -> Label | None:
+    """`logs.empty_action` may make an action of text that otherwise means missing, such as NA."""
+    label = to_label(value)
+    return value if label is None and isinstance(value, str) else label
 
 
 @lru_cache(maxsize=64)
@@ -85,7 +89,7 @@ class DiscreteActions(Frozen):
         if self.grid and np.ndim(label):
             return int(np.ravel_multi_index(tuple(np.ravel(label)), self.grid))
         if isinstance(label, Mapping):
-            if (meant := {name: to_label(x) for name, x in label.items()}) in self.combinations:
+            if (meant := {name: _meant(x) for name, x in label.items()}) in self.combinations:
                 return self.combinations.index(meant)
         elif isinstance(label, str) and label in self.names:
             return self.names.index(label)

@@ -131,7 +131,7 @@ def plain(value: Any) -> Any:
 
 def digest(label: Label) -> str:
     """Stands for a level that may not be stored as text. Case, spacing and padding do not count."""
-    text = str(int(label) if isinstance(label, bool) else label)
+    text = f"{label:.12g}" if isinstance(label, bool | float) else str(label)
     if text.startswith(DIGEST):
         return text
     text = _PADDING.sub("", " ".join(_folded(text).split()))

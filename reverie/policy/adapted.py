@@ -35,13 +35,13 @@ class Adapted:
         self._places()
         own = {feature.name: feature for feature in self.spec.features}
         for wanted in self.agent.spec.features:
+            setting = "categorical" if wanted.kind == "categorical" else "numeric"
             if (given := own.get(wanted.name)) is None:
                 raise ReverieError(
                     f"{self.name} needs the feature {wanted.name}, which these logs lack. If they "
-                    "have that column, list it in logs.columns.observation."
+                    f"have that column, list it in logs.{setting} and among the observation."
                 )
             if (given.kind == "categorical") != (wanted.kind == "categorical"):
-                setting = "categorical" if wanted.kind == "categorical" else "numeric"
                 raise ReverieError(
                     f"{self.name} takes {wanted.name} as {wanted.kind}, not {given.kind}. List it "
                     f"in logs.{setting}."

@@ -54,6 +54,12 @@ def test_an_unseen_level_joins_the_rare_ones():
     assert RowReader(SHOP)(ROW | {"store": "Ko\u0308ln"})[2] == 1
 
 
+def test_a_level_that_a_release_stored_with_a_rounding_error_is_still_known():
+    levels = 9.949999809265137, 19.990000000000002
+    read = RowReader(spec(at("price", kind="categorical", levels=levels)))
+    assert [read([price])[0] for price in (9.95, 19.99, *levels)] == [0, 1, 0, 1]
+
+
 def test_the_logs_decimal_mark_settles_what_reads_two_ways():
     assert RowReader(spec(at("x"), decimal=","))({"x": "1.500"}) == 1500
     assert RowReader(spec(at("x"), decimal="."))({"x": "1.500"}) == 1.5

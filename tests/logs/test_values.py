@@ -184,6 +184,12 @@ def test_no_persons_value_gets_into_the_spec_or_a_warning():
     assert not any(mark in shown for mark in ("Marked", "example.org", "48213"))
 
 
+def test_a_name_is_private_though_its_owner_made_many_single_decisions():
+    episodes = read(with_column(["Ada Marked", "Bob Marked"], "customer_name"))
+    assert "Marked" not in episodes.spec.model_dump_json()
+    assert RowReader(episodes.spec)({"customer_name": "Bob Marked"}) == 1
+
+
 def test_a_private_level_that_is_asked_for_is_kept_as_a_digest():
     table = people()
     episodes = read(table, **PEOPLE, observation=["email", "name"], min_level_count=1)

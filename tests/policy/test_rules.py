@@ -66,11 +66,11 @@ def calls(rule, logs):
 CONDITIONS = {
     "pooled level": lambda rows: rows.store.isin(["S1", "S4", "S5", "S8", "S10", "S11"]),
     "dear price": lambda rows: rows.price > 100,
-    "exact price": lambda rows: rows.price == 19.99,
+    "exact price": lambda rows: rows.price.isin([19.99]),
     "sentinel": lambda rows: rows.load == -9999,
     "large reading": lambda rows: rows.meter > 5e7 + 0.25,
     "long number": lambda rows: rows.serial % 2 == 0,
-    "long fraction": lambda rows: rows.share == 1 / 3,
+    "long fraction": lambda rows: rows.share.isin([1 / 3]),
     "yes": lambda rows: (rows.member == "yes") & (rows.price < 100),
     "yes, row by row": lambda rows: [each == "yes" for each in rows.member],
     "sum of flags": lambda rows: rows.smoker + rows.obese >= 2,

@@ -152,7 +152,7 @@ def _describe(leaf: Scalar, table: Table, layout: Layout, simulator: Spec | None
         {x for each in simulator.features for x in (*each.levels, *each.names)} if simulator else ()
     )
     levels = census.levels(table.params, public)
-    if not leaf.listed and census.is_personal(leaf.name):
+    if not leaf.listed and census.is_personal():
         return "an address or an id"
     if not (leaf.listed or levels):
         return "no value is as common as logs.min_level_count"

@@ -1,5 +1,6 @@
 """Which of a category's levels are kept, and which of those a policy may hold as text."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -19,12 +20,18 @@ from reverie.logs.reading.layout import Layout
 ENOUGH = 4 * CROWD
 """Of fewer episodes, even an everyday level is shared by few, so rows are counted instead."""
 SAMPLE = 200
+OF_A_PERSON = re.compile(
+    r"((first|last|full|sur|given|family)_?)?name|(.*_)?(e_?mail|phone|address)"
+    r"|(.*_)?(user|customer|client|patient|member|employee|student|person)(_?(name|id))?"
+)
+"""Such a column's values are private however common: one person may have many single decisions."""
 
 
 @dataclass(frozen=True)
 class Census:
     """How many rows have each label, and how many episodes."""
 
+    name: str
     rows: Counter[Label]
     episodes: Counter[Label]
     by_episode: bool
@@ -36,27 +43,31 @@ class Census:
         codes = table[np.nan_to_num(column, nan=-1).astype(int)]
         episode = np.repeat(np.arange(len(layout.lengths)), layout.lengths)
         pairs = np.unique(episode * len(places) + codes[layout.steps])
+        by_episode = len(layout.lengths) >= ENOUGH
 
         def counted(codes: np.ndarray) -> Counter[Label]:
             counts = np.bincount(codes, minlength=len(places)).tolist()
             return Counter({x: n for x, n in zip(places, counts, strict=True) if x is not None})
 
-        return cls(counted(codes), counted(pairs % len(places)), len(layout.lengths) >= ENOUGH)
+        return cls(name_key(leaf.name), counted(codes), counted(pairs % len(places)), by_episode)
 
-    def is_personal(self, name: str) -> bool:
+    def is_personal(self) -> bool:
         """Whether most rows hold an email address, or an id that few episodes share."""
         sample = [*self.rows][:: len(self.rows) // SAMPLE + 1]
         ids, emails = np.mean([(is_identifier(x), _is_email(x)) for x in sample], 0) > 0.5
         rare = sum(count for label, count in self.rows.items() if self.episodes[label] < CROWD)
         few_share = self.by_episode and 2 * rare > self.rows.total()
-        return bool(emails or (few_share and (ids or LIKE_AN_ID.fullmatch(name_key(name)))))
+        called = LIKE_AN_ID.fullmatch(self.name) or OF_A_PERSON.fullmatch(self.name)
+        return bool(emails or (few_share and (ids or called)))
 
     def levels(self, params: LogsParams, public: Collection[Label]) -> tuple[Label, ...]:
         """`public` are the labels that a simulator has, which belong to nobody."""
         counts = self.episodes if self.by_episode else self.rows
         common = (label for label in self.rows if counts[label] >= params.min_level_count)
         kept = sorted(common, key=lambda x: (-self.rows[x], label_order(x)))[: params.max_levels]
-        named = {x for x in kept if x in public or _is_small(x) or may_name(x, self.episodes[x])}
+        named = {x for x in kept if x in public or _is_small(x)}
+        if not OF_A_PERSON.fullmatch(self.name):
+            named |= {x for x in kept if may_name(x, self.episodes[x])}
         taken = {*map(digest, named)}
         stored = (x if x in named else digest(x) for x in sorted(kept, key=label_order))
         return tuple(level for level in dict.fromkeys(stored) if level not in taken)
