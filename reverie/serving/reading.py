@@ -19,8 +19,8 @@ from reverie.logs.formats.files import Source
 from reverie.logs.names import matching, role_of, squeezed
 from reverie.logs.params import LogsParams
 from reverie.logs.reading.actions import NOT_A_NAME
+from reverie.logs.reading.encoding import Encoding
 from reverie.logs.reading.grouping import Groups, group_rows
-from reverie.logs.reading.kinds import Encoding
 from reverie.logs.reading.layout import Layout
 from reverie.logs.reading.table import Table, read_table
 from reverie.runtime.errors import ReverieError

@@ -104,7 +104,7 @@ def draw_comparison(path: Path, worlds: Worlds, comparison: Fidelity) -> None:
             (comparison.imagined, "C0", "imagined"),
         ):
             over = np.isnan(sample.reward)
-            series = [sample.observation[..., c] for c in shown]
+            series = [sample.observation[..., c] + np.float64(features[c].offset) for c in shown]
             series.append(np.where(over, np.nan, np.nancumsum(sample.reward, 1)))
             for panel, values in zip(panels, series, strict=False):
                 _band(panel, values, colour)

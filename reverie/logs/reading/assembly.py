@@ -12,10 +12,11 @@ from reverie.logs.names import fits, vouched_for
 from reverie.logs.reading.blanks import BLANK_REWARD
 from reverie.logs.reading.choices import read_choices, read_propensity
 from reverie.logs.reading.continuing import cut, is_continuing
+from reverie.logs.reading.encoding import Encoding
 from reverie.logs.reading.ends import find_ends
 from reverie.logs.reading.frames import Frames
 from reverie.logs.reading.grouping import group_rows
-from reverie.logs.reading.kinds import Encoding, encode_features
+from reverie.logs.reading.kinds import encode_features
 from reverie.logs.reading.layout import Layout
 from reverie.logs.reading.lingering import refuse_lingering_ends
 from reverie.logs.reading.repeats import check_repeats

@@ -1,96 +1,27 @@
 """From all that was seen of each feature: its kind, its levels, and whether it is kept."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import product
 
-import numpy as np
-
-from reverie.dataset.columns import spilled
-from reverie.dataset.originals import recoded, widened
-from reverie.dataset.spec import Feature, Label, Spec
+from reverie.dataset.originals import recoded
+from reverie.dataset.spec import Feature, Spec
 from reverie.dataset.values import FLAGS, name_key
 from reverie.logs.checks.report import Report, listed
 from reverie.logs.formats.folders import natural
-from reverie.logs.names import matching
-from reverie.logs.params import LogsParams
 from reverie.logs.reading.cells import Path, path_name
-from reverie.logs.reading.features import FeatureLog, Scalar
+from reverie.logs.reading.encoding import Encoding, offset_of
+from reverie.logs.reading.features import Scalar
 from reverie.logs.reading.labels import warn_of_lookalikes
 from reverie.logs.reading.layout import Layout
 from reverie.logs.reading.levels import Census, is_private_key
 from reverie.logs.reading.table import Table
-from reverie.runtime.errors import ReverieError, suggestion
-
-SAMPLE = 5000
-LARGE, FAR_FROM_ZERO, CLOSE_TOGETHER = 2**20, 20, 1e5
-"""Readings get an offset if they are large and lie so many deviations from zero, or if they are of
-any size and lie the greater number from it."""
-
-
-class Encoding:
-    """Turns rows of the matrix that was read into rows of the observation."""
-
-    def __init__(self, kept: Sequence[tuple[Scalar, Feature]]) -> None:
-        self.features = tuple(feature for _, feature in kept)
-        self._kept = kept
-        self._columns = np.array([leaf.index for leaf, _ in kept], np.intp)
-        self._offsets = np.array([feature.offset for feature in self.features])
-        self._tables = {
-            column: _recoding(leaf, feature)
-            for column, (leaf, feature) in enumerate(kept)
-            if leaf.holds == "labels" or feature.kind == "categorical"
-        }
-
-    def __call__(self, raw: np.ndarray) -> np.ndarray:
-        observation = raw.take(self._columns, axis=1)
-        for column, (keys, values) in self._tables.items():
-            read = observation[:, column]
-            found = np.searchsorted(keys, read).clip(max=len(keys) - 1)
-            other = np.where(np.isnan(read), np.nan, len(self.features[column].levels))
-            observation[:, column] = np.where(keys[found] == read, values[found], other)
-        return (observation - self._offsets).astype(np.float32)
-
-    def originals(
-        self, table: Table, layout: Layout
-    ) -> tuple[dict[str, np.ndarray], dict[str, tuple[Label, ...]]]:
-        """`Episodes.originals` and `Episodes.spellings`."""
-        originals, spellings = {}, dict[str, tuple[Label, ...]]()
-        for leaf, feature in self._kept:
-            column = table.now[:, leaf.index]
-            if leaf.holds == "numbers":
-                lost = bool(feature.offset) or _loses_digits(_sample(column))
-                spellings |= {leaf.name: ()} if leaf.numerals else {}
-            else:
-                printed = not table.features.typed and str not in map(type, leaf.labels)
-                written = [x for x in (leaf.labels if printed else leaf.codes) if x is not None]
-                lost = feature.kind != "numeric" and not set(written) <= set(feature.levels)
-                spellings |= {leaf.name: tuple(written)} if lost else {}
-            if lost:
-                originals[leaf.name] = spilled(layout.place(column[layout.steps]))
-        return originals, spellings
-
-    def hidden(self, table: Table, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-        """For each column of labels, the code at each of these rows if it is of no kept level."""
-        features = {leaf.path: feature for leaf, feature in self._kept}
-        for path, leaf in table.features.leaves.items():
-            feature = features.get(path) or Feature(name=leaf.name, path=path, kind="categorical")
-            if leaf.holds == "labels" and feature.kind == "categorical":
-                pooled = np.flatnonzero(
-                    np.equal(recoded(feature, leaf.labels), len(feature.levels))
-                )
-                codes = table.now[rows, leaf.index]
-                yield leaf.name, np.where(np.isin(codes, pooled), codes, np.nan)
+from reverie.runtime.errors import ReverieError
 
 
 def encode_features(table: Table, layout: Layout, simulator: Spec | None) -> Encoding:
-    log, params, report, columns = (
-        table.features,
-        table.params,
-        table.report,
-        table.roles.observation,
-    )
-    _check_declared(log, params)
+    log, params, report = table.features, table.params, table.report
+    columns = table.roles.observation
     places = {name: place for place, name in enumerate(columns)}
 
     def position(path: Path) -> tuple[int, list[int | str]]:
@@ -121,17 +52,6 @@ def encode_features(table: Table, layout: Layout, simulator: Spec | None) -> Enc
     return Encoding(kept)
 
 
-def _check_declared(log: FeatureLog, params: LogsParams) -> None:
-    if not (params.categorical or params.numeric):
-        return
-    names = sorted({path_name(p[: depth + 1]) for p in log.seen for depth in range(len(p))})
-    for setting in ("categorical", "numeric"):
-        for pattern in getattr(params, setting):
-            if not matching([pattern], names):
-                hint = suggestion(pattern, names[:50])
-                raise ReverieError(f"logs.{setting} names {pattern}, which is no feature. {hint}")
-
-
 def _describe(leaf: Scalar, table: Table, layout: Layout, simulator: Spec | None) -> Feature | str:
     """Or why it is left out."""
     feature = Feature(name=leaf.name, path=leaf.path, optional=leaf.present < len(table))
@@ -141,16 +61,15 @@ def _describe(leaf: Scalar, table: Table, layout: Layout, simulator: Spec | None
     if leaf.holds == "numbers":
         if leaf.binary and not (leaf.declared or leaf.is_duration):
             return feature.model_copy(update={"kind": "boolean"})
-        offset = _offset(_sample(column))
+        offset = offset_of(column)
         return feature.model_copy(update={"offset": offset, "duration": leaf.is_duration})
     if not leaf.declared and all(x in (0, 1) or str(x).lower() in FLAGS for x in labels):
         return feature.model_copy(update={"kind": "boolean"})
     if simulator and not leaf.is_category and str not in map(type, labels):
         return feature  # Only its name says that it is an id, and the simulator knows better.
     census = Census.of(leaf, column, layout)
-    public = (
-        {x for each in simulator.features for x in (*each.levels, *each.names)} if simulator else ()
-    )
+    theirs = simulator.features if simulator else ()
+    public = {label for each in theirs for label in (*each.levels, *each.names)}
     levels = census.levels(table.params, public)
     if not leaf.listed and census.is_personal():
         return "an address or an id"
@@ -159,30 +78,6 @@ def _describe(leaf: Scalar, table: Table, layout: Layout, simulator: Spec | None
     if len(labels) == 1 and not (leaf.listed or feature.optional):
         return "the same text in every row"
     return feature.model_copy(update={"kind": "categorical", "levels": levels})
-
-
-def _sample(column: np.ndarray) -> np.ndarray:
-    sample = column[:: len(column) // SAMPLE + 1]
-    return sample[~np.isnan(sample)]
-
-
-def _offset(values: np.ndarray) -> float:
-    """A round number near the middle, where float32 would blur what tells the values apart."""
-    middle = float(np.median(values)) if len(values) else 0.0
-    apart = abs(values - middle)[values != middle]
-    deviation = float(np.median(apart)) if len(apart) else np.inf
-    if abs(middle) < (FAR_FROM_ZERO if abs(middle) > LARGE else CLOSE_TOGETHER) * deviation:
-        return 0.0
-    return round(middle, min(0, -int(np.log10(deviation)) - 1))
-
-
-def _loses_digits(values: np.ndarray) -> bool:
-    """Whether float32 rounds values that a rule could name: amounts, keys, or ones that recur. The
-    last digits of a measurement are only noise."""
-    single = values.astype(np.float32)
-    lost = values[single != values]
-    lost = lost[widened(single[single != values]) != lost]
-    return 2 * max((lost.round(4) == lost).sum(), len(lost) - len(np.unique(lost))) > len(lost)
 
 
 def _as_in_simulator(
@@ -209,20 +104,6 @@ def _as_in_simulator(
             feature = feature.model_copy(update={"levels": model.levels})
         matched.append((leaf, feature.model_copy(update={"names": model.names})))
     return matched
-
-
-def _recoding(leaf: Scalar, feature: Feature) -> tuple[np.ndarray, np.ndarray]:
-    """What the matrix holds, in order, and what the observation holds for each."""
-    if leaf.holds == "numbers":
-        pairs = [(x, code) for code, x in enumerate(feature.levels) if not isinstance(x, str)]
-        keys, values = np.array([*sorted(pairs), (np.nan, np.nan)], float).T
-        return keys, values
-    try:
-        return np.arange(len(leaf.labels) + 1), np.array([*recoded(feature, leaf.labels), np.nan])
-    except ValueError:
-        raise ReverieError(
-            f"The feature {feature.name} must be {feature.kind}, but some of its values are text."
-        ) from None
 
 
 def _tell(kept: list[tuple[Scalar, Feature]], report: Report) -> None:

@@ -17,6 +17,11 @@ def check_names(table: Table) -> None:
             if not (matching([pattern], names) or matching([pattern.split(".")[0]], unopened)):
                 hint = suggestion(pattern, names[:200])
                 raise ReverieError(f"logs.{setting} names {pattern}, which the logs lack. {hint}")
+    for setting in ("categorical", "numeric"):
+        for pattern in getattr(params, setting):
+            if not matching([pattern], inner):
+                hint = suggestion(pattern, sorted(inner)[:50])
+                raise ReverieError(f"logs.{setting} names {pattern}, which is no feature. {hint}")
     for setting in ("date_format", "timezone", "time_unit"):
         if getattr(params, setting) and not table.roles.get("time"):
             raise ReverieError(
