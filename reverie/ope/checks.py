@@ -85,12 +85,16 @@ def doubts(findings: Findings, gain: Estimate, held_out: HeldOut) -> Iterator[st
 def dissenters(findings: Findings, gain: Estimate, held_out: HeldOut) -> list[str]:
     """The estimators of other families whose intervals rule this gain out.
 
-    Fitted Q is biased towards no gain, so it dissents only by finding the opposite sign.
+    Fitted Q is biased towards no gain, so it dissents only by finding the opposite sign. It loses
+    late rewards first, so it is not heard at all where the logged returns themselves show the sign.
     """
     found = []
-    if findings.method == ROLLOUTS and findings.can_weigh:
-        other = findings.gains[WEIGHTED]
-        found += [WEIGHTED] * (abs(other.value - gain.value) > other.margin() + gain.margin())
+    if findings.can_weigh and findings.gains.keys() >= {ROLLOUTS, WEIGHTED}:
+        name = WEIGHTED if findings.method == ROLLOUTS else ROLLOUTS
+        other, weighed = findings.gains[name], findings.gains[WEIGHTED]
+        found += [name] * (abs(other.value - gain.value) > other.margin() + gain.margin())
+        if weighed.value * gain.value > 0 and abs(weighed.value) > weighed.margin():
+            return found
     name = "direct_method" if findings.method == FITTED_Q else FITTED_Q
     other = findings.gains[name]
     apart = abs(other.value - gain.value) > other.margin() + gain.margin()

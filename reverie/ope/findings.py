@@ -45,9 +45,11 @@ class Findings:
 
     @property
     def method(self) -> str:
-        """The estimator that answers. The others check it."""
-        ranked = [CROSS_FITTED, ROLLOUTS, *[WEIGHTED] * self.can_weigh, FITTED_Q]
-        return next(name for name in ranked if name in self.gains)
+        """The estimator that answers: of two that apply, the sharper. The others check it."""
+        if CROSS_FITTED in self.gains:
+            return CROSS_FITTED
+        sound = [name for name in (ROLLOUTS, *[WEIGHTED] * self.can_weigh) if name in self.gains]
+        return min(sound, key=lambda name: self.gains[name].margin(), default=FITTED_Q)
 
     @property
     def can_weigh(self) -> bool:

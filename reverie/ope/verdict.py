@@ -148,8 +148,9 @@ def decide(findings: Findings, held_out: HeldOut) -> Verdict:
     ends = gain.value - margin, gain.value + margin, *checks.second_opinion(findings, held_out)
     logged, *outcomes = (_bounded(each, widest) for each in held_out.logged)
     # An outcome that an actor all but removes, as it may a cost, cannot be far off either way.
+    source = ROLLOUTS if ROLLOUTS in findings.gains else findings.method
     gains = (
-        _bounded(_with_model_error(each, findings.method, abs(theirs.value + each.value)), widest)
+        _bounded(_with_model_error(each, source, abs(theirs.value + each.value)), widest)
         for each, theirs in zip(findings.outcomes, outcomes, strict=True)
     )
     spread = Spread.of(held_out.population.returns(held_out.gamma))

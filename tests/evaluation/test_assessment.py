@@ -91,7 +91,7 @@ def test_other_outcomes_and_a_baseline_are_estimated(assessment):
     [
         ({"model_rollouts": 1e6}, {}, "outside what the logged rewards allow"),
         ({"weighted_doubly_robust": 0}, {}, "the estimators disagree"),
-        ({"fitted_q": -1}, {}, "the estimators disagree"),
+        ({"fitted_q": -1}, {"effective_episodes": 0}, "the estimators disagree"),
         ({}, {"unsupported": 0.5}, "leaves the logs' support"),
     ],
 )
@@ -100,6 +100,12 @@ def test_a_doubtful_estimate_says_why_and_decides_nothing(assessment, gains, cha
     assert summary(doubtful, TRAINING)[0].endswith("These logs cannot tell.")
     assert doubt in records.metrics(doubtful)["estimate"]["reason"]
     assert doubtful.verdict.confounding is None
+
+
+def test_logged_returns_outrank_fitted_q_and_answer_where_they_are_sharper(assessment):
+    assert not doubted(assessment, {"fitted_q": -1}).verdict.doubts
+    for sharp in ("model_rollouts", "weighted_doubly_robust"):
+        assert doubted(assessment, {sharp: 1.875}).verdict.method == sharp
 
 
 def test_a_wild_estimator_that_checks_nothing_is_only_flagged(assessment):
