@@ -6,7 +6,10 @@ import re
 import shutil
 import subprocess
 import sys
+from copy import deepcopy
+from functools import reduce
 from html.parser import HTMLParser
+from operator import getitem
 
 import pytest
 from markdown_it import MarkdownIt
@@ -29,15 +32,12 @@ class Review(Workspace):
         """As if `dvc repro` had run with these params, on those logs, with this result."""
         yaml = YAML(typ="safe")
         given, lock = (yaml.load(self.folder / name) for name in ("params.yaml", "dvc.lock"))
-        ran_with = [stage["params"]["params.yaml"] for stage in lock["stages"].values()]
         for key, value in dict(params).items():
             *sections, name = key.split(".")
-            for place in [given, *(each for each in ran_with if key.split(".")[0] in each)]:
-                for section in sections:
-                    place = place[section]
-                place[name] = value
-            for place in (each for each in ran_with if key in each):
-                place[key] = value
+            reduce(getitem, sections, given)[name] = value
+        for stage in lock["stages"].values():
+            ran_with = stage["params"]["params.yaml"]
+            ran_with |= {key: deepcopy(reduce(getitem, key.split("."), given)) for key in ran_with}
         for dependency in lock["stages"]["collect"]["deps"]:
             if logs and dependency["path"] == "data/logs":
                 dependency["md5"] = logs

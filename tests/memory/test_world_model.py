@@ -99,3 +99,14 @@ def test_on_cartpole_a_velocity_matters_most_and_noise_least():
     few = insight.importance(model, held_out(logs), most=2).values
     assert few.items() <= insight.importance(model, held_out(logs)).values.items()
     assert ranked[0] in few and "noise" not in few
+
+
+def test_a_forecast_sees_only_the_first_observations_of_its_own_episode():
+    logs = random_logs(simulate("reverie/BlindCartPole-v1"), 300)
+    model, short = fit_model(logs, updates=2), logs.lengths.argmin()
+    real, predicted = insight.forecast(model, logs, 40)
+    alone, known = logs.take(np.array([short])), logs.lengths[short] + 1
+    np.testing.assert_array_equal(real[:known, short], alone.observation)
+    assert np.isnan(real[known:, short]).all()
+    alone.observation[insight.WARM_UP :] = 0
+    assert_close(insight.forecast(model, alone, 40)[1][:, 0], predicted[:known, short])
