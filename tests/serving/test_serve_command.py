@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 
@@ -29,7 +29,7 @@ ABSENT = [
     "scipy",
     "sklearn",
 ]
-CLIENTS, EPISODES, STEPS, PATIENCE = 32, 2, 4, 200
+CLIENTS, EPISODES, STEPS, PATIENCE = 32, 2, 4, 120
 
 
 @contextmanager
@@ -88,19 +88,27 @@ class Clients:
             self.ask("/end", news, dice)
 
 
+def wait_for(event, playing):
+    while not event.wait(0.01):
+        done = [each.result() for each in playing if each.done()]  # which raises a client's fault
+        assert len(done) < len(playing)
+
+
 def test_through_retries_a_full_disk_and_a_kill_each_decision_is_logged_once(saved, tmp_path):
     log = tmp_path / "served.jsonl"
     with (
         httpx.Client(trust_env=False, timeout=PATIENCE) as http,
         ThreadPoolExecutor(CLIENTS) as pool,
+        ExitStack() as stack,
     ):
         clients = Clients(http)
+        stack.callback(setattr, clients, "deadline", 0)  # After a failure they give up at once.
         with serving(saved, log) as (server, clients.url):
             with full_disk(12_345, server.pid):
                 playing = [pool.submit(clients.play, number) for number in range(CLIENTS)]
-                assert clients.refused.wait(PATIENCE)
+                wait_for(clients.refused, playing)
                 assert http.get(f"{clients.url}/health").status_code == 503
-            assert clients.midway.wait(PATIENCE)
+            wait_for(clients.midway, playing)
             server.kill()
         assert len(clients.received) < CLIENTS * EPISODES * STEPS
         assert reverie.read_logs(log).episodes.transitions > CLIENTS
