@@ -2,8 +2,9 @@
 
 import runpy
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +25,15 @@ def load_rules(params: Mapping[str, RuleParams], file: Path, logs: Episodes) -> 
                 functions = [key for key, x in defined.items() if callable(x) and key[0] != "_"]
                 if (wanted := given.function.partition(":")[2]) not in functions:
                     raise ReverieError(f"{file} has no {wanted}. {suggestion(wanted, functions)}")
-                decide = _blaming(name, file)(defined[wanted])
+                decide = partial(_run, defined[wanted], name, file)
             rules[name] = Rule(logs.spec, decide).tried_on(logs)
     return rules
+
+
+def _run(rule: Callable[[Any], Any], name: str, file: Path, rows: Any) -> Any:
+    """Not a decorated rule, which could not be pickled for another process."""
+    with _blaming(name, file):
+        return rule(rows)
 
 
 @contextmanager

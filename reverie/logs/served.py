@@ -27,8 +27,8 @@ def completed(params: LogsParams, openings: Iterable[bytes]) -> LogsParams:
     if not found or any(each != found[0] or not isinstance(each, dict) for each in found):
         return params
     stated = SERVED.migrate(found[0], found[0].pop("version", None), params.path)
-    own = parse(LogsParams, stated, KEY).model_dump(exclude_defaults=True)
-    given = params.model_dump(exclude_defaults=True)
+    theirs: LogsParams = parse(LogsParams, stated, KEY)
+    own, given = (each.model_dump(exclude_defaults=True) for each in (theirs, params))
     columns = own.get("columns", {}) | given.get("columns", {})
     return parse(LogsParams, own | given | {"path": params.path, "columns": columns}, "logs")
 

@@ -12,11 +12,13 @@ import torch
 from torch.testing import assert_close
 
 from reverie import ReverieError
+from reverie.evaluation.params import RuleParams
+from reverie.evaluation.rules import load_rules
 from reverie.nets.cores import side_by_side
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.deadline import Pace, seconds_left, share_of_time, within
 from reverie.runtime.processes import stop_processes
-from tests.pipeline import Lab
+from tests.pipeline import Lab, make_episodes
 from tests.training.test_choosing import estimates
 
 
@@ -70,6 +72,15 @@ def test_work_elsewhere_keeps_its_checkpoints_its_warnings_and_its_share_of_time
     assert checkpoints.load("far")["process"] != os.getpid()
     assert "Mind the gap." in caplog.messages
     assert seconds[0] <= 500 < seconds[1] <= 1000
+
+
+def test_a_rule_from_a_workspaces_file_travels(threads, tmp_path):
+    (file := tmp_path / "rules.py").write_text("def first(rows):\n    return 0\n")
+    logs = make_episodes([[1, 2]])
+    (rule,) = load_rules({"mine": RuleParams(function="rules:first")}, file, logs).values()
+    _, (process, chances) = side_by_side([int, lambda: (os.getpid(), rule.decisions(logs))])
+    assert process != os.getpid()
+    assert chances[:, 0].all()
 
 
 def test_the_work_of_a_process_that_is_killed_is_done_here(threads):

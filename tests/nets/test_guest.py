@@ -11,6 +11,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -23,6 +24,7 @@ from tests.serving.conftest import SETTINGS, customers
 from tests.stages.workspace import ROOT
 
 QUICK = small(10, 10) | {"algo.name": "dqn", "imitator.trees": 2, "train.epochs": 1}
+SHOP = ROOT / "tests/released/f8b6aa1/shop/policy"
 ROW = {"ticket": 1, "plan": "plus", "usage": 0.5}
 
 
@@ -103,7 +105,10 @@ def test_so_do_policies_and_simulators(policy, logs, tmp_path):
         loaded, simulator = reverie.Policy.load(tmp_path), reverie.LearnedSimulator.load(tmp_path)
         simulator.reset(seed=0)
         memory = loaded.act(ROW, loaded.recall(history), 1.0)[1]
-        return loaded.decide([ROW], [memory], [1.0]).memories, simulator.step([1])[1].tolist()
+        shop = reverie.WithMemory(gym.make("reverie/Shop-v0"), SHOP)
+        shop.reset(seed=0)
+        stepped = simulator.step([1])[1].tolist(), shop.step(1)[0].tolist()
+        return loaded.decide([ROW], [memory], [1.0]).memories, stepped
 
     with opinions():
         before = process()
