@@ -76,8 +76,9 @@ def test_a_renamed_or_absent_column_is_refused_though_it_may_be_blank(faulty):
             faulty.decide(table)
         with pytest.raises(ReverieError, match="no column level"):
             faulty.act(table.iloc[0])
-    with pytest.raises(ReverieError, match=r"no level\. Is it levels\?"):
-        faulty.act({"levels": 1, "count": 3})
+    for slip in ("levels", "levle", "LEVL"):
+        with pytest.raises(ReverieError, match=rf"no level\. Is it {slip}\?"):
+            faulty.act({slip: 1, "count": 3})
     assert faulty.act({"count": 3})[0] == faulty.act({"count": 3, "level": None})[0]
 
 

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, Sized
 from datetime import timedelta
-from difflib import get_close_matches
+from difflib import SequenceMatcher
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from reverie.dataset.values import (
 )
 from reverie.runtime.errors import ReverieError
 
-RENAMED = 0.85
+RENAMED = 0.82
 """An unknown key this similar to an absent one is taken for a misspelling of it."""
 
 
@@ -124,8 +124,8 @@ class RowReader:
                 return row.at(path)
             except LookupError:
                 continue
-        unknown = [key for key in row.names() if name_key(key) not in self._columns]
-        alike = get_close_matches(feature.name, unknown, n=1, cutoff=RENAMED)
+        unknown = (key for key in row.names() if name_key(key) not in self._columns)
+        alike = [key for key in unknown if _misspells(key, feature.name)]
         if feature.optional and not alike:
             return None
         advice = f"Is it {alike[0]}? " if alike else ""
@@ -159,6 +159,13 @@ def cell(row: Mapping[str, Any], name: str) -> Any:
         return plain(_Row(row).at((name,)))
     except LookupError:
         return plain(_Row(row).at(tuple(name.split("."))))
+
+
+def _misspells(key: str, name: str) -> bool:
+    """Other digits make another name: spend_90d is no slip for spend_30d."""
+    ours, theirs = (name_key(each).replace("_", "") for each in (key, name))
+    alike = sorted(ours) == sorted(theirs) or SequenceMatcher(None, ours, theirs).ratio() >= RENAMED
+    return alike and re.findall(r"\d+", ours) == re.findall(r"\d+", theirs)
 
 
 def _spelt_out(feature: Feature) -> list[Label]:

@@ -66,10 +66,13 @@ WEIGHT = re.compile(
     r"(sample|sampling|survey|row|freq|frequency|importance|instance|example)_?(weights?|wt)"
 )
 BASELINE = {"before", "baseline", "pre", "prior", "initial", "start", "opening", "prev", "previous"}
-COST = re.compile(r".*(cost|fee|expense|spend|refund|returns|penalt|cogs|tax|discount|shipping).*")
+COST = re.compile(
+    r".*(cost|fee|expense|spend|refund|returns|penalt|cogs|tax|discount|shipping|claim|payout).*"
+)
 CALENDAR = re.compile(
     r"(.*_)?(year|quarter|month|week|day|date|hour|minute|weekday|dow|time|epoch)(_.*)?"
 )
+ORDINAL = re.compile(r"first|second|third|initial|final")
 ACTION_PART = re.compile(r"(actions?|act)[_.\[]?\d+\]?")
 OBSERVATION = re.compile(
     r"(obs|observations?)([_.\[/].+|\d+)?|(state_features?|states?)[_.\[]?\d+]?"

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from reverie.dataset.parquet import read_episodes, write_episodes
@@ -229,3 +230,47 @@ def test_features_that_nobody_named_are_marked_as_guessed(load, tmp_path):
     usual = load(text.replace("level", "obs_0"))
     assert listed.episodes.guessed == usual.episodes.guessed == ()
     assert not listed.observation_guessed
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_a_reward_that_is_a_sum_of_the_state_and_the_action_is_no_doubt(late, load):
+    table = panel(300)
+    change = table["count"] - 2 * table.action
+    table["queue"] = change.groupby(table.unit).cumsum() - change * (not late)
+    table["reward"] = -table.queue - 2 * table.action
+    doubts = load(csv(table.drop(columns="count")), ends="terminal").episodes.doubts
+    assert ["worked out from the action and queue" in doubt for doubt in doubts] == [True] * late
+
+
+def test_steps_that_all_share_their_day_are_no_copies(load):
+    table = panel(300).drop(columns=["n", "level", "count"])
+    table = table.assign(date="2024-03-01", age=table.unit % 60, reward=1 * (table.reward > 2))
+    assert load(csv(table), ends="terminal").episodes.doubts == ()
+
+
+def test_steps_that_only_a_counter_tells_apart_are_no_copies(load):
+    unit = np.arange(900) // 3
+    table = pd.DataFrame({"unit": unit, "tenure": np.arange(900) % 3, "income": 1.5 * unit})
+    table = table.assign(action=unit % 2, reward=1 * (table.index % 40 == 0))
+    assert load(csv(table), max_steps=3).episodes.doubts == ()
+
+
+def test_popular_products_are_no_copies(load):
+    rng = np.random.default_rng(0)
+    price = rng.lognormal(3, 1, 5000).round(2)[rng.zipf(1.3, 3000) % 5000]
+    table = pd.DataFrame({"price": price, "action": rng.integers(2, size=3000)})
+    assert load(csv(table.assign(reward=price * rng.integers(1, 4, 3000)))).warnings == []
+
+
+def test_some_decisions_that_stand_twice_are_a_doubt_though_the_reward_is_coarse(load):
+    table = decisions(1000).assign(reward=lambda x: 1 * (x.reward > 1), user_id=range(1000))
+    assert load(csv(table)).warnings == []
+    doubled = table.loc[table.index.repeat(1 + (table.index % 8 == 0))]
+    assert "Remove the copies" in load(csv(doubled)).episodes.doubts[0]
+
+
+def test_an_export_sorted_by_arm_is_no_series(load):
+    table = decisions(3000).assign(user_id=np.random.default_rng(1).permutation(3000))
+    table["date"] = pd.Timestamp("2024-03-01") + pd.to_timedelta(table.index // 100, "D")
+    table["action"] %= 2
+    assert len(load(csv(table.sort_values("action", kind="stable"))).episodes) == 3000

@@ -114,3 +114,13 @@ def test_other_tables_that_keep_dead_files_are_refused(record, kind, rewards, tm
     for path in (tmp_path, tmp_path / "data"):
         with pytest.raises(ReverieError, match=f"{kind} table"):
             rewards(path)
+
+
+@pytest.mark.parametrize("name", ["_feb.csv", "notes.csv", "feb.log"])
+def test_a_log_under_a_name_that_is_skipped_stops_the_import(name, load, tmp_path):
+    write(tmp_path / "jan.csv", 1)
+    (tmp_path / name).write_text("author,remark\nAnn,exported on Monday\n")
+    assert len(load(tmp_path).episodes) == 1
+    write(tmp_path / name, 2)
+    with pytest.raises(ReverieError, match=f"{name} has the columns of jan.csv"):
+        load(tmp_path)

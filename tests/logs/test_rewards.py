@@ -143,3 +143,7 @@ def test_money_before_a_cost_is_no_baseline(load):
     imported = load(trial("pre_tax_sales", "tax"), columns={"reward": "pre_tax_sales - tax"})
     assert [feature.name for feature in imported.episodes.spec.features] == ["age"]
     assert imported.warnings == []
+
+
+def test_results_that_are_added_together_hold_no_baseline(load):
+    assert load(trial("web", "store"), columns={"reward": "web + store"}).warnings == []

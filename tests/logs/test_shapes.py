@@ -322,3 +322,23 @@ def test_two_columns_that_could_be_the_action_must_agree(load):
     with pytest.raises(ReverieError, match=r"both action and action_taken.*logs\.columns\.action"):
         load(text)
     assert "action" in names(load(text, columns={"action": "action_taken"}))
+
+
+def test_environments_with_numbered_names_need_not_keep_their_turns(load):
+    table = side_by_side()
+    table = table.iloc[np.argsort(table.tick + np.random.default_rng(0).random(len(table)))]
+    shown = table.drop(columns=["unit", "n", "tick"]).assign(env="env_" + table.env.astype(str))
+    assert_same_episodes(load(csv(shown), max_steps=6), table)
+
+
+def test_turns_are_a_doubt_though_some_environments_stop_early(load):
+    table = side_by_side().query("env > 1 or tick < 55").rename(columns={"env": "lane"})
+    shown = table.drop(columns=["unit", "n", "tick"])
+    assert "lane take turns" in load(csv(shown), max_steps=6).episodes.doubts[0]
+
+
+def test_a_feature_between_a_first_and_a_second_action_is_a_doubt(load):
+    table = decisions(300).rename(columns={"action": "second_dose"})
+    table.insert(0, "first_dose", table.index % 2)
+    columns = {"action": ["first_dose", "second_dose"]}
+    assert "logs.stages" in load(csv(table), columns=columns, actions="discrete").episodes.doubts[0]

@@ -19,7 +19,7 @@ FEWEST = 30
 CORRELATION, FEW_VALUES = 0.999, 50
 STRAYS = 0.1
 """Of a feature's unusual changes, so many may break the pattern: a counter is sometimes reset."""
-COINCIDENCE = 1e-6
+UNLIKELY, COINCIDENCE = 1e-3, 1e-6
 MOST_TERMS, ALIKE = 50, 0.3
 REMEDY = "If so, list it in logs.ignore; if not, in logs.known_before"
 
@@ -77,7 +77,9 @@ def find_leaks(episodes: Episodes, trusted: tuple[str, ...]) -> Iterator[str]:
         elif feature.name in episodes.guessed and feature.kind != "categorical":
             innocent.append(index)
     terms = _terms_of(episodes.reward[steps], now[innocent[:MOST_TERMS]].T, action[steps])
-    if names := [episodes.spec.features[innocent[term]].name for term in terms]:
+    terms = [innocent[term] for term in terms]
+    if terms and not _carried_over(episodes, later, terms, action):
+        names = [episodes.spec.features[term].name for term in terms]
         yield (
             f"the reward can be worked out from the action and {listed(names)}, as if that were "
             f"written after the decision. {REMEDY}"
@@ -89,7 +91,7 @@ def find_baselines(episodes: Episodes, terms: Mapping[str, np.ndarray]) -> Itera
 
     It is the earlier reading in a change, or a factor such as a price. `terms` are [steps].
     """
-    if len(terms) < 2:
+    if len(terms) < 2 or episodes.propensity is not None:  # Those allow for what swayed it.
         return
     sample = _sample(episodes.transitions)
     steps = episodes.steps()[sample]
@@ -99,18 +101,21 @@ def find_baselines(episodes: Episodes, terms: Mapping[str, np.ndarray]) -> Itera
     action, seen = _action_columns(episodes)[steps], episodes.observation[steps, :MOST_TERMS]
     if len(steps) < FEWEST + 2 * (action.shape[1] + seen.shape[1]):
         return
-    swayed, left = _swayed(values, action, seen)
-    names, sizes = list(terms), np.linalg.norm(values, axis=0)
+    left = _residual(values, np.c_[seen, action])
+    sizes, names = np.linalg.norm(values, axis=0), list(terms)
+    fixed = left.var(0) < 0.01 * _residual(values, seen).var(0)
+    swayed = (_by_chance(values, action, seen) < UNLIKELY) & ~fixed
     suspects = [
         i for i, name in enumerate(names) if swayed[i] and not COST.fullmatch(name_key(name))
     ]
     reward = values[:, -1]
     multiplied = _residual(reward, np.c_[values[:, :-1], seen]).std() > 0.05 * reward.std()
+    weights = np.linalg.lstsq(left[:, :-1], left[:, -1])[0]
     for i, j in combinations(suspects, 2):
         alike = (
             np.corrcoef(left[:, i], left[:, j])[0, 1] > ALIKE and 1 / 3 < sizes[i] / sizes[j] < 3
         )
-        if multiplied or alike:
+        if multiplied or (alike and weights[i] * weights[j] < 0):
             one, other = names[i], names[j]
             yield (
                 f"{one} and {other} are in the reward, and both go with the action. If one was "
@@ -120,14 +125,28 @@ def find_baselines(episodes: Episodes, terms: Mapping[str, np.ndarray]) -> Itera
             return
 
 
-def _swayed(
-    values: np.ndarray, action: np.ndarray, seen: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each column goes with the action, without being fixed by it; and what is left."""
+def _by_chance(values: np.ndarray, action: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """For each column, the p-value of its going with the action, given what is `seen`."""
     unseen, left = _residual(values, seen), _residual(values, np.c_[seen, action])
-    unexplained = (left**2).sum(0) / ((unseen**2).sum(0) + 1e-30)
-    chance = chdtrc(action.shape[1], len(values) * (1 - unexplained).clip(0))
-    return (chance < 1e-3) & (unexplained > 0.01), left
+    explained = (unseen.var(0) - left.var(0)).clip(0) / (
+        unseen.var(0) + 1e-9 * values.var(0) + 1e-30
+    )
+    return chdtrc(action.shape[1], len(values) * explained)
+
+
+def _carried_over(
+    episodes: Episodes, later: np.ndarray, features: list[int], action: np.ndarray
+) -> bool:
+    """Whether they are all state, as a queue is: left by the step before, and not by this one."""
+    values = np.nan_to_num(episodes.observation[later][:, features].astype(float))
+    earlier = episodes.observation[later - 1, :MOST_TERMS]
+    before, now = action[later - 1], action[later]
+    if len(later) < FEWEST + 3 * (earlier.shape[1] + action.shape[1]):
+        return False
+    foretold = 2 * _residual(values, np.c_[earlier, before]).var(0) <= values.var(0)
+    moved = _by_chance(values, before, np.c_[earlier, now]) < UNLIKELY
+    unmoved = _by_chance(values, now, np.c_[earlier, before]) > UNLIKELY
+    return bool((foretold & (moved | unmoved)).all())
 
 
 def _sample(count: int) -> np.ndarray:

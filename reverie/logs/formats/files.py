@@ -134,7 +134,7 @@ def frame_source(frame: Any) -> Source:
         table = _from_pandas(frame) if hasattr(frame, "reset_index") else pa.table(frame)
         content = io.BytesIO()
         pq.write_table(without_views(table), content, compression="none")
-    except (pa.ArrowException, TypeError, ValueError) as error:
+    except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
         reason = "; ".join(map(str, error.args))
         raise ReverieError(
             f"The logs must be a path, or a table with one type in each column: {reason}"

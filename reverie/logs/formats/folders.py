@@ -44,6 +44,7 @@ VERSIONED = {
     "a Hudi table": r"\.hoodie/",
 }
 """Tables that keep files whose rows were replaced or deleted, and the records that say which."""
+HEADER_BYTES = 2**16
 EXPORT = "Export its rows to Parquet, or give them to read_logs as a DataFrame."
 
 
@@ -55,7 +56,9 @@ def log_files(folder: Path) -> list[Path]:
             live = (file for file in _delta_files(above) if file.is_relative_to(real))
             return [folder / file.relative_to(real) for file in live]
         refuse_versioned(above, _records(above))
-    return list(_walk(folder, {real}))
+    files = list(_walk(folder, {real}))
+    _refuse_passed_over(files)
+    return files
 
 
 def is_log(relative: str) -> bool:
@@ -96,6 +99,26 @@ def refuse_copies(names: Iterable[str]) -> None:
                 f"{first} and {name} may be copies of one log. Point logs.path at one of them. If "
                 "they hold different steps, give them names that differ before the dot."
             )
+
+
+def _refuse_passed_over(logs: list[Path]) -> None:
+    """Such as _feb.csv or feb.log, if it has the header of a log beside it."""
+    for folder, log in {log.parent: log for log in logs}.items():
+        for file in folder.glob("[!.]*"):
+            tabular = file.suffix == ".log" or LOG_NAME.search(file.name.lower())
+            skipped = tabular and not is_log(file.name) and file.is_file() and not file.is_symlink()
+            if skipped and (header := _header(file)) and header == _header(log):
+                raise ReverieError(
+                    f"{file} has the columns of {log.name}, but a name that is not read. Rename "
+                    "it like the other logs or, if it is none, move it away."
+                )
+
+
+def _header(file: Path) -> list[bytes]:
+    """The keys of the first line if it is JSON, or else its words."""
+    with file.open("rb") as stream:
+        line = stream.readline(HEADER_BYTES)
+    return re.findall(rb'"([^"]+)"\s*:', line) or re.findall(rb"\w+", line)
 
 
 def _records(folder: Path) -> list[str]:

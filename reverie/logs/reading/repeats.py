@@ -25,17 +25,16 @@ def check_repeats(table: Table, groups: Groups) -> None:
     # A join to facts repeats the reward, and one to payments repeats the features.
     for same in (reward, richest) if len(keys) == 2 else ():
         _refuse_tied(table, rows, combined([action, same]), *keys)
+    linked = ~np.isin(np.arange(1, len(rows)), groups.firsts)
+    within = np.diff(table.now[rows, :FEATURES], axis=0)[linked]
+    if len(within) and (within == 1).all(axis=0).any():  # A feature such as tenure counts them.
+        return
     whole = combined([action, reward, richest, *keys])
     copies = np.bincount(whole)[whole]
     share = np.mean((copies > 1) & (copies <= 4))
-    # Chance leaves some rows alone and makes others many. Where it makes a finely measured
-    # feature meet itself, it does so as readily under another action.
-    met, agree = (
-        combined([action, richest]).max() - richest.max(),
-        np.sum((np.bincount(action) / len(rows)) ** 2),
-    )
-    fine = groups.sizes.max() == 1 and 2 * min(reward.max(), richest.max()) > whole.max()
-    fine &= (len(rows) - whole.max()) * (1 - agree) > 3 * (met + 3) * agree
+    # Chance leaves some rows alone and makes others many, unless they are finely measured.
+    fine = groups.sizes.max() == 1 and 2 * richest.max() > whole.max()
+    fine = fine and _beyond_chance(action, reward, richest, whole)
     if whole.max() >= FEWEST and share > (SOME if fine else NEARLY_ALL):
         table.report.doubts.append(
             f"{share:.0%} of the rows have the action and the reward of another that is much the "
@@ -44,15 +43,34 @@ def check_repeats(table: Table, groups: Groups) -> None:
         )
 
 
+def _beyond_chance(
+    action: np.ndarray, reward: np.ndarray, feature: np.ndarray, whole: np.ndarray
+) -> bool:
+    """A value that recurs by chance does so as readily with another action, or another reward."""
+    rare = np.bincount(feature)[feature] <= 4
+    alone, acted, paid, distinct = (
+        len(np.unique(codes[rare]))
+        for codes in (feature, combined([feature, action]), combined([feature, reward]), whole)
+    )
+    copies = rare.sum() - distinct
+    same_action, same_reward = (np.sum((np.bincount(x) / len(x)) ** 2) for x in (action, reward))
+    telling = 2 * reward.max() > whole.max() or (
+        paid == alone and same_reward**copies < COINCIDENCE
+    )
+    return bool(telling and copies * (1 - same_action) > 3 * (acted - alone + 3) * same_action)
+
+
 def _refuse_tied(
     table: Table, rows: np.ndarray, deed: np.ndarray, episode: np.ndarray, time: np.ndarray
 ) -> None:
     """Steps may share a date, but then they are hardly more alike than others."""
     linked, alike = np.diff(episode) == 0, np.diff(deed) == 0
     tied = linked & (np.diff(time) == 0)
-    others = alike[linked & ~tied] if (linked & ~tied).any() else alike[~linked]
+    apart = linked & ~tied
+    others = alike[apart if apart.any() else ~linked]
     chance = (others.sum() + 1) / (len(others) + 1)
-    count, enough = np.count_nonzero(alike & tied), tied.sum() * (1 if chance > SOME / 2 else 0.3)
+    rare = apart.any() and chance <= SOME / 2
+    count, enough = np.count_nonzero(alike & tied), tied.sum() * (0.3 if rare else 1)
     if count >= enough and chance**count < COINCIDENCE:
         raise table.fault(
             rows[(alike & tied).argmax() + 1],

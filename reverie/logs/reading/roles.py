@@ -167,9 +167,10 @@ def _other_actions(free: Mapping[str, Cells], action: list[Cells]) -> list[str]:
 def _between_actions(
     header: list[str], action: list[str], observation: list[str], params: LogsParams
 ) -> list[str]:
-    """Features that nobody named, between numbered actions such as A1 and A2."""
+    """Features that nobody named, between actions such as A1 and A2, or a first and a second."""
     places = [header.index(name) for name in action]
-    if params.columns.observation is not None or not usual.are_numbered(action):
+    unranked = (usual.ORDINAL.sub("", name_key(name)).strip("_") for name in action)
+    if params.columns.observation is not None or not usual.are_numbered(unranked):
         return []
     between = header[min(places) : max(places)]
     return [n for n in between if n in observation and not usual.fits(params.known_before, n)]

@@ -88,6 +88,7 @@ class _Survey:
         self._marked = any(map(roles.get, FLAGS))
         self._codes: dict[str, np.ndarray] = {}
         self._values: dict[str, np.ndarray] = {}
+        self._numbered: set[str] = set()
         self._clocks = [roles.clock] if roles.clock else []
         if not (roles.clock or "" in (params.columns.step, params.columns.time)):
             self._clocks = [n for n in kinds if kinds[n] != "labels" and not _id_like(n)]
@@ -104,7 +105,10 @@ class _Survey:
             if (rows := rows + len(batch[name].array)) * len(ids) > MOST_CELLS:
                 break
         for name, key in ids.items() if rows > FEWEST_REPEATS else ():
-            self._codes[name] = self._values[name] = key.finish()[1]
+            labels, self._codes[name] = key.finish()
+            self._values[name] = self._codes[name]
+            if all(str(label)[-1].isdigit() for label in labels[:FEWEST_IDS]):
+                self._numbered.add(name)
         for name, clock in clocks.items():
             with suppress(ValueError):
                 self._values[name] = np.nan_to_num(clock.finish())
@@ -152,7 +156,7 @@ class _Survey:
             changes = np.diff(self._codes[name]) != 0
             flags = self._values.get(self._flag or "", np.zeros(len(changes) + 1))
             midway = np.count_nonzero(changes & (flags == np.median(flags))[:-1])
-            numbered = (marked and self._kinds[name] == "numbers") or _take_turns(self._codes[name])
+            numbered = (marked and name in self._numbered) or _take_turns(self._codes[name])
             if numbered and 2 * midway > changes.sum() > 2 * self._codes[name].max():
                 return Shape({"episode": (name,)}, f"Each {name} has episodes of its own.")
         return None
@@ -163,8 +167,9 @@ class _Survey:
             unit = self._codes[name]
             flags = self._values.get(self._flag or "", unit[:0])
             # A counter within episodes of one length also goes round, and they end at its top.
+            # Some environments stop before others, which breaks the turns of the later rows.
             ending = unit[flags != np.median(flags)] if len(flags) == len(unit) else unit[:0]
-            if _take_turns(unit) and len(np.unique(ending)) > 1:
+            if _take_turns(unit[: len(unit) // 2]) and len(np.unique(ending)) > 1:
                 doubt = (
                     f"the values of {name} take turns from row to row, as if episodes were played "
                     f"side by side. If so, set logs.columns.episode to {name}; if not, to ''"

@@ -11,7 +11,7 @@ from reverie.logs.reading.table import Table
 from reverie.logs.reading.times import evenness
 from reverie.runtime.errors import ReverieError
 
-ROWS, FEATURES, ACTIONS = 20_000, 50, 8
+ROWS, FEATURES, ACTIONS, FEW_LABELS = 20_000, 50, 8, 50
 REMEDY = f"Set logs.columns.episode, or logs.ends: timeout for one unbroken series. {ONE_STEP}"
 
 
@@ -24,6 +24,8 @@ def is_series(table: Table, rows: np.ndarray, limit: int | None) -> bool:
     if table.frames and not ends:
         raise ReverieError(f"{table.params.path} has images, and nothing marks episodes. {REMEDY}")
     leaves = [x for x in table.features.leaves.values() if not CALENDAR.fullmatch(name_key(x.name))]
+    # Labels are numbered as they first appear, so those of an id only give the files' order.
+    leaves = [x for x in leaves if len(x.labels) <= max(FEW_LABELS, len(rows) / 10)]
     leaves, rows = leaves[:FEATURES], rows[:ROWS]
     features = table.now[rows[:, None], np.array([leaf.index for leaf in leaves], int)]
     lasting, moved = find_carryover([leaf.name for leaf in leaves], features, _actions(table, rows))
