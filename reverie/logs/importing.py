@@ -20,7 +20,7 @@ from reverie.logs.formats import first_line, is_own_dataset
 from reverie.logs.formats.files import Source, find_sources
 from reverie.logs.params import LogsParams
 from reverie.logs.reading.assembly import assemble
-from reverie.logs.reading.table import read_table
+from reverie.logs.reading.reader import read_table
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.settings import parse
 

@@ -14,8 +14,9 @@ from reverie.logs.formats.nested import try_cast
 from reverie.logs.names import LIKE_AN_ID, role_of
 from reverie.logs.reading.cells import Cells
 from reverie.logs.reading.features import contents
+from reverie.logs.reading.reader import cells_of
 from reverie.logs.reading.stages import read_steps
-from reverie.logs.reading.table import Table, cells_of
+from reverie.logs.reading.table import Table
 
 
 def read_keys(

@@ -22,7 +22,8 @@ from reverie.logs.reading.actions import NOT_A_NAME
 from reverie.logs.reading.encoding import Encoding
 from reverie.logs.reading.grouping import Groups, group_rows
 from reverie.logs.reading.layout import Layout
-from reverie.logs.reading.table import Table, read_table
+from reverie.logs.reading.reader import read_table
+from reverie.logs.reading.table import Table
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.settings import parse
 from reverie.serving.keys import read_keys
