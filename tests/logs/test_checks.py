@@ -253,6 +253,7 @@ def test_steps_that_only_a_counter_tells_apart_are_no_copies(load):
     table = pd.DataFrame({"unit": unit, "tenure": np.arange(900) % 3, "income": 1.5 * unit})
     table = table.assign(action=unit % 2, reward=1 * (table.index % 40 == 0))
     assert load(csv(table), max_steps=3).episodes.doubts == ()
+    assert load(csv(table.assign(date="2024-03-01")), max_steps=3).episodes.doubts == ()
 
 
 def test_popular_products_are_no_copies(load):
@@ -269,8 +270,12 @@ def test_some_decisions_that_stand_twice_are_a_doubt_though_the_reward_is_coarse
     assert "Remove the copies" in load(csv(doubled)).episodes.doubts[0]
 
 
-def test_an_export_sorted_by_arm_is_no_series(load):
-    table = decisions(3000).assign(user_id=np.random.default_rng(1).permutation(3000))
-    table["date"] = pd.Timestamp("2024-03-01") + pd.to_timedelta(table.index // 100, "D")
-    table["action"] %= 2
-    assert len(load(csv(table.sort_values("action", kind="stable"))).episodes) == 3000
+@pytest.mark.parametrize("unit", ["user_id", "store_id"])
+def test_an_export_sorted_by_arm_is_no_series(unit, load):
+    table, rng = decisions(3000), np.random.default_rng(1)
+    table[unit] = rng.permutation(3000) % (3000 if unit == "user_id" else 40)
+    moments = pd.Timestamp("2024-03-01") + pd.to_timedelta(table.index * 864, "s")
+    table["date"] = moments if unit == "user_id" else moments.floor("D")
+    table["action"] = table[unit] % 2
+    order = ["action"] if unit == "user_id" else ["action", unit]
+    assert len(load(csv(table.sort_values(order, kind="stable"))).episodes) == 3000

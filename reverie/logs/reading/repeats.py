@@ -22,12 +22,14 @@ def check_repeats(table: Table, groups: Groups) -> None:
     action = combined([*map(_codes, parts)])
     richest = max(map(_codes, table.now[rows, :FEATURES].T), key=np.max, default=0 * reward)
     keys = [_codes(table.columns[x][rows]) for x in ("episode", "time") if x in table.columns]
-    # A join to facts repeats the reward, and one to payments repeats the features.
-    for same in (reward, richest) if len(keys) == 2 else ():
-        _refuse_tied(table, rows, combined([action, same]), *keys)
     linked = ~np.isin(np.arange(1, len(rows)), groups.firsts)
     within = np.diff(table.now[rows, :FEATURES], axis=0)[linked]
-    if len(within) and (within == 1).all(axis=0).any():  # A feature such as tenure counts them.
+    counted = len(within) > 0 and (within == 1).all(axis=0).any()
+    # A join to facts repeats the reward, and one to payments repeats the features.
+    if len(keys) == 2:
+        for same in (reward,) if counted else (reward, richest):
+            _refuse_tied(table, rows, combined([action, same]), *keys)
+    if counted:  # A feature such as tenure tells the steps apart.
         return
     whole = combined([action, reward, richest, *keys])
     copies = np.bincount(whole)[whole]

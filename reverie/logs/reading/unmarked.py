@@ -27,10 +27,12 @@ def is_series(table: Table, rows: np.ndarray, limit: int | None) -> bool:
     # Labels are numbered as they first appear, so those of an id only give the files' order.
     leaves = [x for x in leaves if len(x.labels) <= max(FEW_LABELS, len(rows) / 10)]
     leaves, rows = leaves[:FEATURES], rows[:ROWS]
-    features = table.now[rows[:, None], np.array([leaf.index for leaf in leaves], int)]
-    lasting, moved = find_carryover([leaf.name for leaf in leaves], features, _actions(table, rows))
     clock = table.columns.get("time", table.columns.get("step"))
     gaps = np.zeros(1) if clock is None else np.diff(clock[rows], append=np.inf)
+    if np.median(gaps) == 0:  # In order of a coarse clock, a sorted column would seem to move.
+        rows = np.arange(len(rows))
+    features = table.now[rows[:, None], np.array([leaf.index for leaf in leaves], int)]
+    lasting, moved = find_carryover([leaf.name for leaf in leaves], features, _actions(table, rows))
     ticks, persists = evenness(gaps) > EVEN, 2 * len(lasting) >= max(1, len(leaves))
     sign = f"the action changes the next row's {listed(moved, 3)}"
     if not moved:
