@@ -332,7 +332,7 @@ def test_environments_with_numbered_names_need_not_keep_their_turns(load):
 
 
 def test_turns_are_a_doubt_though_some_environments_stop_early(load):
-    table = side_by_side().query("env > 1 or tick < 55").rename(columns={"env": "lane"})
+    table = side_by_side().query("env > 0 or tick < 55").rename(columns={"env": "lane"})
     shown = table.drop(columns=["unit", "n", "tick"])
     assert "lane take turns" in load(csv(shown), max_steps=6).episodes.doubts[0]
 
