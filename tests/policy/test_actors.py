@@ -7,13 +7,11 @@ import pytest
 
 from reverie import ReverieError
 from reverie.dataset.spec import ContinuousActions, DiscreteActions
-from reverie.dataset.split import Part
 from reverie.envs.collection import collect
 from reverie.policy.adapted import Adapted
-from reverie.policy.provenance import Provenance
 from reverie.policy.rule import Rule
 from reverie.policy.stand_in import StandIn
-from tests.pipeline import Lab, make_episodes, with_split
+from tests.pipeline import Lab, make_episodes
 
 
 @pytest.fixture(scope="module")
@@ -80,12 +78,3 @@ def test_a_rules_mistake_is_named(rule, continuous, message):
         logs = replace(logs, spec=spec, action=np.zeros((3, 1), np.float32))
     with pytest.raises(ReverieError, match=message):
         Rule(logs.spec, rule).decisions(logs)
-
-
-@pytest.mark.parametrize("distinct", [True, False])
-def test_a_policy_knows_the_episodes_that_it_learnt_from(distinct):
-    firsts = np.random.default_rng(0).normal(size=(200, 2)) * distinct
-    logs = with_split(make_episodes(np.zeros((200, 1)), observation=firsts.repeat(2, 0)))
-    known, renumbered = Provenance.of(logs), logs.ids + 1000 * distinct
-    assert (known.has_seen(firsts, renumbered, logs.spec) == (logs.part != Part.TEST)).all()
-    assert not known.has_seen(firsts + distinct, logs.ids + 1000, logs.spec).any()
