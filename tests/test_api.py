@@ -121,7 +121,7 @@ def test_a_frame_reads_as_its_file_does_and_is_left_as_it_was(logs, tmp_path):
         (lambda: reverie.read_logs(customers(9), max_steps=-1), "max_steps cannot be -1"),
         (lambda: reverie.read_logs(pd.DataFrame({"a": [1, "x"]})), "one type in each column"),
         (lambda: reverie.read_logs(customers(9)), "logs.columns.action is `action=`"),
-        (lambda: reverie.read_logs(7), "must be a path, or a table"),
+        (lambda: reverie.read_logs(7), "must be a path, or a DataFrame"),
         (lambda: reverie.fit(customers(9)), "what reverie.read_logs returns"),
     ],
 )

@@ -11,7 +11,7 @@ import pytest
 
 from reverie.envs.tasks.shop import write_logs
 from reverie.workspace.template import PIN
-from tests.released.record import RELEASED
+from tests.released.measure import RELEASED
 from tests.stages.workspace import ENVIRONMENT, ROOT, STAGES, Workspace, ran
 
 pytestmark = pytest.mark.slow
@@ -58,7 +58,7 @@ def edit(path, line="# edited"):
 def test_from_a_wheel_a_workspace_follows_its_library_and_its_simulator(source, tmp_path):
     packages, environment = install("wheel", source, tmp_path)
     (packages / "signs").mkdir()
-    shutil.copy(RELEASED / "signpost.py.txt", packages / "signs/__init__.py")
+    shutil.copy(RELEASED / "cccb7b5/signpost.py.txt", packages / "signs/__init__.py")
     Workspace(tmp_path, environment).shell("reverie init work --preset smoke")
     work = Workspace(tmp_path / "work", environment)
     work.set({"env.id": "signs:Signpost-v0", "memory": "stack", "collect.transitions": 1000})

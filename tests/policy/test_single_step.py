@@ -6,12 +6,12 @@ import pytest
 
 from reverie import Policy
 from reverie.policy.single_step import SingleStep
-from tests.released.record import RELEASED, SHOP_STEPS
+from tests.released.measure import RELEASED, SHOP_STEPS
 
 
 @pytest.fixture
 def policy():
-    return Policy.load(RELEASED / "shop/policy")
+    return Policy.load(RELEASED / "cccb7b5/shop/policy")
 
 
 def test_serving_needs_none_of_torchs_private_parts(policy, monkeypatch):

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from reverie import Policy, ReverieError
-from tests.released.record import RELEASED
+from tests.released.measure import RELEASED
 
 ROW = {"ticket": 1, "plan": "plus", "usage": None}
-OTHER = RELEASED / "shop/policy"
+OTHER = RELEASED / "cccb7b5/shop/policy"
 
 
 @pytest.mark.parametrize(

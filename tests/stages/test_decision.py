@@ -12,7 +12,6 @@ from reverie.cli.main import app
 from tests.stages.workspace import Workspace
 
 WEEKS = 4
-SPAN = np.sum(0.99 ** np.arange(WEEKS))
 SETTINGS = {
     **{
         "collect.source": "logs",
@@ -46,7 +45,7 @@ def truth(folder):
     rows = customers(4000, first=10**6).query("step == 0")
     called = np.equal(Policy.load(folder / "data/policy").decide(rows).actions, "call")
     worth = np.where(rows.ticket, 2 * rows["size"], -1)
-    return SPAN * np.mean((called - 0.5) * worth), SPAN * called.mean()
+    return WEEKS * np.mean((called - 0.5) * worth), WEEKS * called.mean()
 
 
 def reverie(workspace, *arguments, status=0):
@@ -77,7 +76,7 @@ def workspace(finished, tmp_path):
 
 def test_rules_get_the_policys_verdict_and_are_ranked_with_paired_differences(finished):
     rules = finished.metrics("evaluate")["rules"]
-    for name, gain, answer in (("tickets", 1.25 * SPAN, "yes"), ("never", -0.75 * SPAN, "no")):
+    for name, gain, answer in (("tickets", 1.25 * WEEKS, "yes"), ("never", -0.75 * WEEKS, "no")):
         assert rules[name]["ci_low"] < gain < rules[name]["ci_high"]
         assert rules[name]["answer"] == answer
     ranking = reasons(finished)["ranking"]
@@ -139,7 +138,7 @@ def test_a_limit_is_kept_and_the_budget_goes_where_it_earns_most(workspace):
     workspace.run_here(["train", "evaluate"])
     (gain, cost), limit = truth(workspace.folder), workspace.metrics("evaluate")["limits"]["cost"]
     assert 0.4 < cost < 1.05
-    assert gain > cost * 4.5 - 0.75 * SPAN, "calls to the average ticket would earn 4 each"
+    assert gain > cost * 4.5 - 0.75 * WEEKS, "calls to the average ticket would earn 4 each"
     assert limit["met"] == (limit["ci_high"] <= 1)
     tries = reasons(workspace)["frontier"]
     assert [each["within"] for each in tries if each["chosen"]] == [True]

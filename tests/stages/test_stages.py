@@ -73,8 +73,8 @@ def test_the_tables_behind_the_report_describe_the_logs(finished):
         for name in ("collect/returns", "collect/features", "evaluate/actions")
     )
     totals = collected.groupby("episode").reward.sum()
-    assert (returns["from"].min(), returns.to.max()) == (totals.min(), totals.max())
-    assert returns.episodes.sum() == len(totals)
+    edges = [-np.inf, *returns["from"][1:], np.inf]
+    assert returns.episodes.tolist() == np.histogram(totals, edges)[0].tolist()
     deviations = np.stack(collected.observation).std(0)
     assert features.deviation.tolist() == pytest.approx(deviations, rel=1e-3)
     tested = collected[collected.split == "test"]

@@ -128,7 +128,7 @@ def frame_source(frame: Any) -> Source:
     if not isinstance(frame, Mapping) and not {"columns", "schema"} & set(dir(type(frame))):
         raise ReverieError(
             "The logs must be a path, or a DataFrame with a row for each step and columns for the "
-            f"action and the reward. This is a {type(frame).__name__}."
+            f"action and the reward. This is of type {type(frame).__name__}."
         )
     try:
         table = _from_pandas(frame) if hasattr(frame, "reset_index") else pa.table(frame)
