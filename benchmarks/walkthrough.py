@@ -16,7 +16,7 @@ def main() -> None:
         workspace.shell("reverie preset default")
         _, trained, *_, tried = follow("docs/walkthrough.md", workspace)
         logs = pd.read_csv(Path(folder, "trial.csv")).query("propensity == 1")
-    waste = (logs.waste * 0.99**logs.step).sum() / logs.episode.nunique()
+    waste = logs.waste.sum() / logs.episode.nunique()
     print(trained, tried, f"The policy's waste in the trial: {waste:.3g}", sep="\n")
     assert "Is this policy better than the one that made the logs? Yes." in trained
     assert "Did the policy beat the control? Yes." in tried and "The two disagree" not in tried

@@ -60,6 +60,7 @@ def test_three_calls_give_a_better_policy_and_prove_it(policy, logs, tmp_path):
     assert reverie.evaluate(loaded, logs).gain == verdict.gain
 
 
+@pytest.mark.slow
 def test_minutes_are_used_up_by_the_clock_and_more_of_them_never_score_worse(logs, monkeypatch):
     """The clock moves by a hundredth of a second each time that it is read."""
 

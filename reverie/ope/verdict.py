@@ -133,7 +133,9 @@ def judge(actor: Actor, held_out: HeldOut) -> Verdict:
 def decide(findings: Findings, held_out: HeldOut) -> Verdict:
     """The interval adds up sampling noise, the models' error, and the steps outside the logs."""
     lowest, highest = held_out.possible
-    gain = _with_model_error(findings.gains[findings.method], findings.method)
+    # Being picked as the narrower flatters an estimator, so it keeps the worlds' allowance.
+    source = ROLLOUTS if ROLLOUTS in findings.gains else findings.method
+    gain = _with_model_error(findings.gains[findings.method], source)
     unseen = ROUNDING * held_out.size
     if findings.method == FITTED_Q:
         unseen += findings.unsupported * held_out.spread
@@ -148,7 +150,6 @@ def decide(findings: Findings, held_out: HeldOut) -> Verdict:
     ends = gain.value - margin, gain.value + margin, *checks.second_opinion(findings, held_out)
     logged, *outcomes = (_bounded(each, widest) for each in held_out.logged)
     # An outcome that an actor all but removes, as it may a cost, cannot be far off either way.
-    source = ROLLOUTS if ROLLOUTS in findings.gains else findings.method
     gains = (
         _bounded(_with_model_error(each, source, abs(theirs.value + each.value)), widest)
         for each, theirs in zip(findings.outcomes, outcomes, strict=True)

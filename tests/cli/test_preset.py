@@ -46,6 +46,7 @@ def test_the_page_has_a_key_to_a_line_and_explains_a_dozen_first(params):
     assert len(explained) == 12 and max(explained) < 30
 
 
+@pytest.mark.slow
 def test_dvc_sets_every_key_and_disturbs_no_other_line(params):
     names = [f"feature {number}: a, b" for number in range(50)]
     params.write_text(text := render({"env.id": None, "logs.columns.observation": names}))

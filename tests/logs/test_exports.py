@@ -143,5 +143,5 @@ def test_categories_of_string_views_as_polars_has_are_read(load, tmp_path):
     "logs", [TABLE.reward, TABLE.to_numpy(), None], ids=["series", "array", "none"]
 )
 def test_what_is_no_table_is_refused_for_what_it_is(logs):
-    with pytest.raises(ReverieError, match=f"a DataFrame .* is a {type(logs).__name__}"):
+    with pytest.raises(ReverieError, match=f"a DataFrame .* of type {type(logs).__name__}"):
         frame_source(logs)

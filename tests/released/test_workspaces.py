@@ -48,6 +48,7 @@ def assert_same_keys_and_columns(workspace, run):
         assert set(columns) <= set(found[name]), name
 
 
+@pytest.mark.slow
 def test_an_upgraded_workspace_writes_every_metric_that_it_did(tmp_path):
     workspace = upgraded(tmp_path, "f8b6aa1/shop")
     workspace.run_here()

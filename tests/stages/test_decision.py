@@ -133,6 +133,7 @@ def test_the_tree_ships_in_place_of_the_network(workspace, finished):
     assert policy.act({"ticket": 1, "size": 2, "age": 30}, legal=["none"])[0] == "none"
 
 
+@pytest.mark.slow
 def test_a_limit_is_kept_and_the_budget_goes_where_it_earns_most(workspace):
     workspace.set({"limits": {"cost": 1.0}, "evaluate.rules": {}, "evaluate.tree": False})
     workspace.run_here(["train", "evaluate"])

@@ -129,6 +129,7 @@ def test_every_kind_of_task_runs_through(preset, changes, tmp_path):
     assert agent.learner.name == changes.get("algo.name", "dqn")
 
 
+@pytest.mark.slow
 def test_a_copy_of_collect_is_valid_logs_and_a_saved_policy_a_baseline(finished, tmp_path):
     changes = {"collect.source": "logs", "env.id": None, "memory": "stack", "train.seeds": 1}
     workspace = Workspace.create(tmp_path, changes=changes)
