@@ -11,7 +11,6 @@ import pytest
 
 from reverie.envs.tasks.shop import write_logs
 from reverie.workspace.template import PIN
-from tests.released.measure import RELEASED
 from tests.stages.workspace import ENVIRONMENT, ROOT, STAGES, Workspace, ran
 
 pytestmark = pytest.mark.slow
@@ -58,7 +57,7 @@ def edit(path, line="# edited"):
 def test_from_a_wheel_a_workspace_follows_its_library_and_its_simulator(source, tmp_path):
     packages, environment = install("wheel", source, tmp_path)
     (packages / "signs").mkdir()
-    shutil.copy(RELEASED / "cccb7b5/signpost.py.txt", packages / "signs/__init__.py")
+    shutil.copy(ROOT / "tests/signpost.py.txt", packages / "signs/__init__.py")
     Workspace(tmp_path, environment).shell("reverie init work --preset smoke")
     work = Workspace(tmp_path / "work", environment)
     work.set({"env.id": "signs:Signpost-v0", "memory": "stack", "collect.transitions": 1000})
@@ -70,7 +69,7 @@ def test_from_a_wheel_a_workspace_follows_its_library_and_its_simulator(source, 
     assert work.shell("dvc metrics diff --all").splitlines()[1].split()[1] == "answer"
     assert "Created,parent,answer,better_than_logs," in work.shell("dvc exp show --csv")
 
-    for name in ("cli/report.py", "training/online/loop.py", "serving/batch.py"):
+    for name in ("cli/report.py", "online/loop.py", "serving/batch.py"):
         edit(packages / "reverie" / name)
     edit(packages / "reverie/evaluation/records.py")
     assert stale(work) == {"evaluate"}
@@ -93,7 +92,7 @@ def test_from_a_git_url_a_queued_experiment_has_the_library_the_logs_and_the_bas
     work.commit()
 
     work.shell("cp data/policy/* data/baseline")
-    edit(packages / "reverie/training/offline/records.py", "metrics = lambda *_: {'marked': 1}")
+    edit(packages / "reverie/choosing/records.py", "metrics = lambda *_: {'marked': 1}")
     work.shell("dvc exp run --queue && dvc exp run --run-all")
     (commit,) = work.shell("dvc exp list --sha-only").split()
     assert "marked" in work.shell(f"git show {commit}:metrics/train.json")
