@@ -51,8 +51,7 @@ class Simulated:
             "shipped": by_seed[self.shipped],
             "median": float(np.median(returns)),
             "last_epoch": self.last.returns().mean(),
-            "discounted": self.kept.returns(gamma).mean(),
-        }
+        } | ({} if gamma == 1 else {"discounted": self.kept.returns(gamma).mean()})
 
 
 class Baseline(NamedTuple):
