@@ -101,7 +101,8 @@ stages:
 
   train:
     cmd: python -m stages.train
-    params: [seed, device, env, world_model, algo, limits, train, evaluate.gamma, tensorboard]
+    params: [seed, device, env, world_model, algo, limits, train, tensorboard,
+             evaluate.gamma, evaluate.per, evaluate.horizon]
     deps:
       - data/collect
       - data/world_model

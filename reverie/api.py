@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from reverie.choosing.fitting import fit_learners
+from reverie.dataset.aim import AimParams
 from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.split import Part, SplitParams
 from reverie.imitator.fitting import ImitatorParams, can_imitate, fit_imitator
@@ -25,7 +26,6 @@ from reverie.memory.simple import simple_memory
 from reverie.nets.guest import import_scikit_learn, training_as_guest
 from reverie.nets.network import Placement
 from reverie.ope.held_out import HeldOut
-from reverie.ope.horizon import discount
 from reverie.ope.verdict import Verdict, check_limits, judge
 from reverie.policy import Policy
 from reverie.policy.actor import Actor
@@ -38,7 +38,7 @@ from reverie.runtime.errors import ReverieError, suggestion
 from reverie.runtime.params import read_params
 from reverie.runtime.progress import showing_progress
 from reverie.runtime.seeding import generator
-from reverie.runtime.settings import Index, Positive, Share, parse
+from reverie.runtime.settings import Index, Positive, parse
 from reverie.simulator.ensembles import Ensembles
 from reverie.simulator.params import ModelParams
 from reverie.simulator.storage import SIMULATOR
@@ -118,17 +118,20 @@ def fit(
     minutes: float | None = None,
     *,
     gamma: float | None = None,
+    per: str = "step",
+    horizon: float | None = None,
     limits: Mapping[str, float] | None = None,
 ) -> Policy:
     """Train several candidates and return the best by a cautious estimate, as the preset auto does.
 
     It leaves three tenths of the episodes for `evaluate`. Given `minutes`, it takes about that
     long, and its result depends on the clock; otherwise on the seed alone.
-    It aims at each episode's total reward, or at the sum discounted by `gamma`. `limits` gives the
+    It aims at each episode's total reward, or at the sum discounted by `gamma` and cut off at
+    `horizon`. Those count steps, or with `per="day"`, days. `limits` gives the
     most that the same sum of each named outcome may be, on average.
     """
     episodes, seed = _episodes(logs), parse(Index, seed, "seed")
-    gamma = parse(Share | None, gamma, "gamma")
+    asked = _asked(episodes, gamma, per, horizon)
     limits = check_limits(limits, episodes)
     seconds = math.inf if minutes is None else 60 * parse(Positive, minutes, "minutes")
     placement, algo = Placement(), AUTO["algo"]
@@ -144,7 +147,7 @@ def fit(
             forest, imitated, _ = fit_imitator(data.episodes, imitator, seed)
             data = replace(data, imitator=forest, probabilities=imitated)
         trained, _ = fit_learners(
-            data, ensembles, algo, train, gamma=gamma, placement=placement, limits=limits
+            data, ensembles, algo, train, asked=asked, placement=placement, limits=limits
         )
     agent = Agent(memory, data.imitator, trained.kept).only(trained.shipped)
     return Policy(agent, provenance=Provenance.of(episodes, limits))
@@ -156,6 +159,8 @@ def evaluate(
     logs: Logs,
     *,
     gamma: float | None = None,
+    per: str = "step",
+    horizon: float | None = None,
     seed: int = 0,
     limits: Mapping[str, float] | None = None,
     unseen: bool = False,
@@ -165,11 +170,12 @@ def evaluate(
     A policy is judged on the episodes that it did not learn from, and a rule on all of them. A rule
     is one action, or a function from a DataFrame to an action for each row. The frame holds the
     features, `step`, `previous_action` and `previous_reward`. `limits` are by default those that
-    a policy was fitted with. The gain is in an episode's total reward, unless `gamma` discounts it.
+    a policy was fitted with. The gain is in an episode's total reward, unless `gamma`, `per` or
+    `horizon` say otherwise, as for `fit`.
     `unseen=True` vouches that a policy learnt from none of these logs, where it cannot tell.
     """
     episodes, seed = _episodes(logs), parse(Index, seed, "seed")
-    gamma = discount(parse(Share | None, gamma, "gamma"), episodes)
+    aim = _asked(episodes, gamma, per, horizon).aim(episodes)
     if limits is None and isinstance(actor, Policy) and actor.provenance:
         limits = {k: x for k, x in actor.provenance.limits.items() if k in episodes.outcomes}
     limits = check_limits(limits, episodes)
@@ -194,8 +200,19 @@ def evaluate(
         )
         models = memory, imitator, ensembles.judges
         effort = actor.agent.sample_share if isinstance(actor, Policy) else 1, ensembles.diligence
-        held_out = HeldOut(episodes, Part.TEST, *models, gamma, seed, *effort)
+        held_out = HeldOut(episodes, Part.TEST, *models, aim, seed, *effort)
         return replace(judge(acting, held_out), ceilings=limits)
+
+
+def _asked(episodes: Episodes, gamma: float | None, per: str, horizon: float | None) -> AimParams:
+    """A mistake shows now, before any long work."""
+    fields = AimParams.model_fields
+    given = {"gamma": gamma, "per": per, "horizon": horizon}
+    asked = AimParams(
+        **{key: parse(fields[key].rebuild_annotation(), x, key) for key, x in given.items()}
+    )
+    asked.aim(episodes)
+    return asked
 
 
 def _episodes(logs: Logs) -> Episodes:

@@ -6,9 +6,10 @@ from typing import Any
 from reverie.algos.registry import import_algorithms
 from reverie.choosing import records
 from reverie.choosing.fitting import fit_learners
+from reverie.dataset.aim import AimParams
 from reverie.nets.device import DeviceName
 from reverie.nets.network import Placement
-from reverie.runtime.settings import Finite, Share
+from reverie.runtime.settings import Finite, parse
 from reverie.training.experience import Embedded
 from reverie.training.params import TrainParams
 from stages.inputs import EMBEDDED, IMITATOR, OWN_ALGORITHMS, load_ensembles, open_simulator
@@ -20,6 +21,7 @@ def main(stage: Stage) -> None:
     import_algorithms(OWN_ALGORITHMS)
     stage.watch()
     params, data = stage.param("train", TrainParams), Embedded.load(EMBEDDED, IMITATOR)
+    aimed = {key: stage.param(f"evaluate.{key}", Any) for key in AimParams.model_fields}
     started = time.perf_counter()
 
     trained, judge = fit_learners(
@@ -27,7 +29,7 @@ def main(stage: Stage) -> None:
         load_ensembles(stage),
         stage.param("algo", dict[str, Any]),
         params,
-        gamma=stage.param("evaluate.gamma", Share | None),
+        asked=parse(AimParams, aimed, "evaluate"),
         placement=Placement.named(stage.param("device", DeviceName), params.precision),
         view=open_simulator(stage, data.memory.encoder.spec),
         checkpoints=stage.checkpoints,

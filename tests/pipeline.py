@@ -9,6 +9,7 @@ import tests.tasks  # noqa: F401
 from reverie.choosing.candidates import list_candidates
 from reverie.choosing.race import train_offline
 from reverie.choosing.validation import SimulatorJudge
+from reverie.dataset.aim import Aim
 from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.spec import DiscreteActions, Feature, Spec
 from reverie.dataset.split import Part, SplitParams, split
@@ -113,7 +114,7 @@ class Lab:
     def held_out(self, gamma=0.99, part=Part.TEST, imagined=False):
         name = "judges" if part == Part.TEST else "choosers"
         worlds = getattr(self.ensembles, name) if imagined else None
-        return HeldOut(self.logs, part, self.data.memory, self.data.imitator, worlds, gamma, 0)
+        return HeldOut(self.logs, part, self.data.memory, self.data.imitator, worlds, Aim(gamma), 0)
 
     def train(
         self, algo, updates=150, seed=0, judge=None, placement=None, checkpoints=None, **train

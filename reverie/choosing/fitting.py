@@ -7,18 +7,20 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from reverie.algos.registry import MODEL_BASED
 from reverie.choosing.budgets import train_within
 from reverie.choosing.candidates import Candidate, list_candidates
 from reverie.choosing.race import Trained, train_offline
 from reverie.choosing.spare_time import improve
 from reverie.choosing.validation import EstimateJudge, Judge, SimulatorJudge
+from reverie.dataset.aim import USUAL_DISCOUNT, Aim, AimParams
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.split import Part
 from reverie.envs.adapter import EnvAdapter
 from reverie.nets.network import Placement
 from reverie.ope.held_out import HeldOut
-from reverie.ope.horizon import USUAL_DISCOUNT, discount
 from reverie.ope.verdict import check_limits
 from reverie.policy.agent import PLANNERS_SHARE
 from reverie.runtime.checkpoints import Checkpoints
@@ -44,7 +46,7 @@ def fit_learners(
     algo: Mapping[str, Any],
     params: TrainParams,
     *,
-    gamma: float | None,
+    asked: AimParams,
     placement: Placement,
     view: EnvAdapter | None = None,
     checkpoints: Checkpoints | None = None,
@@ -53,14 +55,14 @@ def fit_learners(
 ) -> tuple[Trained, Judge]:
     """The winner is chosen in the simulator `view` if there is one, else by estimates.
 
-    `gamma` is the verdict's discount, which the learners aim at unless `algo` has its own.
+    The learners aim at what the verdict is `asked` for, unless `algo` has a discount of its own.
     """
     logs, seed, granted = ensembles.logs, ensembles.seed, seconds_left()
     limits = check_limits(limits, logs)
     rows = len(logs.complete_steps(Part.TRAINING))
     candidates = list_candidates(algo, logs.spec.actions, rows, can_simulate(logs))
-    aim = discount(gamma, logs)
-    if algo.get("gamma") is None:
+    aim, follows = asked.aim(logs), algo.get("gamma") is None
+    if follows:
         candidates = [_aimed(each, aim, logs) for each in candidates]
     imitations = [each for each in candidates if each.fallback]
     if not logs.reward.any():  # Only the plain imitation has anything to go by.
@@ -78,7 +80,7 @@ def fit_learners(
         models = data.memory, data.imitator, worlds
         return HeldOut(logs, Part.VALIDATION, *models, aim, seed, sample_share, ensembles.diligence)
 
-    judge: Judge = EstimateJudge(held_out)
+    judge: Judge = EstimateJudge(held_out, simulator)
     if view is not None:
         horizon = view.simulator.limit or int(logs.lengths.max())
         judge = SimulatorJudge(view, params.episodes(horizon), seed)
@@ -89,7 +91,9 @@ def fit_learners(
         episodes = data.episodes
         for name, price in prices.items():
             episodes = replace(episodes, reward=episodes.reward - price * episodes.outcomes[name])
-        imagination = Imagination(ensembles, data.memory, prices)
+        if follows and aim.horizon:
+            episodes = replace(episodes, reward=episodes.reward * aim.counts(aim.elapsed(episodes)))
+        imagination = Imagination(ensembles, data.memory, prices, aim if follows else None)
         priced = replace(data, episodes=episodes, imagination=imagination)
         return train_offline(
             priced, candidates, judge, params, seed, placement, checkpoints, cluster
@@ -113,8 +117,20 @@ def fit_learners(
     return trained, judge
 
 
-def _aimed(candidate: Candidate, gamma: float, logs: Episodes) -> Candidate:
-    """A learner with no model looks past a time-out, so only a discount bounds its values."""
+def _aimed(candidate: Candidate, aim: Aim, logs: Episodes) -> Candidate:
+    """A learner with no model looks past a time-out, so only a discount bounds its values.
+
+    One that cannot discount by each step's own gap takes the mean gap.
+    """
+    pace = aim.elapsed(logs)[logs.ends - 1].sum() / max(1, logs.transitions - len(logs))
+    changes: dict[str, Any] = {"gamma": aim.gamma ** (pace or 1)}
     if candidate.algorithm not in MODEL_BASED and logs.terminated.mean() < 0.5:
-        gamma = min(gamma, USUAL_DISCOUNT)
-    return replace(candidate, settings=candidate.settings.model_copy(update={"gamma": gamma}))
+        changes["gamma"] = min(changes["gamma"], USUAL_DISCOUNT)
+    elif (
+        aim.per != "step"
+        and not candidate.algorithm.plans
+        and hasattr(candidate.settings, "discount_by_gap")
+    ):
+        changes = {"gamma": aim.gamma ** float(aim.duration(np.ones(()))), "discount_by_gap": True}
+    changes["gamma"] = float(changes["gamma"])
+    return replace(candidate, settings=candidate.settings.model_copy(update=changes))

@@ -23,7 +23,7 @@ def improve(
     is kept only if it scores better than all before it, so more time never lowers the score.
     """
     best, tries = first, 0
-    learner = next((each for each in first.table if not each.fallback), None)
+    learner = next((each for each in first.table if each.algorithm.name != "bc"), None)
     while learner and seconds_left() > spare:
         tries += 1
         candidate = replace(learner, label=f"{learner.label}, try {tries + 1}")

@@ -1,12 +1,13 @@
 """Scoring learners on validation: by playing when there is a simulator, else by the estimates."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from reverie.algos.registry import MODEL_BASED
 from reverie.envs.adapter import EnvAdapter
 from reverie.nets.cores import Work, side_by_side
 from reverie.nets.device import one_thread
@@ -14,12 +15,14 @@ from reverie.ope.checks import MOST_UNSUPPORTED
 from reverie.ope.findings import examine
 from reverie.ope.held_out import HeldOut
 from reverie.ope.intervals import Estimate, mean_of
+from reverie.ope.rollouts import ModelRollouts
 from reverie.policy.agent import Agent
 from reverie.policy.playing import play_episodes
+from reverie.simulator.worlds import Worlds
 
 CAUTION = 0.1
-"""The level of the interval whose lower end is a candidate's score. Where the two kinds of world
-disagree that interval is wide, and more caution would trade a likely large gain for a small one."""
+"""The level of the interval whose lower end is a candidate's score. More caution
+would trade a likely large gain for a small one."""
 CLOSE_ENOUGH = 0.15
 """An error of imitation, in deviations of the logged actions, under which the first clone wins."""
 
@@ -72,9 +75,11 @@ class SimulatorJudge:
 
 @dataclass
 class EstimateJudge:
-    """A cautious value: the estimate less part of its noise, and all of its support charge."""
+    """A cautious value: the estimate less part of its noise, and a charge for what flatters it."""
 
     prepare: Callable[[], HeldOut]
+    simulator: Worlds | None = None
+    """The worlds that some of the candidates learn in."""
     method: str = field(default="estimated value on validation episodes of the logs", init=False)
     every_epoch: bool = field(default=False, init=False)
     simulator_steps: int = field(default=0, init=False)
@@ -91,11 +96,18 @@ class EstimateJudge:
         return [] if "held_out" in vars(self) else [lambda: self.held_out]
 
     def __call__(self, agent: Agent) -> list[Score]:
-        members = map(agent.only, range(agent.members))
-        return side_by_side([partial(_score, member, self.held_out) for member in members])
+        members, own = map(agent.only, range(agent.members)), None
+        if type(agent.learner) in MODEL_BASED and self.simulator and self.held_out.rollouts:
+            own = replace(self.held_out.rollouts, worlds=self.simulator)
+        return side_by_side([partial(_score, member, self.held_out, own) for member in members])
 
 
-def _score(agent: Agent, held_out: HeldOut) -> Score:
+def _score(agent: Agent, held_out: HeldOut, own: ModelRollouts | None) -> Score:
+    """`own` plays in the worlds that the agent learnt in.
+
+    It has fitted their errors. The choosers saw the same episodes and others, and share about half
+    of those. So what it loses between the two, it loses once more on the way to the truth.
+    """
     if not held_out.explored:
         return _likeness(agent, held_out)
     if held_out.rollouts is None:
@@ -105,7 +117,10 @@ def _score(agent: Agent, held_out: HeldOut) -> Score:
     else:
         with one_thread():
             (gain, *_), unsupported, _ = held_out.rollouts(agent)
-        charge = 0.0
+            flattery = own(agent).gains[0].value - gain.value if own else 0.0
+        # Both charges are for leaning on what the logs do not show, so only the larger is made.
+        novelty = gain.bias - held_out.rollouts.charges(held_out.rollouts.logging)[0]
+        charge, gain = max(0.0, novelty, flattery), replace(gain, bias=0.0)
     caution = charge + (gain.margin(CAUTION) if len(gain.figures) > 2 else 0)
     cautious = Estimate(held_out.logged[0].value + gain.figures - caution)
     return Score(cautious, unsupported <= MOST_UNSUPPORTED, gain.value > caution)

@@ -9,7 +9,6 @@ import typer
 from reverie.cli.inspect import LogSettings
 from reverie.cli.policies import SHIPPED, Folder, finite, live_folder, load_policy, read_for
 from reverie.report.results import Results
-from reverie.report.summary import discounted
 from reverie.runtime.errors import ReverieError
 
 if TYPE_CHECKING:
@@ -56,13 +55,13 @@ def trial(
         loaded,
         read_for(loaded, logs, settings or []),
         name,
-        run.discount,
+        run.aim,
         steps or horizon,
         end_early=collected["transitions"] != collected["episodes"] * horizon,
         enrolled=enrolled,
     )
     predicted = run.metrics["evaluate"]["gain"] if judged and steps in (None, horizon) else None
-    counting = (f" over the first {steps:,} steps" if steps else "") + discounted(run.discount)
+    counting = (f" over the first {steps:,} steps" if steps else "") + run.aim.words
     print(*_result(found, counting, predicted), sep="\n")
 
 
@@ -91,7 +90,7 @@ def _plan(
     count = episodes_per_arm(gain, deviations, power)
     yield f"A trial needs {count:,} episodes per arm, {2 * count:,} in all."
     yield (
-        f"If the gain is {gain:.4g}{discounted(run.discount)}, it then shows it with 95% "
+        f"If the gain is {gain:.4g}{run.aim.words}, it then shows it with 95% "
         f"confidence {power:.0%} of the time."
     )
     if judged and gain / 1000 < (low := estimated["ci_low"]) < gain:

@@ -19,7 +19,6 @@ from reverie.evaluation.newest import NewestEpisodes
 from reverie.evaluation.params import EvaluateParams
 from reverie.nets.device import one_thread, prepare_device
 from reverie.ope.held_out import HeldOut
-from reverie.ope.horizon import discount
 from reverie.ope.rollouts import ModelRollouts
 from reverie.ope.verdict import check_limits
 from reverie.policy import Policy
@@ -63,8 +62,8 @@ def appraise(
     logs, seed, network = ensembles.logs, ensembles.seed, seeds.kept.only(seeds.best)
     limits, live = check_limits(limits, logs), Baseline.of(baseline, logs) if baseline else None
     models = network.memory.shared, network.imitator, ensembles.judges
-    gamma, effort = discount(params.gamma, logs), (network.sample_share, ensembles.diligence)
-    held_out = HeldOut(logs, Part.TEST, *models, gamma, seed, *effort)
+    aim, effort = params.aim(logs), (network.sample_share, ensembles.diligence)
+    held_out = HeldOut(logs, Part.TEST, *models, aim, seed, *effort)
 
     tree, shipped, others = None, network, {}
     if _wants_tree(params, network, view):
@@ -103,7 +102,7 @@ def _distilled(
     """On the training episodes alone, and in the worlds that were fitted to them."""
     worlds, training, rollouts = ensembles.simulator, held_out.training, None
     if worlds is not None:
-        rollouts = ModelRollouts(worlds, held_out.horizon.steps, held_out.gamma, held_out.seed)
+        rollouts = ModelRollouts(worlds, held_out.horizon.steps, held_out.aim, held_out.seed)
     logged = zip(training.outcomes, held_out.earned(training)[1:], strict=True)
     room = [limits.get(name, np.inf) - spent.value for name, spent in logged]
     with one_thread():

@@ -130,7 +130,7 @@ class Assessment:
     @property
     def true_value(self) -> float | None:
         """What the verdict estimates, as the simulator measures it."""
-        if self.simulated is None:
+        if self.simulated is None or not self.held_out.aim.is_plain:
             return None
         returns = self.simulated.kept.returns(self.held_out.gamma, self.held_out.horizon.steps)
         return float(returns[self.simulated.shipped].mean())

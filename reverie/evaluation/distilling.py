@@ -177,12 +177,13 @@ def _play(actor: Agent, rollouts: ModelRollouts) -> tuple[Episodes, np.ndarray]:
             action,
             worlds.earned(then.row)[..., 0, 0],
             then.end,
+            then.gap,
         )
         for belief, action, then in islice(
             unfold(worlds, starts, act, rollouts.seed + 1), steps + 1
         )
     ]
-    observation, legal, action, reward, end = (
+    observation, legal, action, reward, end, gap = (
         torch.stack(each, 2).flatten(0, 2).numpy() for each in zip(*played, strict=True)
     )
     lanes, actions = starts.shape[:2].numel(), worlds.spec.actions
@@ -196,10 +197,11 @@ def _play(actor: Agent, rollouts: ModelRollouts) -> tuple[Episodes, np.ndarray]:
         action=actions.from_unit(action) if isinstance(actions, ContinuousActions) else action,
         reward=np.nan_to_num(reward).astype(float),
         legal=legal if worlds.code.masked else None,
+        gap=gap,
     )
-    going = rollouts.gamma * (1 - np.roll(end, 1))
+    going, aim = 1 - np.roll(end, 1), rollouts.aim
     going[episodes.starts] = 1
-    return episodes, going.reshape(lanes, -1).cumprod(1).ravel()
+    return episodes, going.reshape(lanes, -1).cumprod(1).ravel() * aim.worth(aim.elapsed(episodes))
 
 
 def describe(tree: Agent, episodes: Episodes) -> Iterator[dict[str, Any]]:

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from reverie.runtime.settings import Count, Settings, Share
+from reverie.dataset.aim import AimParams
+from reverie.runtime.settings import Count, Settings
 
 
 class RuleParams(Settings):
@@ -18,11 +19,9 @@ class RuleParams(Settings):
         return self
 
 
-class EvaluateParams(Settings):
+class EvaluateParams(AimParams):
     episodes: Count = 100
     """test episodes for each seed, when there is a simulator"""
-    gamma: Share | None = None
-    """the discount of the gain; null is none, or 0.99 for a task that never ends"""
     baseline: str = "data/baseline"
     """a saved policy to compare with; an empty folder (never null) is none"""
     rules: dict[str, RuleParams] | None = {}  # noqa: RUF012 (pydantic copies it)

@@ -21,7 +21,6 @@ from reverie.policy.acting import draw
 from reverie.policy.actor import Actor
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import generator
-from reverie.simulator.describing import signals
 
 CROSS_FITTED, ROLLOUTS = "cross_fitted_doubly_robust", "model_rollouts"
 WEIGHTED, FITTED_Q = "weighted_doubly_robust", "fitted_q"
@@ -123,6 +122,8 @@ def _pairs(
     if held_out.horizon.clocked:
         step, last = episodes.step_numbers(), episodes.lengths.max() - 1
         known.append(torch.tensor(np.c_[4 * step / (last + 1) - 2, 2 * (step == last)]).float())
+    if not (aim := held_out.aim).is_plain:
+        known.append(torch.tensor(2 * aim.worth(aim.elapsed(episodes))[:, None] - 1).float())
     if not isinstance(episodes.spec.actions, ContinuousActions):
         chosen = draw(decisions, generator(held_out.seed, "decisions")).action
     candidates = None if episodes.candidates is None else torch.from_numpy(episodes.candidates)
@@ -131,13 +132,13 @@ def _pairs(
         torch.cat([*known, encode(torch.from_numpy(action), candidates)], 1).numpy()
         for action in (logged, chosen)
     )
-    return Pairs(episodes, taken, followed, signals(episodes) - _offset(held_out))
+    return Pairs(episodes, taken, followed, held_out.signals(episodes) - _offset(held_out))
 
 
 def _offset(held_out: HeldOut) -> np.ndarray:
     """Where every episode runs to the horizon, a constant changes no gain, and only adds error."""
     fixed = held_out.horizon.shortest == held_out.horizon.steps
-    return fixed * signals(held_out.training)[held_out.training.steps()].mean(0)
+    return fixed * held_out.signals(held_out.training)[held_out.training.steps()].mean(0)
 
 
 def _weigh(
@@ -148,7 +149,7 @@ def _weigh(
     if held_out.propensity is None:
         return findings
     counted = episodes.step_numbers()[steps] < held_out.horizon.steps
-    reward = (episodes.reward[steps] - _offset(held_out)[0]) * counted
+    reward = (held_out.signals(episodes)[steps, 0] - _offset(held_out)[0]) * counted
     ratio = decisions[steps, episodes.action[steps]] / held_out.propensity
     logs = importance.Trajectories(
         episodes.lengths, reward, ratio, fitted.q, fitted.v, held_out.gamma

@@ -38,7 +38,7 @@ def shifts(decisions: np.ndarray, held_out: HeldOut) -> Shifts:
     owner = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
     logged, ours, context = _actions(episodes, decisions, steps)
     inputs = np.hstack([*blocks, _earlier(episodes, steps), context, logged])
-    worth = held_out.gamma ** episodes.step_numbers()[episodes.steps()]
+    worth = held_out.aim.worth(held_out.aim.elapsed(episodes)[episodes.steps()])
     contrast = np.zeros(inputs.shape[1])
     contrast[-logged.shape[1] :] = (ours - logged).mean(0) * worth.sum() / len(episodes)
     fit = _Regression.of(inputs, episodes.reward[steps], contrast)

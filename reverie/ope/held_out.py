@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from reverie.dataset.aim import Aim
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import ContinuousActions
 from reverie.dataset.split import Part
@@ -17,17 +18,15 @@ from reverie.ope.one_step import CrossFit
 from reverie.ope.rollouts import ModelRollouts
 from reverie.policy.stand_in import StandIn
 from reverie.runtime.seeding import generator
-from reverie.simulator.describing import signals
-from reverie.simulator.ensembles import effort, is_one_step
+from reverie.simulator.ensembles import is_one_step
+from reverie.simulator.fitting import effort
+from reverie.simulator.rows import signals
 from reverie.simulator.worlds import Worlds
 
 TRAINING_STEPS, HELD_OUT_STEPS, ONE_STEP_ROWS = 30_000, 40_000, 400_000
 LOGGED_STEPS = 400_000
 SAMPLE_NUMBERS = 100_000_000
 SMALLEST_PROPENSITY = 1e-3
-FIRST_KIND_WEIGHT = 0.5
-"""A bound must span both kinds of world. A choice wants the likeliest gain, and the second kind
-underrates slow effects, so there the first counts three times as much."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +41,23 @@ class HeldOut:
     memory: Memory
     imitator: Forest | None
     worlds: Worlds | None
-    gamma: float
+    aim: Aim
     seed: int
     sample_share: float = 1.0
     """The share of the usual steps that a slow actor is asked about."""
     diligence: float = 1.0
     """The share of the usual work that the estimators do."""
+
+    @property
+    def gamma(self) -> float:
+        """The discount for each step that `signals` are yet to be given."""
+        return self.aim.gamma if self.aim.is_plain else 1.0
+
+    def signals(self, episodes: Episodes) -> np.ndarray:
+        """[positions, signals]. A horizon, or a discount by the time, is already in them."""
+        if self.aim.is_plain:
+            return signals(episodes)
+        return signals(episodes) * self.aim.worth(self.aim.elapsed(episodes))[:, None]
 
     @cached_property
     def horizon(self) -> Horizon:
@@ -79,23 +89,27 @@ class HeldOut:
         return self.earned(self.population)
 
     def earned(self, episodes: Episodes) -> list[Estimate]:
-        return [self.horizon.logged(episodes, each, self.gamma) for each in signals(episodes).T]
+        return [
+            self.horizon.logged(episodes, each, self.gamma) for each in self.signals(episodes).T
+        ]
 
     @cached_property
     def spread(self) -> float:
         """The deviation of an episode's discounted return."""
-        return float(self.population.returns(self.gamma).std())
+        return float(self.aim.returns(self.population).std())
 
     @cached_property
     def size(self) -> float:
         """Of a return whose rewards are all of the usual size. One wild reward hardly moves it."""
-        rewards = self.population.reward[self.population.steps()]
+        rewards = self.signals(self.population)[self.population.steps(), 0]
         return float(abs(rewards).mean()) * self.span(self.horizon.steps)
 
     @cached_property
     def possible(self) -> tuple[float, float]:
         """The range of discounted returns that the logged rewards allow."""
-        rewards = np.concatenate([e.reward[e.steps()] for e in (self.training, self.population)])
+        rewards = np.concatenate(
+            [self.signals(e)[e.steps(), 0] for e in (self.training, self.population)]
+        )
         spans = [self.span(steps) for steps in (self.horizon.shortest, self.horizon.steps)]
         corners = np.outer([rewards.min(), rewards.max()], spans)
         return float(corners.min()), float(corners.max())
@@ -110,10 +124,7 @@ class HeldOut:
             return None
         size = effort(self.population.transitions) if self.part == Part.TEST else 1
         size *= (self.sample_share * self.diligence) ** 0.5
-        first_kind_weight = FIRST_KIND_WEIGHT if self.part == Part.VALIDATION else 0.0
-        return ModelRollouts(
-            self.worlds, self.horizon.steps, self.gamma, self.seed, size, first_kind_weight
-        )
+        return ModelRollouts(self.worlds, self.horizon.steps, self.aim, self.seed, size)
 
     @cached_property
     def imagined(self) -> list[Estimate]:

@@ -9,14 +9,6 @@ from reverie.dataset.episodes import Episodes
 from reverie.ope.intervals import Estimate, leave_outs
 
 NEGLIGIBLE_WEIGHT, NEGLIGIBLE_SHARE = 1e-6, 0.05
-USUAL_DISCOUNT = 0.99
-
-
-def discount(asked: float | None, logs: Episodes) -> float:
-    """Unless one is asked for, episodes that end are judged in plain totals."""
-    if asked is not None:
-        return asked
-    return USUAL_DISCOUNT if logs.continuing else 1.0
 
 
 @dataclass(frozen=True)

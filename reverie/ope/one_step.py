@@ -22,8 +22,8 @@ from reverie.ope.intervals import Estimate, leave_outs
 from reverie.ope.returns import Returns, Spread
 from reverie.policy.acting import draw
 from reverie.runtime.seeding import derive, generator
-from reverie.simulator.describing import signals
-from reverie.simulator.worlds import RARE
+from reverie.simulator.facts import RARE
+from reverie.simulator.rows import signals
 
 FOLDS, DEPTH = 3, 4
 FEWEST_FOR_TREES = 200

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from reverie.dataset.aim import Aim
 from reverie.dataset.spec import ContinuousActions
 from reverie.envs.rollout import Situation
 from reverie.ope.intervals import Estimate, of_replicates
@@ -36,23 +37,17 @@ class RolloutGains(NamedTuple):
 class ModelRollouts:
     worlds: Worlds
     horizon: int
-    gamma: float
+    aim: Aim
     seed: int
     effort: float = 1.0
     """Worlds that differ less must be played for longer, or luck would be taken for their error."""
-    first_kind_weight: float = 0.0
-    """How far the reward's gain is moved from the mean of all worlds to that of the first kind."""
 
     def __call__(self, actor: Actor) -> RolloutGains:
         worlds, theirs = self.worlds, self.logging
         act = acting_in(worlds, actor, self._starts.shape[:2], self.seed)
-        ours = imagine(worlds, self._starts, act, self.horizon, self.gamma, self.seed)
-        charges = ours.novelty.mean() * worlds.facts.novelty_cost.numpy()
+        ours = imagine(worlds, self._starts, act, self.horizon, self.aim, self.seed)
         each = (ours.signals - theirs.signals).T
-        each[0] += self.first_kind_weight * (
-            each[0, :: int(worlds.facts.kinds)].mean() - each[0].mean()
-        )
-        gains = map(of_replicates, each, charges)
+        gains = map(of_replicates, each, self.charges(ours))
         starts, spreads = (
             self._starts.flatten(0, 1).numpy(),
             map(Spread.of, (ours.drawn, theirs.drawn)),
@@ -60,10 +55,14 @@ class ModelRollouts:
         returns = Returns(starts, ours.expected - theirs.expected, *spreads)
         return RolloutGains([*gains], float(ours.unsupported.sum() / ours.steps.sum()), returns)
 
+    def charges(self, played: Imagined) -> np.ndarray:
+        """[signals]: for the steps that left the logs."""
+        return played.novelty.mean() * self.worlds.facts.novelty_cost.numpy(force=True)
+
     @cached_property
     def logging(self) -> Imagined:
         """The logging policy's episodes."""
-        return imagine(self.worlds, self._starts, None, self.horizon, self.gamma, self.seed)
+        return imagine(self.worlds, self._starts, None, self.horizon, self.aim, self.seed)
 
     @cached_property
     def _starts(self) -> Tensor:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
+from reverie.dataset.aim import Aim
 from reverie.dataset.episodes import Episodes
 from reverie.ope import checks
 from reverie.ope.findings import FITTED_Q, ROLLOUTS, Findings, examine
@@ -52,8 +53,8 @@ class Verdict:
     method: str
     logged: Bounded
     """What the logs earned."""
-    discount: float
-    """Each step counts so many times the one before. At 1, the sums are plain totals."""
+    aim: Aim
+    """The discount and the horizon of those sums."""
     spread: float = field(repr=False)
     """The deviation of the logged returns."""
     outcomes: dict[str, tuple[Bounded, float]] = field(repr=False)
@@ -99,15 +100,15 @@ class Verdict:
         return ratio + math.sqrt(ratio * (ratio - 1))
 
     @property
-    def discounted(self) -> str:
-        """What to say after a figure."""
-        return f", discounted by {self.discount:g} a step" * (self.discount != 1)
+    def discount(self) -> float:
+        """At 1, the sums are plain totals."""
+        return self.aim.gamma
 
     def __str__(self) -> str:
         lines = [
             f"Better than the logs? {self.answer.capitalize()}. The gain is {self.gain:.4g} "
             f"(95%: {self.low:.4g} to {self.high:.4g}), on a logged return of "
-            f"{self.logged.value:.4g}{self.discounted}."
+            f"{self.logged.value:.4g}{self.aim.words}."
         ]
         lines += [
             f"Is {name} within {limit:.4g}? {'Yes' if met else 'Not with confidence'}: it is "
@@ -154,7 +155,7 @@ def decide(findings: Findings, held_out: HeldOut) -> Verdict:
         _bounded(_with_model_error(each, source, abs(theirs.value + each.value)), widest)
         for each, theirs in zip(findings.outcomes, outcomes, strict=True)
     )
-    spread = Spread.of(held_out.population.returns(held_out.gamma))
+    spread = Spread.of(held_out.aim.returns(held_out.population))
     return Verdict(
         gain=gain.value,
         low=min(ends),
@@ -162,7 +163,7 @@ def decide(findings: Findings, held_out: HeldOut) -> Verdict:
         doubts=tuple(checks.doubts(findings, gain, held_out)),
         method=findings.method,
         logged=logged,
-        discount=held_out.gamma,
+        aim=held_out.aim,
         spread=held_out.spread,
         outcomes={
             name: (_added(theirs, ours.value, ours.value - ours.low), theirs.value)

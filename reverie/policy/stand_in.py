@@ -11,9 +11,8 @@ from reverie.envs.rollout import Choice, Follower, Situation
 from reverie.policy.acting import draw
 from reverie.runtime.seeding import generator
 from reverie.simulator.behaviour import Cloning, LoggingPolicy, replay
-from reverie.simulator.describing import Rows
 from reverie.simulator.noise import Noise
-from reverie.simulator.recurrent import MEMORY
+from reverie.simulator.rows import Rows
 from reverie.simulator.worlds import Worlds
 
 
@@ -25,14 +24,17 @@ class StandIn:
         worlds, code, actions = self.worlds, self.worlds.code, self.worlds.spec.actions
         noise = Noise(int(rng.integers(2**63)))
         earlier = worlds.blank_row(torch.zeros(lanes, len(worlds.spec.features)))
-        memory, taken = torch.zeros(1, lanes, MEMORY), torch.zeros(lanes, code.size)
+        memory, taken = (
+            torch.zeros(1, lanes, worlds.behaviour.sizes.memory),
+            torch.zeros(lanes, code.size),
+        )
 
         def act(now: Situation) -> Choice:
             nonlocal earlier, memory, taken
             first, row = torch.tensor(now.first), worlds.blank_row(torch.tensor(now.observation))
             worlds.earned(row)[:, 0, 0] = torch.tensor(now.reward).masked_fill(first, torch.nan)
             going = ~first[:, None]
-            seen = torch.cat([worlds.columns.encode(row, earlier, first), taken * going], 1)[None]
+            seen = torch.cat([worlds.encoding.encode(row, earlier, first), taken * going], 1)[None]
             earlier, memory = row, worlds.behaviour.step(memory * going, seen)
             legal = torch.tensor(True if now.legal is None else now.legal)
             logging_policy = LoggingPolicy(code, worlds.behaviour.head(memory, seen), legal)
@@ -48,7 +50,8 @@ class StandIn:
 
     def decisions(self, episodes: Episodes) -> np.ndarray:
         worlds, actions, rng = self.worlds, self.worlds.spec.actions, generator("stand-in")
-        cloning = Cloning.of(worlds.code, Rows.of(episodes).encoded(worlds.columns), episodes, rng)
+        encoded = worlds.encoding.of_logs(Rows.of(episodes, worlds.layout))
+        cloning = Cloning.of(worlds.code, encoded, episodes, rng)
         logging_policy = replay(worlds.behaviour, cloning, episodes)
         if isinstance(actions, ContinuousActions):
             return actions.from_unit(logging_policy.draw(Noise(0))[0].numpy())

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from reverie.report.results import Results
-from reverie.report.summary import discounted
 
 TOLERANCE = 0.05
 TASK = ("env.id", "env.kwargs", "env.max_steps")
@@ -59,10 +58,11 @@ def _by_scores(old: Results, new: Results, tolerance: float) -> Change:
         if side.inputs.logs is None:
             return Change("not comparable", f"{side.name} has no dvc.lock that names its logs.")
     changed = [key for key in _differing(old, new, DATA) if key != "logs.path"]
-    if old.discount != new.discount:
+    if old.aim.gamma != new.aim.gamma:
         changed.append(
-            f"the discount (evaluate.gamma) went from {old.discount:g} to {new.discount:g}"
+            f"the discount (evaluate.gamma) went from {old.aim.gamma:g} to {new.aim.gamma:g}"
         )
+    changed += ["evaluate.per or evaluate.horizon"] * (old.aim[1:] != new.aim[1:])
     if not changed and old.inputs.logs == new.inputs.logs:
         verdict = _by_change("estimated value", before["estimate"], after["estimate"], tolerance)
         return _qualified(verdict, after, before["estimate"])
@@ -70,7 +70,7 @@ def _by_scores(old: Results, new: Results, tolerance: float) -> Change:
     if "baseline" in after and after["baseline"].get("md5") in (old.inputs.policy, None):
         gain, size = after["baseline"]["gain"], _size(after["baseline"], after["estimate"])
         claim = f"On the new logs, the gain over evaluate.baseline is {gain['value']:+.4g}"
-        claim += discounted(new.discount)
+        claim += new.aim.words
         verdict = _judge(claim, gain["value"], _margin(gain), tolerance, size)
         return _qualified(verdict, after, after["baseline"])
     return Change(

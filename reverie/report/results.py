@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from reverie.dataset.aim import Aim
 from reverie.runtime.errors import ReverieError
 
 STAGES = ("collect", "world_model", "imitator", "train", "evaluate")
@@ -56,12 +57,10 @@ class Results:
         return {name: found.get(name, {}) for name in STAGES + OPTIONAL_STAGES}
 
     @property
-    def discount(self) -> float:
+    def aim(self) -> Aim:
         """Of every gain and estimate. Metrics that do not say were made with `evaluate.gamma`."""
-        gamma = self.params.get("evaluate.gamma")
-        return (
-            self.metrics["evaluate"].get("gain", {}).get("discount", 1 if gamma is None else gamma)
-        )
+        gamma, gain = self.params.get("evaluate.gamma"), self.metrics["evaluate"].get("gain", {})
+        return Aim.of_metrics({"discount": 1 if gamma is None else gamma} | gain)
 
     def table(self, path: str) -> list[dict[str, str]]:
         text = (self.read(f"metrics/{path}.csv") or b"").decode(errors="replace")

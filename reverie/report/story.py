@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from reverie.report.results import Results
-from reverie.report.summary import discounted
 
 HEADLINES = {
     "yes": "Yes: the new policy is better than what was done before.",
@@ -50,8 +49,9 @@ class Story:
     @property
     def weighing(self) -> str:
         """A sentence to stand beside gains that are not plain totals."""
-        discount = self.run.discount
-        return f" Each step counts {discount:g} times as much as the one before." * (discount != 1)
+        gamma, per, horizon, _ = self.run.aim
+        said = f" Each {per} counts {gamma:g} times as much as the one before." * (gamma != 1)
+        return said + (f" Only decisions before {per} {horizon:g} count." if horizon else "")
 
     @property
     def headline(self) -> str:
@@ -228,7 +228,7 @@ class Story:
         yield f"Replace the live policy? {self.metrics['replace_baseline'].capitalize()}."
         overall = _span(self.metrics["baseline"]["gain"], "value")
         yield (
-            f"The new policy gains {overall} over it{discounted(self.run.discount)}. "
+            f"The new policy gains {overall} over it{self.run.aim.words}. "
             f"Is that proved? {self.metrics['better_than_baseline'].capitalize()}."
         )
         if not (newest := self.metrics.get("newest")):
@@ -278,7 +278,7 @@ class Story:
         said = f"It goes by {leaning}. " if leaning else ""
         if tree := self.metrics.get("tree"):
             return (
-                f"{said}Judged as a rule, it gains {_span(tree)}{discounted(self.run.discount)}. "
+                f"{said}Judged as a rule, it gains {_span(tree)}{self.run.aim.words}. "
                 "Set evaluate.ship to tree to use it."
             )
         return f"{said}This tree is the policy that ships."

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from reverie.dataset.aim import Aim
+
 ANSWERS = {"yes": "Yes", "no": "No", "cannot tell": "These logs cannot tell"}
 
 
@@ -11,7 +13,7 @@ def summary(metrics: Mapping[str, Any], training: Mapping[str, Any]) -> list[str
     estimate, answer = metrics["estimate"], ANSWERS[metrics["better_than_logs"]]
     if "return" in metrics and metrics["better_than_logs"] == "cannot tell":
         answer = "Too close to tell"
-    weighing = discounted(metrics["gain"]["discount"])
+    weighing = Aim.of_metrics(metrics["gain"]).words
     lines = [f"Is this policy better than the one that made the logs? {answer}."]
     if "baseline" in metrics:
         answer, gain = ANSWERS[metrics["better_than_baseline"]], metrics["baseline"]["gain"]
@@ -67,11 +69,6 @@ def summary(metrics: Mapping[str, Any], training: Mapping[str, Any]) -> list[str
     else:
         lines.append("Training did not alter the rewards, beyond scaling them.")
     return lines + [f"Warning: {warning}" for warning in metrics.get("warnings", {}).values()]
-
-
-def discounted(discount: float) -> str:
-    """What follows a gain, unless it is in plain totals."""
-    return f", discounted by {discount:g} a step" * (discount != 1)
 
 
 def timing_line(act_seconds: float, training_seconds: float | None) -> str:

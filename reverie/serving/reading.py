@@ -27,7 +27,7 @@ from reverie.logs.reading.table import Table
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.settings import parse
 from reverie.serving.keys import read_keys
-from reverie.simulator.columns import distinct_rows
+from reverie.simulator.statistics import distinct_rows
 
 UNUSED = {"propensity": "", "next_legal": "", "next_observation": ()}
 

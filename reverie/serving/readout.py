@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reverie.dataset.aim import Aim
 from reverie.dataset.episodes import Episodes
 from reverie.policy import Policy
 from reverie.runtime.errors import ReverieError
@@ -42,7 +43,7 @@ def read_out(
     policy: Policy,
     logs: Fresh,
     name: str,
-    gamma: float,
+    aim: Aim,
     horizon: int,
     *,
     end_early: bool = True,
@@ -57,7 +58,7 @@ def read_out(
     finished = (episodes.lengths >= horizon) | _ended(logs, end_early) & ~running
     whole = finished & (episodes.lengths > 0) & ~pending & ~_has_gaps(logs, counted, treated)
     kept = _old_enough(logs, running)
-    returns = episodes.returns(gamma, np.nan_to_num(episodes.reward) * counted)
+    returns = aim.for_logs(episodes).returns(episodes, np.nan_to_num(episodes.reward) * counted)
     known = [returns[arm & kept & whole] for arm in (treated, ~treated)]
     unknown = np.array([(arm & kept & ~whole).sum() for arm in (treated, ~treated)])
     sizes = np.array([*map(len, known)])

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import Actions, ContinuousActions
-from reverie.simulator.columns import distinct_rows
 from reverie.simulator.mixture import Mixture, choose, flag_loss
 from reverie.simulator.noise import Noise
 from reverie.simulator.recurrent import Recurrent, Sizes
+from reverie.simulator.statistics import Statistics, distinct_rows
 
 MOST_MASKS = 512
 """Up to this many distinct masks, an imagined one is always among them."""
@@ -20,7 +20,7 @@ OVERSHOOT = 0.3
 """Actions at a bound are learnt as lying up to this far past it, so that draws land on it too."""
 
 
-class ActionCode(nn.Module):
+class ActionCode(Statistics):
     """Actions as networks read them, and the outputs that give a distribution over them."""
 
     mean: Tensor  # of a continuous action within [-1, 1]
@@ -28,11 +28,10 @@ class ActionCode(nn.Module):
     masks: Tensor  # [masks, actions]: none if all is legal; a single full one if they are many
 
     def __init__(self, actions: Actions, statistics: dict[str, np.ndarray]) -> None:
-        super().__init__()
-        for name, values in statistics.items():
-            self.register_buffer(name, torch.tensor(values))
+        super().__init__(statistics)
         self.size, self.continuous = actions.size, isinstance(actions, ContinuousActions)
         self._actions, self.masked = actions, len(self.masks) > 0
+        self._listed = bool(self.masks.any())
         discrete = self.size * (1 + self.masked)
         self.outputs = Mixture.width(self.size) if self.continuous else discrete
 
@@ -58,22 +57,22 @@ class ActionCode(nn.Module):
         """From an index, or a vector within [-1, 1]."""
         if self.continuous:
             return (action - self.mean) / self.scale
-        return torch.zeros(*action.shape, self.size).scatter_(-1, action[..., None], 1)
+        return self.mean.new_zeros(*action.shape, self.size).scatter_(-1, action[..., None], 1)
 
     def nearest(self, unit: Tensor) -> Tensor:
         """The continuous action that a vector stands for, within [-1, 1]."""
         actions = self._actions
         if isinstance(actions, ContinuousActions) and actions.parts:
-            return torch.from_numpy(actions.to_unit(actions.from_unit(unit.numpy())))
+            return unit.new_tensor(actions.to_unit(actions.from_unit(unit.numpy(force=True))))
         return unit.clamp(-1, 1)
 
     def draw_legal(self, outputs: Tensor, noise: Noise) -> Tensor:
         """A flag for each action, moved to the nearest logged mask where those are few."""
         if not self.masked:
-            return torch.ones(*outputs.shape[:-1], self.size, dtype=torch.bool)
+            return outputs.new_ones(*outputs.shape[:-1], self.size, dtype=torch.bool)
         odds = outputs[..., self.size :]
         leaning = odds - noise.uniform(*odds.shape).logit(1e-6)
-        if self.masks.any():
+        if self._listed:
             return self.masks[(leaning @ self.masks.float().T).argmax(-1)]
         return leaning >= leaning.amax(-1, keepdim=True).clamp(max=0)
 
@@ -120,18 +119,16 @@ class Cloning:
     def of(
         cls, code: ActionCode, encoded: Tensor, episodes: Episodes, rng: np.random.Generator
     ) -> "Cloning":
-        action = logged_actions(episodes)
+        action = logged_actions(episodes).to(encoded.device)
         seen = torch.cat([encoded, before(code.encode(action), episodes)], 1)
         if code.continuous:
-            past = torch.from_numpy(rng.random(action.shape, np.float32)) * code.scale.clamp(
-                max=OVERSHOOT
-            )
+            past = action.new_tensor(rng.random(action.shape)) * code.scale.clamp(max=OVERSHOOT)
             action = code.encode(action + past * action.trunc())
-        return cls(code, seen, action, logged_legal(episodes))
+        return cls(code, seen, action, logged_legal(episodes).to(encoded.device))
 
     @property
     def sizes(self) -> Sizes:
-        return Sizes(self.seen.shape[1], self.seen.shape[1], self.code.outputs)
+        return Sizes(self.seen.shape[1], self.seen.shape[1], self.code.outputs, linear=True)
 
     def inputs(self, at: Tensor) -> tuple[Tensor, Tensor]:
         seen = torch.embedding(self.seen, at)
@@ -173,4 +170,4 @@ def logged_legal(episodes: Episodes) -> Tensor:
 
 def before(values: Tensor, episodes: Episodes) -> Tensor:
     """Each position's row of the position before it, and zeros where an episode starts."""
-    return values.roll(1, 0).index_fill_(0, torch.from_numpy(episodes.starts), 0)
+    return values.roll(1, 0).index_fill_(0, torch.from_numpy(episodes.starts).to(values.device), 0)

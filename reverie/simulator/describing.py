@@ -1,6 +1,5 @@
-"""Finding out, from the logged values alone, what kind each column is."""
+"""Finding out, from the logged values alone, how each column is to be read and drawn."""
 
-from itertools import combinations
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,161 +8,134 @@ from scipy.linalg import block_diag
 from torch import Tensor
 
 from reverie.dataset.episodes import Episodes
-from reverie.memory.encoder import moments
-from reverie.simulator.columns import LARGEST, Columns, distinct_rows
+from reverie.simulator.auditing import Audited, audit
+from reverie.simulator.columns import Columns, Targets
+from reverie.simulator.encoding import Encoding
+from reverie.simulator.evidence import Evidence, logged_steps
+from reverie.simulator.relations import adds_little, select
+from reverie.simulator.rows import ENDING, FEATURE, GAP, GOING_ON, Rows
+from reverie.simulator.scales import FEW_VALUES, Scaled, Shapes
+from reverie.simulator.statistics import LARGEST, distinct_rows
 
-FEW_VALUES = 12
 MOST_STATES, VISITS_PER_STATE = 1024, 10
 """Observations that recur this often are drawn whole, as the states of a table."""
+MOST_PAIRS = 128
+"""Two columns that move together are drawn as one if they have this many combinations, or fewer."""
 FREE = 0.25
 """Features are free of one another if this share of their combinations occurs."""
-HEAVY_SKEW, HEAVY_KURTOSIS = 1.5, 10.0
-CROWDED = 0.01
-"""An extreme is a true bound if this share of the values lies within this share of their range."""
-FARTHEST = 10
-"""A heavy tail ends this many times as far out as the logs go. Untamed, it would overflow."""
+OFTEN, MOSTLY = 0.2, 0.5
+"""A change or a signal that is exactly 0 at the first share of the steps is first drawn to be 0 or
+not. So is any other column from the second share on. Below it, 0 is taken for a bound."""
 EXACT = 1e-3
-RIDGE = 1e-6
 
 
-class Rows(NamedTuple):
-    """The row at each position, as `Columns` lays one out."""
-
-    values: np.ndarray  # [positions, columns]
-    known: np.ndarray  # [positions, columns]: a value that is known may still be missing
-    first: np.ndarray  # [positions]
+class Description(NamedTuple):
+    encoding: Encoding
+    audited: Audited
+    columns: Columns
 
     @classmethod
-    def of(cls, episodes: Episodes) -> Self:
-        earned = np.roll(signals(episodes), 1, 0)
-        first, ended = episodes.step_numbers() == 0, np.roll(episodes.terminals(), 1)
-        seen = np.ones(len(first), bool)
-        seen[episodes.ends] = episodes.final_known & ~episodes.terminated
-        widths = [episodes.observation.shape[1], *[earned.shape[1]] * 2]
-        known = np.stack([seen, ~first & ~ended, ended], 1).repeat(widths, 1)
-        values = np.hstack([episodes.observation, earned, earned], dtype=np.float32)
-        return cls(np.where(known, values, np.nan), known, first)
+    def of(cls, episodes: Episodes, action: np.ndarray) -> Self:
+        """`action` is encoded."""
+        evidence = Evidence(episodes, action)
+        rows, named = evidence.rows, evidence.named
+        in_state = np.isin(np.arange(evidence.width), _states(rows))
+        audited = audit(evidence, in_state)
+        encoding = Encoding.fit(rows, evidence.shapes, named, audited.stepped, in_state)
+        left = remainders(audited, episodes, rows, action)
+        encoded = encoding.of_logs(rows)[:, : encoding.linear]
+        return cls(encoding, audited, _columns(left, audited, named, in_state, encoded))
 
-    def encoded(self, columns: Columns) -> Tensor:
-        values = torch.from_numpy(self.values)
-        return columns.encode(values, values.roll(1, 0), torch.from_numpy(self.first))
+    def targets(self, left: Rows, encoded: Tensor, rng: np.random.Generator) -> Targets:
+        """At each position, for the step from it, given `remainders`."""
+        columns, values = self.columns, left.values.copy()
+        mixed, optional, low, high, whole, warped, unit, scale = (
+            getattr(columns, name).numpy(force=True)
+            for name in ("mixed", "optional", "low", "high", "whole", "warped", "unit", "scale")
+        )
+        often_zero = optional[~self.audited.books.optional.numpy(force=True)[optional]]
+        values[:, often_zero] = np.where(values[:, often_zero] == 0, np.nan, values[:, often_zero])
+        # A density cannot be fitted to whole numbers or a bound. Rounding and clipping undo this.
+        noise, unit = rng.random(values.shape, np.float32), np.where(warped, unit, scale / 2)
+        beyond = noise * unit * ((values >= high).astype(np.float32) - (values <= low))
+        values[:, mixed] += np.where(whole, noise - 0.5, beyond)[:, mixed]
+        return columns.targets(encoded, np.roll(values, -1, 0), np.roll(left.known, -1, 0))
 
 
-def signals(episodes: Episodes) -> np.ndarray:
-    """[positions, signals]: the reward, then any other outcomes."""
-    return np.column_stack([episodes.reward, *episodes.outcomes.values()])
+def remainders(audited: Audited, episodes: Episodes, rows: Rows, action: np.ndarray) -> Rows:
+    """Each row less its base, where that is known."""
+    books, part = audited.books, rows.layout.part()
+    step = logged_steps(books, episodes, rows, action)
+    base = books.base(step, step.row.roll(-1, 0)).roll(1, 0).numpy(force=True)
+    arrived = rows.known[:, np.isin(part, [FEATURE, GAP])].all(1, keepdims=True)
+    known = rows.known & ~rows.first[:, None] & (arrived | ~audited.ahead)
+    return rows._replace(values=np.where(known, rows.values - base, np.nan), known=known)
 
 
-def describe(episodes: Episodes, rows: Rows) -> Columns:
-    features, (values, known, first) = episodes.spec.features, rows
-    count, index = values.shape[1], np.arange(values.shape[1])
-    logged = [values[known[:, c], c] for c in index]
-    present = [column[~np.isnan(column)] for column in logged]
-    distinct = [np.unique(column) for column in present]
-    named = np.array([c < len(features) and features[c].kind != "numeric" for c in index], bool)
-    few = named | (np.array([len(each) for each in distinct]) <= FEW_VALUES)
-    steps = [_step(values[:, c], known[:, c] & ~first) for c in range(len(features))]
-    step = np.array(steps + [np.nan] * (count - len(features)), np.float32)
-    stepped = ~np.isnan(step)
-    drawn = index[~stepped]
-    states = _states(rows, drawn[drawn < len(features)])
-    tables = [[c] for c in drawn if few[c] and c not in states] + [states] * bool(states)
-    tabled = np.isin(index, [c for table in tables for c in table])
-    # Nothing follows an end, so what is earned with one is never an input.
-    readable = index < count - (count - len(features)) // 2
-    graded = few & np.array([len(each) > 2 for each in distinct]) & ~np.isin(index, states)
-    flags = [(c, value) for c in index[(named | graded) & readable] for value in distinct[c]]
-    inputs = ~named & readable
-
-    shapes = np.array([_shape(column) for column in present], np.float32).T
-    warped, centre, unit = (shapes[0] > 0) & ~few, shapes[1], shapes[2]
-    read = np.where(warped, np.arcsinh((values - centre) / unit), values)
-    mean, scale = moments(read)
-    moving = index[inputs & ~stepped & (index < len(features))]
-    drift, jitter = moments((np.diff(read, axis=0) / scale)[~first[1:]][:, moving])
-    optional = np.flatnonzero((known & np.isnan(values)).any(0))
-    flag_column = np.array([c for c, _ in flags], np.int64)
-    # The feature that each input shows, in the order of `Columns.encode`.
-    shown = np.r_[-1, index[inputs], np.full(len(moving), count), flag_column, optional]
-    statistics = {
-        "observed": np.flatnonzero(shown < len(features)),
-        "warped": warped,
-        "centre": centre,
-        "unit": unit,
-        "mean": mean,
-        "scale": scale,
-        "step": np.nan_to_num(step),
-        "low": shapes[3],
-        "high": shapes[4],
-        "whole": np.array([(each == each.round()).all() for each in distinct]),
-        "numeric": index[inputs],
-        "moving": moving,
-        "optional": optional,
-        "mixed": index[~stepped & ~tabled],
-        "circles": _circles(
-            values[episodes.steps()][:: len(values) // 1000 + 1], moving[~tabled[moving]]
-        ),
-        "change_scale": np.maximum(abs(drift), jitter),
-        "flag_column": flag_column,
-        "flag_value": np.array([value for _, value in flags], np.float32),
-        **_tables(rows, tables),
+def _columns(
+    left: Rows, audited: Audited, named: np.ndarray, in_state: np.ndarray, inputs: Tensor
+) -> Columns:
+    part, index, books = left.layout.part(), np.arange(left.layout.width), audited.books
+    drawn, carried = ~audited.exact, books.carried.numpy()
+    few = named | (Shapes.of(left).counts <= FEW_VALUES)
+    tables = _tables(left, index[drawn & few & ~in_state], audited.pairs)
+    tables += [index[in_state].tolist()] * bool(in_state.any())
+    mixed = drawn & ~few & ~in_state
+    zero = left.values == 0
+    often = np.where(carried | np.isin(part, [GOING_ON, ENDING]), OFTEN, MOSTLY)
+    often_zero = mixed & ~books.optional.numpy() & (zero.sum(0) >= often * left.known.sum(0))
+    left = left._replace(values=np.where(zero & often_zero, np.nan, left.values))
+    shapes = Shapes.of(left)
+    scales = Scaled.measure(left, shapes, shapes.heavy & mixed)
+    arrays = {
+        "low": shapes.low,
+        "high": shapes.high,
+        "whole": shapes.whole,
+        "optional": index[left.optional & mixed],
+        "mixed": index[mixed],
     }
-    return Columns(statistics | _forecast(Columns(statistics), rows, episodes.steps()))
+    wanted = Scaled(scales).standardise(torch.from_numpy(left.values))[:, mixed].roll(-1, 0)
+    return Columns(scales | arrays | _levels(left, tables) | _forecast(inputs, wanted))
 
 
-def dithered(columns: Columns, values: np.ndarray, rng: np.random.Generator) -> Tensor:
-    """Mixed values that a density can be fitted to. Rounding and clipping them undoes it."""
-    noise = rng.random(values.shape, np.float32)
-    low, high, whole = (each.numpy() for each in (columns.low, columns.high, columns.whole))
-    unit = np.where(columns.warped.numpy(), columns.unit.numpy(), columns.scale.numpy() / 2)
-    beyond = noise * unit * ((values >= high).astype(np.float32) - (values <= low))
-    is_mixed = np.isin(np.arange(values.shape[1]), columns.mixed.numpy())
-    return torch.from_numpy(values + is_mixed * np.where(whole, noise - 0.5, beyond))
-
-
-def _step(column: np.ndarray, arrived: np.ndarray) -> float:
-    """What a column gains at every step, or NaN if that varies."""
-    before, after = np.roll(column, 1)[arrived], column[arrived]
-    gains = np.where(np.isnan(before) & np.isnan(after), 0, after - before)
-    if not len(gains):
-        return 0.0
-    usual = float(np.median(gains))
-    return usual if np.allclose(gains, usual, rtol=1e-3, atol=0) else np.nan
-
-
-def _circles(seen: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """The pairs of these columns whose squares add up to 1."""
-    squares = {c: np.square(seen[:, c]) for c in columns if abs(seen[:, c]).max() <= 1}
-    pairs = [
-        (a, b)
-        for a, b in combinations(squares, 2)
-        if np.allclose(squares[a] + squares[b], 1, 0, 0.02)
-    ]
-    return np.array(pairs, np.int64).reshape(-1, 2)
-
-
-def _states(rows: Rows, changing: np.ndarray) -> list[int]:
-    """The changing features, if together they take few enough values to be drawn as one.
+def _states(rows: Rows) -> np.ndarray:
+    """The features that vary, if together they take few enough values to be drawn as one.
 
     A count that goes with any value of the others is no state: as a number, it has an order.
     """
-    if len(changing) < 2:
-        return []
-    seen = np.nan_to_num(rows.values[rows.known[:, 0]][:, changing], nan=LARGEST)
+    features, none = rows.values[:, : rows.layout.features], np.zeros(0, int)
+    if not features.size:
+        return none
+    values = np.nan_to_num(features, nan=LARGEST / 2)
+    gains = np.diff(values, axis=0)[(rows.known[:, 0] & ~rows.first)[1:]]
+    if len(varying := np.flatnonzero(~np.isclose(gains, gains[:1], 1e-3, 0).all(0))) < 2:
+        return none
+    seen = values[rows.known[:, 0]][:, varying]
     most = min(MOST_STATES, len(seen) // VISITS_PER_STATE)
     if len(np.unique(seen[:, 0])) > most or (states := len(distinct_rows(seen)[0])) > most:
-        return []
+        return none
     counts = np.array([len(np.unique(column)) for column in seen.T], float)
     free = counts.max() > FEW_VALUES and np.log(states / FREE) > np.log(counts).sum()
-    return [] if free else changing.tolist()
+    return none if free else varying
 
 
-def _tables(rows: Rows, tables: list[list[int]]) -> dict[str, np.ndarray]:
-    def options(table: list[int]) -> np.ndarray:
-        seen = np.nan_to_num(rows.values[rows.known[:, table[0]]][:, table], nan=LARGEST)
-        return distinct_rows(seen)[0] if len(seen) else np.zeros((1, len(table)), np.float32)
+def _options(rows: Rows, table: list[int]) -> np.ndarray:
+    seen = np.nan_to_num(rows.values[rows.known[:, table].all(1)][:, table], nan=LARGEST)
+    return distinct_rows(seen)[0] if len(seen) else np.zeros((1, len(table)), np.float32)
 
-    found = sorted(((options(table), table) for table in tables), key=lambda each: len(each[0]))
+
+def _tables(rows: Rows, columns: np.ndarray, pairs: list[tuple[int, int]]) -> list[list[int]]:
+    table = {column: [column] for column in columns.tolist()}
+    for one, other in pairs:
+        if one in table and other in table and table[one] is not table[other]:
+            joined = table[one] + table[other]
+            if len(_options(rows, joined)) <= MOST_PAIRS:
+                table |= dict.fromkeys(joined, joined)
+    return [each for column, each in table.items() if column == each[0]]
+
+
+def _levels(rows: Rows, tables: list[list[int]]) -> dict[str, np.ndarray]:
+    found = sorted(((_options(rows, table), table) for table in tables), key=lambda x: len(x[0]))
     blocks = [block for block, _ in found]
     return {
         "tabled": np.array([c for _, table in found for c in table], np.int64),
@@ -173,39 +145,18 @@ def _tables(rows: Rows, tables: list[list[int]]) -> dict[str, np.ndarray]:
     }
 
 
-def _shape(values: np.ndarray) -> tuple[bool, float, float, float, float]:
-    """Whether a column's tail is heavy, the centre and unit to tame it by, and its bounds.
-
-    A thin tail is no bound: a world that could not cool below the coldest logged room would
-    take the heating for free.
-    """
-    if not len(values) or not np.ptp(values):
-        return False, 0, 1, -LARGEST, LARGEST
-    standard = (values - values.mean(dtype=np.float64)) / values.std(dtype=np.float64)
-    heavy = abs((standard**3).mean()) > HEAVY_SKEW or (standard**4).mean() > HEAVY_KURTOSIS
-    least, near_least, median, near_most, most = np.quantile(
-        values, [0, CROWDED, 0.5, 1 - CROWDED, 1]
-    )
-    centre = 0 if least >= 0 else median
-    unit = np.median(abs(values - centre)[values != centre]) / (4 if least >= 0 else 1)
-    crowd = CROWDED * (near_most - near_least)
-    low = least if near_least - least <= crowd else 0 if least >= 0 else -LARGEST
-    high = most if most - near_most <= crowd else 0 if most <= 0 else LARGEST
-    reach = min(FARTHEST * float(abs(values - centre).max()), LARGEST) if heavy else np.inf
-    return heavy, centre, unit, max(low, centre - reach), min(high, centre + reach)
-
-
-def _forecast(columns: Columns, rows: Rows, steps: np.ndarray) -> dict[str, np.ndarray]:
-    """Least squares on the numbers. What the past and the action do is left to the worlds."""
-    inputs = rows.encoded(columns)[steps, : columns.linear].double()
-    wanted = columns.standardise(torch.from_numpy(rows.values[steps + 1]))[:, columns.mixed]
-    forecast = np.zeros((columns.linear, wanted.shape[1]), np.float32)
-    spread = np.zeros(wanted.shape[1], np.float32)
+def _forecast(inputs: Tensor, wanted: Tensor) -> dict[str, np.ndarray]:
+    """Least squares on the few numbers that each tell much. It only sets the scale of what the
+    worlds learn, and they could not undo it outside the logs if it leant on a mere correlate."""
+    forecast = np.zeros((inputs.shape[1], wanted.shape[1]), np.float32)
+    spread = np.ones(wanted.shape[1], np.float32)
     patterns, pattern = distinct_rows(~wanted.isnan().numpy().T)
     for number, usable in enumerate(patterns):
-        x, y = inputs[usable], wanted[usable][:, pattern == number].double()
-        gram = x.T @ x + RIDGE * (1 + len(x)) * torch.eye(columns.linear)
-        solution = torch.linalg.solve(gram, x.T @ y)
-        forecast[:, pattern == number] = solution
-        spread[pattern == number] = (y - x @ solution).square().mean(0).sqrt().nan_to_num(1)
+        x = inputs[usable].double().numpy()
+        gram = x.T @ x
+        for column in np.flatnonzero(pattern == number) if len(x) > FEW_VALUES else ():
+            y = wanted[usable, column].double().numpy()
+            picked = select(gram, x.T @ y, y @ y, adds_little)
+            forecast[picked, column] = np.linalg.lstsq(x[:, picked], y)[0]
+            spread[column] = (y - x[:, picked] @ forecast[picked, column]).std()
     return {"forecast": forecast, "spread": spread * (spread > EXACT)}

@@ -28,7 +28,6 @@ PARTS = {
     JUDGES: [Part.TEST],
 }
 VALIDATION_EMPHASIS = 3
-USUAL_STEPS, MOST_EFFORT = 80_000, 3
 FEWEST_UPDATES = 100
 """Worlds with fewer have not learnt what actions do, and all of them agree on a wrong gain."""
 
@@ -79,7 +78,9 @@ class Ensembles:
 
     def sample(self, part: Part) -> np.ndarray:
         """The episodes of a part that worlds are fitted on."""
-        steps = most_steps(self.logs, self.params.updates)
+        steps = most_steps(
+            int(self.logs.lengths[self.logs.members(part)].sum()), self.params.updates
+        )
         return self.logs.draw(part, steps, generator(self.seed, "worlds", part))
 
     def _applies(self, name: str) -> bool:
@@ -105,15 +106,9 @@ class Ensembles:
             updates=self.params.updates,
             seed=derive(self.seed, name),
             label=name,
-            emphasis=emphasis / emphasis.sum(),
-            kinds=1 if name == SIMULATOR else 2,
-            effort=effort(episodes.transitions) if name == JUDGES else 1,
+            emphasis=emphasis,
+            bootstrap=name == JUDGES,
         )
-
-
-def effort(steps: int) -> float:
-    """How many times the usual work a verdict on so many steps deserves."""
-    return float(np.clip(steps / USUAL_STEPS, 1, MOST_EFFORT))
 
 
 def is_one_step(logs: Episodes) -> bool:

@@ -24,7 +24,8 @@ class LearnedSimulator(VectorEnv):
     An observation holds the features in their own units, a category as its position among the
     levels, and NaN where a value is missing. A discrete action is a position among the labels.
     `info` has each of the logs' outcomes, `action_mask` if the logs had legal actions, and
-    `novelty`: 0 where the logs support a step, and more the further it lies outside them.
+    `novelty`: 0 where the logs support a step, and more the further it lies outside them. Where
+    the logs' steps are uneven, `gap` is the time that a step took.
     """
 
     def __init__(self, worlds: Worlds, num_envs: int = 1, max_episode_steps: int | None = None):
@@ -86,6 +87,8 @@ class LearnedSimulator(VectorEnv):
         observation, info = self._shown()
         reward, *outcomes = self._by_lane(earned).astype(np.float64).T
         info |= dict(zip(worlds.outcomes, outcomes, strict=True))
+        if worlds.layout.timed:
+            info["gap"] = self._by_lane(forecast.gap * going)
         info["novelty"] = self._by_lane(worlds.novelty(belief, action) * going)
         return observation, reward, self._by_lane(ended), self._by_lane(cut), info
 

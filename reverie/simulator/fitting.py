@@ -1,7 +1,9 @@
 """Fitting the worlds to some episodes."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -9,28 +11,33 @@ from torch import Tensor
 
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import MANY_ACTIONS
+from reverie.nets.device import CPU
 from reverie.runtime.deadline import share_of_time
 from reverie.runtime.progress import progress
 from reverie.runtime.seeding import derive, generator
-from reverie.simulator.behaviour import ActionCode, Cloning, before, logged_actions, replay
-from reverie.simulator.columns import Columns, Targets
-from reverie.simulator.descent import LANES, SEQUENCE, Bag, descend
-from reverie.simulator.describing import FEW_VALUES, Rows, describe, dithered, signals
-from reverie.simulator.mixture import flag_loss
-from reverie.simulator.recurrent import MEMORY, Recurrent, Sizes
+from reverie.simulator.behaviour import ActionCode, Cloning, logged_actions, replay
+from reverie.simulator.bystanders import find_bystanders
+from reverie.simulator.columns import Targets
+from reverie.simulator.descent import LANES, SEQUENCE, Bag, Fitted, Lesson, Task, descend
+from reverie.simulator.describing import Description, remainders
+from reverie.simulator.facts import measure_facts, variation
+from reverie.simulator.legality import Legality
+from reverie.simulator.recurrent import Recurrent
+from reverie.simulator.rows import Layout, Rows
+from reverie.simulator.stakes import Stakes
 from reverie.simulator.support import Support
-from reverie.simulator.worlds import LEAST_VARIATION, NEVER, Facts, Worlds, as_read, clock, point
+from reverie.simulator.tasks import Drawing, Inputs, Paying
+from reverie.simulator.worlds import Facts, Worlds, point
 
-MOST_STEPS, MOST_NUMBERS = 400_000, 30_000_000
+SHARD_STEPS, SHARD_NUMBERS = 400_000, 40_000_000
+"""Larger logs are read a shard at a time."""
 MOST_FEATURES = 500
-"""Past this, the steps that fit in memory are too few for a world to be believed."""
-USUAL_WEIGHTS = 12_000
-"""A larger network gets fewer updates, so that time grows only as the root of its size."""
-MOST_PASSES, MOST_STARTS = 200, 10_000
-CLOCKED = 0.5
-"""If this share of the episodes has one length, the worlds are told the time."""
-SPARE = 0.15
-"""The share of episodes on which the logging policy's model stops early."""
+"""Past this, a shard holds too few steps to describe the columns by."""
+USUAL_STEPS = 100_000
+"""Past this, the updates grow as the root of the number of steps."""
+MOST_PASSES = 200
+SPARE = 0.12
+"""The share of the episodes that a network stops early on, unless it has a bootstrap."""
 
 
 def can_simulate(episodes: Episodes) -> bool:
@@ -40,11 +47,14 @@ def can_simulate(episodes: Episodes) -> bool:
     return narrow and spec.image is None and episodes.candidates is None
 
 
-def most_steps(episodes: Episodes, updates: int) -> int:
-    """How many steps of these logs the worlds are fitted on: no more than they can read."""
-    width = sum(2 + len(feature.levels) for feature in episodes.spec.features)
-    width += 4 * episodes.spec.actions.size
-    return min(MOST_STEPS, MOST_NUMBERS // width, updates * LANES * SEQUENCE)
+def effort(steps: int) -> float:
+    """How many times the usual updates so many steps get."""
+    return max(1.0, steps / USUAL_STEPS) ** 0.5
+
+
+def most_steps(steps: int, updates: int) -> int:
+    """How many of so many steps a world has the time to read."""
+    return round(updates * effort(steps)) * LANES * SEQUENCE
 
 
 @torch.no_grad()
@@ -55,160 +65,177 @@ def fit_worlds(
     seed: int,
     label: str = "worlds",
     emphasis: np.ndarray | None = None,
-    kinds: int = 2,
-    effort: float = 1.0,
+    bootstrap: bool = False,
+    device: torch.device = CPU,
 ) -> Worlds:
-    """`emphasis` is each episode's chance in a bootstrap, if they are not to count alike."""
+    """`emphasis` is how many times each episode counts. Worlds that each get a `bootstrap` of the
+    episodes differ by their sampling error, and are a little less right for it."""
     updates = min(updates, math.ceil(MOST_PASSES * episodes.transitions / (LANES * SEQUENCE)))
-    rng, total, rows = generator(seed, "worlds"), len(episodes), Rows.of(episodes)
-    columns, code, facts = (
-        describe(episodes, rows),
-        ActionCode.fit(episodes),
-        _facts(episodes, kinds, rng),
-    )
-    encoded, action = rows.encoded(columns), code.encode(logged_actions(episodes))
+    rng = generator(seed, "worlds")
+    emphasis = np.ones(len(episodes), int) if emphasis is None else emphasis
+    groups = _shards(episodes, rng)
+    sample = episodes.take(groups[0])
+    known = _Known.of(sample, rng, device)
+
+    def shard(number: int, own: Episodes) -> _Shard:
+        dice, counts = generator(seed, "shard", number), emphasis[groups[number]]
+        return _Shard(own, known, [_bag(counts, bootstrap, dice) for _ in range(count)], dice)
+
+    opening = shard(0, sample)
+
+    def lesson(number: int, make: Callable[[_Shard], Lesson]) -> Lesson:
+        return make(shard(number, episodes.take(groups[number])) if number else opening)
+
     with progress(label, 100) as advance:
 
-        def fit(
-            task: Cloning | _Rows | _Payoffs, bags: list[Bag], updates: int, span: tuple[int, int]
-        ) -> Recurrent:
-            """`span` is where it starts and ends, in hundredths of the work."""
-            weights = sum(into * out for into, out in task.sizes.layers)
-            wanted = math.ceil(updates * min(1, USUAL_WEIGHTS / weights) ** 0.5)
-            key = derive(seed, type(task).__name__)
-            first, last = span
-            with share_of_time((last - first) / (105 - first)):
-                return descend(
-                    task, episodes, bags, wanted, key, lambda x: advance((last - first) * x), effort
-                )
+        def fit(make: Callable[[_Shard], Lesson], share: float, start: int, span: int) -> Fitted:
+            """With a share of the updates. `start` and `span` are in hundredths of the work."""
+            lessons = [partial(lesson, number, make) for number in range(len(groups))]
+            work = share * updates, effort(episodes.transitions), derive(seed, "network", start)
+            with share_of_time(span / (105 - start)):
+                return descend(lessons, *work, lambda done: advance(span * done))
 
-        cloning = Cloning.of(code, encoded, episodes, rng)
-        most = rng.permutation(total)[: total - int(np.ceil(SPARE * (total - 1)))]
-        behaviour = fit(cloning, [Bag.of(most, total)], math.ceil(updates * 2 / 3), (0, 10))
-        expected = replay(behaviour, cloning, episodes).expected()
-        inputs = _Inputs.of(
-            encoded, as_read(action.expand(kinds, -1, -1), expected, kinds), episodes, facts
-        )
-        following = dithered(columns, rows.values, rng), torch.from_numpy(rows.known)
-        targets = columns.targets(encoded, *(each.roll(-1, 0) for each in following))
-        bags = [Bag.of(rng.choice(total, total, p=emphasis), total) for _ in range(count)]
-        of_rows = fit(
-            _Rows(inputs, columns, targets, len(episodes.spec.features)), bags, updates, (10, 65)
-        )
-        hinted = replace(inputs, hints=of_rows.replay(lambda at: inputs(at)[0], episodes))
-        payoffs = fit(_Payoffs.of(hinted, episodes, facts), bags, updates, (65, 100))
-    steps = episodes.steps()
-    points, owner = point(columns, code, encoded, action), episodes.spread(np.arange(total))
-    support = Support.fit(points[steps], owner[steps], rng)
-    variation = _variation(action[steps], expected[0, steps])
-    parts = columns, code, support, facts, variation, behaviour, of_rows, payoffs
-    return Worlds(episodes.spec, tuple(episodes.outcomes), *parts)
+        behaviour = fit(_Shard.imitating, 1, 0, 10).network
+        bystanders = opening.bystanders(behaviour)
+        span = 60 if bystanders is None else 30
+        rows, loss = fit(lambda shard: shard.drawing(behaviour), 1, 10, span)
+        if bystanders is not None:
+            plain = fit(lambda shard: shard.drawing(behaviour, bystanders), 1, 10, span)
+            rows = plain.network.ignoring(bystanders) if plain.loss <= loss else rows
+        payoffs = fit(lambda shard: shard.paying(behaviour, rows), 0.8, 70, 30).network
+    return opening.assembled(behaviour, rows, payoffs, rng).to(CPU)
+
+
+def _bag(emphasis: np.ndarray, bootstrap: bool, rng: np.random.Generator) -> Bag:
+    total = len(emphasis)
+    if bootstrap:
+        return Bag.of(rng.choice(total, total, p=emphasis / emphasis.sum()), total)
+    most = rng.permutation(total)[: total - math.ceil(SPARE * (total - 1))]
+    return Bag.of(most.repeat(emphasis[most]), total)
+
+
+def _shards(episodes: Episodes, rng: np.random.Generator) -> list[np.ndarray]:
+    width = sum(2 + len(feature.levels) for feature in episodes.spec.features)
+    most = min(SHARD_STEPS, SHARD_NUMBERS // (width + 10 * episodes.spec.actions.size))
+    count = min(math.ceil(episodes.transitions / most), len(episodes))
+    return [np.sort(each) for each in np.array_split(rng.permutation(len(episodes)), count)]
 
 
 @dataclass(frozen=True, eq=False)
-class _Inputs:
-    table: Tensor  # [kinds of world, positions]: the token, then the action and the time
-    token: int
-    hints: Tensor | None = None  # [worlds, positions, ...]: more for the head to read
+class _Known:
+    """What the first shard settles for all of them."""
+
+    layout: Layout
+    code: ActionCode
+    described: Description
+    stakes: Stakes
+    facts: Facts
 
     @classmethod
-    def of(cls, encoded: Tensor, read: Tensor, episodes: Episodes, facts: Facts) -> "_Inputs":
-        timing = clock(torch.from_numpy(episodes.step_numbers()), int(facts.clock))
-        kinds = [torch.cat([encoded, before(each, episodes), each, timing], 1) for each in read]
-        return cls(torch.stack(kinds), encoded.shape[1] + read.shape[-1])
-
-    def sizes(self, outputs: int) -> Sizes:
-        return Sizes(self.token, self.table.shape[-1] + MEMORY * (self.hints is not None), outputs)
-
-    def __call__(self, at: Tensor) -> tuple[Tensor, Tensor]:
-        world, positions = torch.arange(len(at)).view(-1, *[1] * (at.ndim - 1)), self.table.shape[1]
-        inputs = torch.embedding(self.table.flatten(0, 1), at + world % len(self.table) * positions)
-        if self.hints is not None:
-            hints = torch.embedding(self.hints.flatten(0, 1), at + world * positions)
-            inputs = torch.cat([inputs, hints], -1)
-        return inputs[..., : self.token], inputs
+    def of(cls, episodes: Episodes, rng: np.random.Generator, device: torch.device) -> "_Known":
+        code, rows = ActionCode.fit(episodes), Rows.of(episodes)
+        action = code.encode(logged_actions(episodes)).numpy()
+        described = Description.of(episodes, action)
+        left = remainders(described.audited, episodes, rows, action)
+        stakes, facts = measure_facts(episodes, left, described.audited.exact, rng)
+        for each in (code, described.encoding, described.audited.books, described.columns):
+            each.to(device)
+        return cls(rows.layout, code, described, stakes.to(device), facts.to(device))
 
 
-@dataclass(frozen=True, eq=False)
-class _Rows:
-    inputs: _Inputs
-    columns: Columns
-    targets: Targets
-    features: int
+class _Shard:
+    """Some of the episodes, as each of the three networks is taught them."""
 
-    @property
-    def sizes(self) -> Sizes:
-        return self.inputs.sizes(self.columns.outputs)
+    def __init__(
+        self, episodes: Episodes, known: _Known, bags: list[Bag], rng: np.random.Generator
+    ) -> None:
+        self.episodes, self.known, self.bags, self.rng = episodes, known, bags, rng
+        self.rows, self.device = Rows.of(episodes, known.layout), known.facts.mean.device
+        self.encoded = known.described.encoding.of_logs(self.rows)
+        self.action = known.code.encode(logged_actions(episodes).to(self.device))
+        self._inputs: Inputs | None = None
 
-    def loss(self, outputs: Tensor, at: Tensor) -> Tensor:
-        return self.columns.loss(
-            outputs, Targets._make(each[at] for each in self.targets), self.features
+    def imitating(self) -> Lesson:
+        everyone = np.ones(len(self.episodes), int)
+        return self._lesson(self._cloning, [_bag(everyone, False, self.rng)])
+
+    def drawing(self, behaviour: Recurrent, ignored: Tensor | None = None) -> Lesson:
+        inputs, known = self.inputs(behaviour), self.known
+        if ignored is not None:
+            inputs = replace(inputs, table=inputs.table * ~ignored)
+        task = Drawing(inputs, known.described.columns, self._targets, known.layout.features)
+        return self._lesson(task, self.bags)
+
+    def bystanders(self, behaviour: Recurrent) -> Tensor | None:
+        (encoding, audited, _), inputs = self.known.described, self.inputs(behaviour)
+        derived, steps = audited.exact & ~audited.stepped, self.episodes.steps()
+        if not derived[: self.known.layout.features].any():
+            return None
+        moved = np.r_[derived, False][encoding.shown().numpy(force=True)]
+        moved = np.pad(moved, (0, inputs.table.shape[1] - len(moved)))
+        targets = Targets._make(each[steps] for each in self._targets)
+        age = self.episodes.step_numbers()[steps]
+        found = find_bystanders(inputs.table[steps], targets, age, inputs.acted, moved)
+        return None if found is None else self._tensor(found)
+
+    def paying(self, behaviour: Recurrent, of_rows: Recurrent) -> Lesson:
+        known, inputs = self.known, self.inputs(behaviour)
+        hinted = replace(inputs, hints=of_rows.replay(lambda at: inputs(at)[0], self.episodes))
+        left = self._tensor(self._remainders.values[:, known.layout.earned]).roll(-1, 0)
+        stakes = known.stakes(self._tensor(self.rows.values))[:, :-1]
+        ended = self._tensor(self.episodes.terminals()).float()
+        return self._lesson(Paying.of(hinted, left, stakes, ended, known.facts), self.bags)
+
+    def inputs(self, behaviour: Recurrent) -> Inputs:
+        if self._inputs is None:
+            expected = replay(behaviour, self._cloning, self.episodes).expected()[0]
+            read = torch.cat([self.action, expected], 1)
+            self._inputs = Inputs.of(self.encoded, read, self.episodes, self.known.facts)
+        return self._inputs
+
+    def assembled(
+        self, behaviour: Recurrent, rows: Recurrent, payoffs: Recurrent, rng: np.random.Generator
+    ) -> Worlds:
+        known, episodes, inputs = self.known, self.episodes, self.inputs(behaviour)
+        (encoding, audited, columns), steps = known.described, episodes.steps()
+        points = point(encoding, known.code, self.encoded, self.action, inputs.traces)
+        support = Support.fit(points.cpu()[steps], episodes.episode_at(steps), rng)
+        read = inputs.table[:, inputs.token :][:, : 2 * inputs.actions].cpu()[steps]
+        known.facts.variation = variation(*read.chunk(2, 1))
+        legality = Legality.unknown()
+        if episodes.legal is not None:
+            legality = Legality.fit(episodes.observation[steps], episodes.legal[steps])
+        return Worlds(
+            spec=episodes.spec,
+            outcomes=tuple(episodes.outcomes),
+            encoding=encoding,
+            books=audited.books,
+            columns=columns,
+            stakes=known.stakes,
+            code=known.code,
+            legality=legality,
+            support=support,
+            facts=known.facts,
+            behaviour=behaviour,
+            rows=rows,
+            payoffs=payoffs,
         )
 
+    @cached_property
+    def _cloning(self) -> Cloning:
+        return Cloning.of(self.known.code, self.encoded, self.episodes, self.rng)
 
-@dataclass(frozen=True, eq=False)
-class _Payoffs:
-    """Squared error, which finds a mean however heavy the tail around it."""
+    @cached_property
+    def _targets(self) -> Targets:
+        return self.known.described.targets(self._remainders, self.encoded, self.rng)
 
-    inputs: _Inputs
-    signals: Tensor  # [positions, 2 × signals], standardised
-    counted: Tensor  # the same: whether the episode went on, and whether it ended
-    ended: Tensor
-    end_odds: Tensor
+    @cached_property
+    def _remainders(self) -> Rows:
+        action = self.action.numpy(force=True)
+        return remainders(self.known.described.audited, self.episodes, self.rows, action)
 
-    @classmethod
-    def of(cls, inputs: _Inputs, episodes: Episodes, facts: Facts) -> "_Payoffs":
-        ended = torch.from_numpy(episodes.terminals())
-        standard = (torch.from_numpy(signals(episodes))[:, None] - facts.mean) / facts.scale
-        counted = torch.stack([~ended, ended], 1)[..., None].expand_as(standard)
-        flat = standard.flatten(1).float(), counted.flatten(1).float()
-        return cls(inputs, *flat, ended.float(), facts.end_odds)
+    def _lesson(self, task: Task, bags: list[Bag]) -> Lesson:
+        return Lesson(task, self.episodes, bags, self._tensor(self.rows.first))
 
-    @property
-    def sizes(self) -> Sizes:
-        return self.inputs.sizes(1 + self.signals.shape[1])._replace(smooth=True)
-
-    def loss(self, outputs: Tensor, at: Tensor) -> Tensor:
-        error = (outputs[..., 1:] - self.signals[at]) * self.counted[at]
-        surprise = flag_loss(outputs[..., 0] + self.end_odds, self.ended[at])
-        return error.square().sum(-1) / 2 + surprise
-
-
-def _variation(action: Tensor, expected: Tensor) -> Tensor:
-    """Steps that only hold the last action are left out, unless that is the usual one.
-
-    A price that seldom changes may have been tried at many levels; a controller at rest has not.
-    """
-    usual = (action - action.median(0).values).abs().amax(1) < LEAST_VARIATION
-    counted = usual | (action != action.roll(1, 0)).any(1)
-    return (action - expected)[counted].abs().amax(1).quantile(0.75)
-
-
-def _facts(episodes: Episodes, kinds: int, rng: np.random.Generator) -> Facts:
-    steps, lengths = episodes.steps(), episodes.lengths
-    earned, ended = signals(episodes)[steps], episodes.terminals()[steps]
-    cases = [earned[case] if case.any() else earned for case in (~ended, ended)]
-    low, high = np.array([[each.min(0), each.max(0)] for each in cases]).swapaxes(0, 1)
-    scale = np.array([each.std(0) for each in cases])
-    longest = int(lengths.max())
-    ends_early = (episodes.terminated & (lengths < longest)).any()
-    # A cost can grow past the logged worst, unless the logs show that it takes few values.
-    room = np.array([[len(np.unique(c)) > FEW_VALUES for c in each.T] for each in cases]) * (
-        high - low
-    )
-    odds = np.log((ended.sum() + 0.1) / ((~ended).sum() + 0.1)) if ended.any() else NEVER
-    floats = {
-        "starts": episodes.observation[rng.permutation(episodes.starts)[:MOST_STARTS]],
-        "mean": np.array([each.mean(0) for each in cases]),
-        "scale": np.maximum(scale, 0.1 * earned.std(0) + 1e-12),
-        "low": low - room,
-        "high": high + room,
-        "end_odds": odds,
-        "novelty_cost": np.hypot(earned.std(0), ends_early * earned.mean(0)),
-    }
-    return Facts(
-        kinds=torch.tensor(kinds),
-        limit=torch.tensor(max(episodes.spec.horizon or 0, longest)),
-        clock=torch.tensor(longest * int((lengths == longest).mean() > CLOCKED)),
-        **{name: torch.tensor(value, dtype=torch.float32) for name, value in floats.items()},
-    )
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from reverie.dataset.episodes import Episodes
 from reverie.memory.memories import Memory
-from reverie.simulator.columns import LARGEST
 from reverie.simulator.noise import NoLuck
+from reverie.simulator.statistics import LARGEST
 from reverie.simulator.worlds import Belief, Worlds
 
 
@@ -20,7 +20,7 @@ class Packing:
         self.width = len(worlds) * sum(self._widths)
 
     def pack(self, belief: Belief) -> Tensor:
-        parts = (each.reshape(*belief.age.shape, -1).float() for each in belief)
+        parts = (each[..., None].flatten(2).float() for each in belief)
         return torch.cat([*parts], -1).transpose(0, 1).flatten(1).nan_to_num(LARGEST)
 
     def unpack(self, rows: Tensor) -> Belief:
@@ -35,7 +35,8 @@ class Packing:
 class BeliefMemory(Memory):
     """A state is the numbers and their changes, and then the packed belief.
 
-    Outcomes are not told to a live policy, and read as unknown.
+    Outcomes are not told to a live policy, and read as unknown. Nor is the time, so each gap
+    is taken to be the usual one.
     """
 
     recordable = False
@@ -43,7 +44,7 @@ class BeliefMemory(Memory):
     def __init__(self, inner: Memory, worlds: Worlds) -> None:
         super().__init__(inner.encoder)
         self.inner, self._worlds, self._packing = inner, worlds, Packing(worlds)
-        self.numbers = worlds.columns.linear - 1 + len(worlds.columns.moving)
+        self.numbers = worlds.encoding.linear - 1 + len(worlds.encoding.moving)
         self.width, self.carry_width = self.numbers + self._packing.width, 1 + self._packing.width
 
     @property
@@ -68,6 +69,8 @@ class BeliefMemory(Memory):
         )
         row = worlds.blank_row(observation)
         worlds.earned(row)[..., 0, 0] = reward
+        if worlds.layout.timed:
+            row[..., -1] = worlds.encoding.restore(torch.zeros(1), torch.tensor([-1]))
         belief = worlds.advance(self._packing.unpack(carry[:, 1:]), action, row, NoLuck())
         belief = belief.where(started, worlds.start(observation, NoLuck()))
         packed, measured = self._packing.pack(belief), belief.encoded[0, :, 1 : 1 + self.numbers]

@@ -42,9 +42,10 @@ class Mixture(NamedTuple):
 
     def tempered(self, which: Tensor) -> Self:
         """The same mixture, in which these [numbers] pull on the network no harder for being sharp
-        (Seitzer et al. 2022)."""
-        share = self.log_sigmas.detach().clamp(max=0).mul(which[:, None]).exp()
-        return self._replace(means=self.means.detach().lerp(self.means, share))
+        (Seitzer et al. 2022), and about a third as hard as the others."""
+        share = self.log_sigmas.detach().clamp(max=0).sub(1).mul(which[:, None]).exp()
+        means, log_sigmas = (each.detach().lerp(each, share) for each in self[1:])
+        return self._replace(means=means, log_sigmas=log_sigmas)
 
     def moments(self) -> tuple[Tensor, Tensor]:
         """The mean and the deviation, each [members, rows, numbers]."""

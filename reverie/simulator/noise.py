@@ -3,12 +3,18 @@
 import torch
 from torch import Tensor
 
+from reverie.nets.device import CPU
+
 
 class Noise:
-    """Shapes start [worlds, lanes]. Each run of `sharing` lanes has common random numbers."""
+    """Shapes start [worlds, lanes]. Each run of `sharing` lanes has common random numbers.
 
-    def __init__(self, seed: int, sharing: int = 1) -> None:
+    They are drawn on the CPU, so that one seed gives the same luck on every device.
+    """
+
+    def __init__(self, seed: int, sharing: int = 1, device: torch.device = CPU) -> None:
         self.generator, self._sharing = torch.Generator().manual_seed(seed), sharing
+        self._device = device
 
     def uniform(self, worlds: int, lanes: int, *rest: int) -> Tensor:
         return self._shared(
@@ -25,17 +31,18 @@ class Noise:
         return self._shared(torch.randint(count, shape, generator=self.generator))
 
     def _shared(self, drawn: Tensor) -> Tensor:
+        drawn = drawn.to(self._device)
         return drawn if self._sharing == 1 else drawn.repeat_interleave(self._sharing, 1)
 
 
 class NoLuck(Noise):
     """Every draw is the median."""
 
-    def __init__(self) -> None:
-        super().__init__(0)
+    def __init__(self, device: torch.device = CPU) -> None:
+        super().__init__(0, device=device)
 
     def uniform(self, worlds: int, lanes: int, *rest: int) -> Tensor:
-        return torch.full((worlds, lanes, *rest), 0.5)
+        return torch.full((worlds, lanes, *rest), 0.5, device=self._device)
 
     def normal(self, worlds: int, lanes: int, *rest: int) -> Tensor:
-        return torch.zeros(worlds, lanes, *rest)
+        return torch.zeros(worlds, lanes, *rest, device=self._device)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from reverie.dataset.aim import Aim
 from reverie.runtime.seeding import derive, generator
 from reverie.simulator.noise import Noise
 from reverie.simulator.worlds import Belief, Forecast, Worlds
@@ -42,7 +43,9 @@ def unfold(
     worlds: Worlds, starts: Tensor, act: Act | None, seed: int
 ) -> Iterator[tuple[Belief, Tensor, Forecast]]:
     """Step without end, as if no episode ended. With one seed, every actor meets the same luck."""
-    noise, acting_noise = (Noise(derive(seed, use)) for use in ("luck", "whim"))
+    noise, acting_noise = (
+        Noise(derive(seed, use), device=worlds.device) for use in ("luck", "whim")
+    )
     belief = worlds.start(starts, noise)
     while True:
         action = worlds.logging_policy(belief).draw(acting_noise) if act is None else act(belief)
@@ -53,12 +56,12 @@ def unfold(
 
 @torch.no_grad()
 def imagine(
-    worlds: Worlds, starts: Tensor, act: Act | None, horizon: int, gamma: float, seed: int
+    worlds: Worlds, starts: Tensor, act: Act | None, horizon: int, aim: Aim, seed: int
 ) -> Imagined:
     """An episode fades by its chance of having ended, and earns each step's mean: less noise."""
-    worth, totals = torch.ones(starts.shape[:2]), torch.zeros(())
-    expected, drawn, alive = torch.zeros_like(worth), torch.zeros_like(worth), worth.clone()
-    fate = Noise(derive(seed, "ends"))
+    lasting, alive, worth = starts.new_ones(3, *starts.shape[:2])
+    expected, drawn, elapsed = starts.new_zeros(3, *starts.shape[:2])
+    totals, fate = starts.new_zeros(()), Noise(derive(seed, "ends"), device=worlds.device)
     for _, (belief, action, forecast) in zip(
         range(horizon), unfold(worlds, starts, act, seed), strict=False
     ):
@@ -70,13 +73,15 @@ def imagine(
             worlds.earned(forecast.row)[..., 0],
         )
         expected += worth * forecast.signals[..., 0]
-        drawn += alive * earned[..., 1].where(ends, earned[..., 0]).nan_to_num(0)
-        alive *= gamma * ~ends
-        worth = worth * gamma * (1 - forecast.end)
+        drawn += (
+            alive * aim.worth(elapsed) * earned[..., 1].where(ends, earned[..., 0]).nan_to_num(0)
+        )
+        alive, lasting = alive * ~ends, lasting * (1 - forecast.end)
+        elapsed = elapsed + aim.duration(forecast.gap)
+        worth = lasting * aim.worth(elapsed)
         if worth.mean(1).max() < NEGLIGIBLE:
             break
-    sums = totals.double().numpy()
+    sums = totals.double().numpy(force=True)
     steps, novel, unsupported = sums[:, -3:].T
-    return Imagined(
-        sums[:, :-3], steps, novel, unsupported, expected.flatten().numpy(), drawn.flatten().numpy()
-    )
+    by_lane = (each.flatten().numpy(force=True) for each in (expected, drawn))
+    return Imagined(sums[:, :-3], steps, novel, unsupported, *by_lane)

@@ -6,41 +6,40 @@ import numpy as np
 import torch
 
 from reverie.dataset.spec import Spec
-from reverie.runtime.artifacts import Artifact, Stored
+from reverie.runtime.artifacts import Artifact
 from reverie.simulator.behaviour import ActionCode
+from reverie.simulator.books import Books
 from reverie.simulator.columns import Columns
+from reverie.simulator.encoding import Encoding
+from reverie.simulator.legality import Legality
+from reverie.simulator.migrations import MIGRATIONS
 from reverie.simulator.recurrent import Recurrent, Sizes
+from reverie.simulator.stakes import Stakes
 from reverie.simulator.support import Support
 from reverie.simulator.worlds import Facts, Worlds
 
 SIMULATOR, JUDGES = "simulator", "judges"
 """The names of the worlds that were fitted on the training episodes, and on the test episodes."""
 NETWORKS = ("behaviour", "rows", "payoffs")
+PARTS = ("encoding", "books", "columns", "stakes", "code", "legality", "support", "facts")
 
 
 def worlds_format(name: str) -> Artifact:
     """Every ensemble is stored alike, under a name that says what it is for."""
-    return Artifact(name, migrations=(_rename_novelty_cost,))
-
-
-def _rename_novelty_cost(stored: Stored) -> Stored:
-    stored.arrays["facts.novelty_cost"] = stored.arrays.pop("facts.stake")
-    return stored
+    return Artifact(name, migrations=MIGRATIONS)
 
 
 def save_worlds(folder: Path, name: str, worlds: Worlds) -> None:
     networks = {key: getattr(worlds, key) for key in NETWORKS}
-    parts = {
-        "columns": worlds.columns.state_dict(),
-        "code": worlds.code.state_dict(),
-        "support": worlds.support.state_dict(),
-        "facts": worlds.facts._asdict(),
-        "weights": {key: network.weights for key, network in networks.items()},
+    parts = {key: getattr(worlds, key).state_dict() for key in PARTS}
+    parts["weights"] = {key: network.weights for key, network in networks.items()}
+    arrays = {
+        f"{part}.{key}": values.numpy(force=True)
+        for part, each in parts.items()
+        for key, values in each.items()
     }
-    arrays = {f"{part}.{k}": v.numpy() for part, each in parts.items() for k, v in each.items()}
     # Stored arrays are finite, so a missing value is kept as a flag.
     starts = arrays["facts.starts"]
-    arrays["variation"] = worlds.variation.numpy()
     arrays |= {"facts.starts": np.nan_to_num(starts), "missing.starts": np.isnan(starts)}
     description = {
         "spec": worlds.spec.model_dump(mode="json"),
@@ -61,11 +60,14 @@ def load_worlds(folder: Path, name: str) -> Worlds:
     return Worlds(
         spec,
         tuple(description["outcomes"]),
+        Encoding(part("encoding.")),
+        Books(part("books.")),
         Columns(part("columns.")),
+        Stakes(part("stakes.")),
         ActionCode(spec.actions, part("code.")),
+        Legality(part("legality.")),
         Support(part("support.")),
-        Facts(**{key: torch.tensor(values) for key, values in part("facts.").items()}),
-        torch.tensor(arrays["variation"]),
+        Facts(part("facts.")),
         *(
             Recurrent(Sizes(*description["sizes"][key]), torch.tensor(arrays[f"weights.{key}"]))
             for key in NETWORKS

@@ -1,11 +1,12 @@
 """Where the logs have data. Measured on the logs, since worlds that agree can all be wrong."""
 
-from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+
+from reverie.simulator.statistics import Statistics
 
 ANCHORS, PROBES, BLOCK = 2048, 4096, 512
 LEEWAY = 0.05
@@ -14,18 +15,14 @@ USUAL = 0.99
 """This share of the logged steps counts as supported by the other episodes."""
 
 
-class Support(nn.Module):
-    """A point is a step's standardised features, with its action if that is continuous."""
+class Support(Statistics):
+    """A point is a step's standardised features, with its action if that is continuous, and else
+    with a running mean of the actions before it."""
 
     anchors: Tensor  # [anchors, width]: logged points
     low: Tensor
     high: Tensor
     edge: Tensor  # how far a logged point may lie from the anchors of other episodes
-
-    def __init__(self, statistics: Mapping[str, np.ndarray]) -> None:
-        super().__init__()
-        for name, values in statistics.items():
-            self.register_buffer(name, torch.tensor(values))
 
     @classmethod
     def fit(cls, points: Tensor, episode: np.ndarray, rng: np.random.Generator) -> Self:

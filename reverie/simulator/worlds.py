@@ -1,27 +1,33 @@
 """An ensemble of MDN-RNNs (Ha and Schmidhuber 2018), stepped on tensors.
 
 Each *world* is fitted on its own bootstrap of the episodes, and has two recurrent networks. One
-draws the next row. The other gives the mean of the reward and the outcomes, and the chance of an
-end. It reads the first one's memory, but has its own too: in shared weights the likelihood of a
-nearly certain feature would drown its gradients.
+draws what the books leave of the next row. The other gives the mean of the reward and the outcomes,
+and the chance of an end. It reads the first one's memory, but has its own too: in shared weights
+the likelihood of a nearly certain feature would drown its gradients.
 
-A memory of past actions can mistake them for the hidden state that prompted them. So among worlds
-that judge, every second one reads an action as its departure from what the logging policy was
-expected to do (Robinson 1988). The two kinds err differently, and their spread shows it. The second
-kind underrates slow effects, and teaches a worse policy, so worlds to learn in are of the first.
+A memory of past actions can mistake them for the hidden state that prompted them. So an action is
+always read beside the chances that the logging policy gave it (Hahn, Murray and Carvalho 2020).
 """
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+import copy
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
 from reverie.dataset.spec import Spec
 from reverie.simulator.behaviour import ActionCode, LoggingPolicy
+from reverie.simulator.books import Books, Step
 from reverie.simulator.columns import Columns
+from reverie.simulator.encoding import Encoding
+from reverie.simulator.legality import Legality
 from reverie.simulator.noise import Noise
-from reverie.simulator.recurrent import MEMORY, Recurrent
+from reverie.simulator.recurrent import Recurrent
+from reverie.simulator.rows import Layout
+from reverie.simulator.stakes import Stakes
+from reverie.simulator.statistics import Statistics
 from reverie.simulator.support import Support
 
 LEAST_VARIATION = 0.06
@@ -30,8 +36,6 @@ NEVER = -30.0
 UNTRIED, NARROWEST = 4.0, 0.1
 """A continuous action is unsupported this many of the logging policy's deviations from its mean.
 That deviation is at least this share of the one over all the logs."""
-RARE = 0.05
-"""A discrete action is unsupported below this share of an even chance."""
 
 
 class Belief(NamedTuple):
@@ -39,11 +43,13 @@ class Belief(NamedTuple):
 
     row: Tensor
     encoded: Tensor
-    recalled: Tensor  # the action before, as this world reads one
-    memories: Tensor  # [..., 3, MEMORY]: of the logging policy, the rows and the payoffs
+    recalled: Tensor  # the action before, and the logging policy's chances of it
+    memories: Tensor  # [..., 3, units]: of the logging policy, the rows and the payoffs
     logging_policy: Tensor  # the outputs of the logging policy's model
     legal: Tensor
     age: Tensor
+    traces: Tensor  # [..., rates, 2 × actions]: running means of `recalled`
+    recent: Tensor  # what the books' windows hold
 
     def where(self, kept: Tensor, other: "Belief") -> "Belief":
         """This in the lanes that are kept, and the other in the rest."""
@@ -54,7 +60,7 @@ class Belief(NamedTuple):
 
     def at(self, lanes: Tensor) -> "Belief":
         """These lanes, [worlds, count], of each world."""
-        worlds = torch.arange(len(lanes))[:, None]
+        worlds = torch.arange(len(lanes), device=lanes.device)[:, None]
         return Belief._make(each[worlds, lanes] for each in self)
 
 
@@ -64,33 +70,44 @@ class Forecast(NamedTuple):
     row: Tensor
     end: Tensor  # the chance that the episode truly ends
     signals: Tensor  # [..., signals]: the mean reward and outcomes, whether it ends or not
+    gap: Tensor  # the time until the next step
 
 
-class Facts(NamedTuple):
+class Facts(Statistics):
     """What the worlds take from the logs as it is."""
 
     starts: Tensor  # [episodes, features]: first observations
-    mean: Tensor  # [2, signals]: when an episode goes on, and when it ends
+    mean: (
+        Tensor  # [2, signals]: of a remainder over its stake, if the episode goes on and if it ends
+    )
     scale: Tensor
-    low: Tensor
+    low: Tensor  # of the signal itself
     high: Tensor
     end_odds: Tensor  # the log odds that a step ends its episode
-    kinds: Tensor  # of world: 1 or 2
     limit: Tensor  # the time limit, or the longest episode
-    clock: Tensor  # the length of most episodes, if they share one; else 0
+    calendar: Tensor  # [ages, 2 + seasons]: what the worlds are told of the time. See `facts.py`.
     novelty_cost: Tensor  # [signals]: a step's possible error for each unit of novelty
+    rare: Tensor  # the share of an even chance below which a discrete action counts as untried
+    rates: Tensor  # [traces, 1]: how much of a trace each step replaces
+    variation: Tensor  # how far one logged action in four lies from the expected one, in deviations
+
+    def timing(self, age: Tensor) -> Tensor:
+        return self.calendar[age.clamp(max=len(self.calendar) - 1)]
 
 
 @dataclass(frozen=True, eq=False)
 class Worlds:
     spec: Spec
     outcomes: tuple[str, ...]
+    encoding: Encoding
+    books: Books
     columns: Columns
+    stakes: Stakes
+    """Of each signal if the episode goes on, of each if it ends, and of the return from here."""
     code: ActionCode
+    legality: Legality
     support: Support
     facts: Facts
-    variation: Tensor
-    """How far one logged action in four lies from the expected one, in deviations of them all."""
     behaviour: Recurrent
     rows: Recurrent
     payoffs: Recurrent
@@ -98,31 +115,53 @@ class Worlds:
     def __len__(self) -> int:
         return len(self.rows.weights)
 
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(len(self.spec.features), 1 + len(self.outcomes), len(self.books.gap) > 0)
+
+    @property
+    def device(self) -> torch.device:
+        return self.rows.weights.device
+
+    def to(self, device: torch.device) -> Self:
+        parts = {each.name: getattr(self, each.name) for each in fields(self)}
+        moved: dict[str, Any] = {
+            name: copy.deepcopy(x).to(device) for name, x in parts.items() if hasattr(x, "to")
+        }
+        return replace(self, **moved)
+
     def without_rows(self) -> Self:
         """For a planner, which ships with them: no logged first rows, and no exact logged steps."""
-        facts = self.facts._replace(starts=self.facts.starts[:0])
+        facts = copy.deepcopy(self.facts)
+        facts.starts = facts.starts[:0]
         return replace(self, facts=facts, support=self.support.coarsened())
 
     def start(self, observation: Tensor, noise: Noise, legal: Tensor | None = None) -> Belief:
         """From first observations, [worlds, lanes, features]."""
-        lanes, row = observation.shape[:2], self.blank_row(observation)
-        nothing = torch.zeros(*lanes, self.code.size)
-        blank = torch.zeros(*lanes, 3, MEMORY), torch.zeros(lanes, dtype=torch.int64)
-        return self._arrive(row, row, nothing, nothing.repeat(1, 1, 2), *blank, legal, noise)
+        lanes, row, size = observation.shape[:2], self.blank_row(observation), self.code.size
+        shapes = (2 * size,), (3, self.rows.sizes.memory), (len(self.facts.rates), 2 * size)
+        recalled, memories, traces, recent = (
+            row.new_zeros(*lanes, *shape) for shape in (*shapes, self.books.recent_shape)
+        )
+        age = row.new_zeros(lanes, dtype=torch.int64)
+        return self._arrive(row, row, recalled, memories, age, traces, recent, legal, noise)
 
     def forecast(self, belief: Belief, action: Tensor, noise: Noise) -> Forecast:
         """`action` is an index, or a vector within [-1, 1]."""
-        facts, timing = self.facts, clock(belief.age, int(self.facts.clock))
-        inputs = torch.cat(
-            [belief.encoded, belief.recalled, self._read(belief, action), timing], -1
-        )
-        _, of_rows, of_payoffs = belief.memories.unbind(2)
-        row = self.columns.draw(self.rows.head(of_rows, inputs), belief.row, belief.encoded, noise)
+        read, timing = self._read(belief, action), self.facts.timing(belief.age)
+        known = belief.encoded, belief.recalled, read, timing, belief.traces.flatten(2)
+        inputs, (_, of_rows, of_payoffs) = torch.cat(known, -1), belief.memories.unbind(2)
+        remainder = self.columns.draw(self.rows.head(of_rows, inputs), belief.encoded, noise)
+        step = Step(belief.row, read[..., : self.code.size], belief.recent)
+        row, sums = self.books.settle(step, remainder)
+
         payoffs = self.payoffs.head(of_payoffs, torch.cat([inputs, of_rows], -1))
-        end = (payoffs[..., 0] + facts.end_odds).sigmoid() * (facts.end_odds > NEVER)
-        means = payoffs[..., 1:].unflatten(-1, (2, -1)) * facts.scale + facts.mean
-        going_on, ending = means.clamp(facts.low, facts.high).unbind(-2)
-        return Forecast(row, end, going_on.lerp(ending, end[..., None]))
+        end = (payoffs[..., 0] + self.facts.end_odds).sigmoid() * (self.facts.end_odds > NEVER)
+        going_on, ending = self._means(payoffs[..., 1:], belief.row, row, sums).unbind(-2)
+        overdue, observation = self.books.is_overdue(row), self.observation(row)
+        observation[:] = self.observation(belief.row).where(overdue[..., None], observation)
+        end = end.masked_fill(overdue, 1)
+        return Forecast(row, end, going_on.lerp(ending, end[..., None]), self.gap(row))
 
     def advance(
         self,
@@ -133,10 +172,11 @@ class Worlds:
         legal: Tensor | None = None,
     ) -> Belief:
         """Take in the row that followed an action, imagined or logged."""
-        taken, recalled = self.code.encode(action), self._read(belief, action)
-        return self._arrive(
-            row, belief.row, taken, recalled, belief.memories, belief.age + 1, legal, noise
-        )
+        read = self._read(belief, action)
+        traces = belief.traces.lerp(read[..., None, :], self.facts.rates)
+        step = Step(belief.row, read[..., : self.code.size], belief.recent)
+        carried = belief.memories, belief.age + 1, traces, self.books.remember(step, row)
+        return self._arrive(row, belief.row, read, *carried, legal, noise)
 
     def logging_policy(self, belief: Belief) -> LoggingPolicy:
         return LoggingPolicy(self.code, belief.logging_policy, belief.legal)
@@ -144,78 +184,91 @@ class Worlds:
     def novelty(self, belief: Belief, action: Tensor) -> Tensor:
         """[worlds, lanes]: 0 for a step like logged ones, and about 1 for each deviation beyond."""
         encoded = self.code.encode(action)
-        excess = self.support.excess(point(self.columns, self.code, belief.encoded, encoded))
+        excess = self.support.excess(
+            point(self.encoding, self.code, belief.encoded, encoded, belief.traces)
+        )
         if self.code.continuous:
             mean, deviation = self.logging_policy(belief).moments()
             apart = (action - mean).abs() / deviation.maximum(NARROWEST * self.code.scale)
             return excess + (apart.amax(-1) / UNTRIED).clamp(min=1).log2()
         chance = (self.logging_policy(belief).expected() * encoded).sum(-1)
-        return excess + (1 - chance * belief.legal.sum(-1) / RARE).clamp(min=0)
+        return excess + (1 - chance * belief.legal.sum(-1) / self.facts.rare).clamp(min=0)
+
+    def stake(self, belief: Belief) -> Tensor:
+        """[worlds, lanes]: the size of the return from here, as a multiple of the usual one."""
+        return self.stakes(belief.row)[..., -1]
+
+    def gap(self, row: Tensor) -> Tensor:
+        """The time since the step before."""
+        return row[..., -1] if self.layout.timed else torch.ones_like(row[..., -1])
 
     def observation(self, row: Tensor) -> Tensor:
-        return row[..., : len(self.spec.features)]
+        return row[..., : self.layout.features]
 
     def blank_row(self, observation: Tensor) -> Tensor:
         """A row with nothing earned yet."""
-        return nn.functional.pad(observation, (0, 2 + 2 * len(self.outcomes)), value=torch.nan)
+        blanks = self.layout.width - self.layout.features
+        return nn.functional.pad(observation, (0, blanks), value=torch.nan)
 
     def earned(self, row: Tensor) -> Tensor:
         """[..., 2, signals]: what led to a row, if its episode goes on and if it ends."""
-        return row[..., len(self.spec.features) :].unflatten(-1, (2, -1))
+        return row[..., self.layout.earned].unflatten(-1, (2, -1))
 
     @property
     def explored(self) -> bool:
         """Whether the logging policy ever varied its action, in a given state, enough to show what
         another would do. For discrete actions `novelty` says so state by state."""
-        return not self.code.continuous or float(self.variation) >= LEAST_VARIATION
+        return not self.code.continuous or float(self.facts.variation) >= LEAST_VARIATION
 
     def _read(self, belief: Belief, action: Tensor) -> Tensor:
-        return as_read(
-            self.code.encode(action), self.logging_policy(belief).expected(), int(self.facts.kinds)
-        )
+        return torch.cat([self.code.encode(action), self.logging_policy(belief).expected()], -1)
+
+    def _means(self, outputs: Tensor, before: Tensor, row: Tensor, sums: Tensor) -> Tensor:
+        """[..., 2, signals]: what the books say of each, plus the mean of its remainder."""
+        facts, stakes = self.facts, self.stakes(before)[..., :-1].unflatten(-1, (2, -1))
+        shares = as_shares(outputs, stakes.flatten(-2)).unflatten(-1, (2, -1))
+        means = (shares * facts.scale + facts.mean) * stakes + self.earned(sums)
+        self.earned(sums)[:] = means.clamp(facts.low, facts.high)
+        return self.earned(self.books.bounded(before, row, sums))
 
     def _arrive(
         self,
         row: Tensor,
         earlier: Tensor,
-        taken: Tensor,
         recalled: Tensor,
         memories: Tensor,
         age: Tensor,
+        traces: Tensor,
+        recent: Tensor,
         legal: Tensor | None,
         noise: Noise,
     ) -> Belief:
-        encoded = self.columns.encode(row, earlier, age == 0)
+        encoded = self.encoding.encode(row, earlier, age == 0)
+        token = torch.cat([encoded, recalled], -1)
         of_logging, of_rows, of_payoffs = memories.unbind(2)
-        seen = torch.cat([encoded, taken], -1).flatten(0, 1)[None]
+        seen = token[..., : self.behaviour.sizes.token].flatten(0, 1)[None]
         of_logging = self.behaviour.step(of_logging.flatten(0, 1)[None], seen)
         logging_policy, of_logging = (
             each[0].unflatten(0, age.shape)
             for each in (self.behaviour.head(of_logging, seen), of_logging)
         )
-        token = torch.cat([encoded, recalled], -1)
         memories = torch.stack(
             [of_logging, self.rows.step(of_rows, token), self.payoffs.step(of_payoffs, token)], 2
         )
-        legal = self.code.draw_legal(logging_policy, noise) if legal is None else legal
-        return Belief(row, encoded, recalled, memories, logging_policy, legal, age)
+        if legal is None:
+            legal = self.legality(row, self.code.draw_legal(logging_policy, noise))
+        return Belief(row, encoded, recalled, memories, logging_policy, legal, age, traces, recent)
 
 
-def as_read(action: Tensor, expected: Tensor, kinds: int) -> Tensor:
-    """[worlds, ..., 2 × size]: the action, or for the second kind its departure and mean."""
-    centred = (torch.arange(len(action)) % kinds).view(-1, *[1] * (action.ndim - 1))
-    return torch.cat([action - centred * expected, centred * expected], -1)
+def as_shares(outputs: Tensor, stakes: Tensor) -> Tensor:
+    """Outputs are a part that grows with the stake, then any part that does not, such as a fee."""
+    growing, fixed = outputs.tensor_split([stakes.shape[-1]], -1)
+    return growing + fixed / stakes if fixed.shape[-1] else growing
 
 
-def clock(age: Tensor, length: int) -> Tensor:
-    """[..., 2]: how far along an episode of fixed length is, and whether this is its last step."""
-    if not length:
-        return torch.zeros(*age.shape, 2)
-    return torch.stack([(2 * age / length - 1).clamp(max=1), 2.0 * (age >= length - 1)], -1)
-
-
-def point(columns: Columns, code: ActionCode, encoded: Tensor, action: Tensor) -> Tensor:
-    """What `Support` measures of an encoded row and action."""
-    return torch.cat(
-        [encoded[..., columns.observed], action[..., : code.size * code.continuous]], -1
-    )
+def point(
+    encoding: Encoding, code: ActionCode, encoded: Tensor, action: Tensor, traces: Tensor
+) -> Tensor:
+    """What `Support` measures of a step: the state, and the amount or the recent choices."""
+    acted = action if code.continuous else traces[..., 1:2, : code.size].flatten(-2)
+    return torch.cat([encoded[..., encoding.observed], acted], -1)

@@ -1,5 +1,6 @@
 """Batches for `imagine`: short rollouts in the worlds, branching off logged positions."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from reverie.algos.imagine import Imaginer
 from reverie.algos.learner import Batch, OnPolicy
+from reverie.dataset.aim import Aim
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import ContinuousActions
 from reverie.dataset.split import Part
@@ -17,9 +19,9 @@ from reverie.memory.memories import Memory
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import generator
 from reverie.simulator.behaviour import logged_actions, logged_legal
-from reverie.simulator.describing import Rows
 from reverie.simulator.ensembles import Ensembles
 from reverie.simulator.noise import Noise
+from reverie.simulator.rows import Rows
 from reverie.simulator.worlds import Belief, Worlds
 
 LANES, STEPS, PASSES = 256, 16, 2
@@ -29,7 +31,8 @@ GROUP_SIZE = 8
 is then a baseline that cancels most of the noise (the vine of Schulman et al. 2015)."""
 STAYING = 0.6
 """The chance that a lane goes on into the next round, if its episode has not ended."""
-GAE_LAMBDA = 0.75
+GAE_LAMBDA, CONTINUOUS_LAMBDA = 0.75, 0.95
+"""Lanes that differ by small amounts stay close, so their shared luck cancels for longer."""
 WARM_UP = 0.08
 """For this share of training the policy only imitates, while its critic learns."""
 EARLY_PULL, THIN_PULL = 8.0, 10.0
@@ -46,16 +49,15 @@ class Lanes(NamedTuple):
     belief: Belief
     state: Tensor
     carry: Tensor
+    elapsed: Tensor  # [..., 1]
 
     def at(self, lanes: Tensor) -> "Lanes":
         worlds = torch.arange(len(lanes))[:, None]
-        return Lanes(self.belief.at(lanes), self.state[worlds, lanes], self.carry[worlds, lanes])
+        return Lanes(self.belief.at(lanes), *(each[worlds, lanes] for each in self[1:]))
 
     def where(self, kept: Tensor, other: "Lanes") -> "Lanes":
-        state, carry = (
-            a.where(kept[..., None], b) for a, b in zip(self[1:], other[1:], strict=True)
-        )
-        return Lanes(self.belief.where(kept, other.belief), state, carry)
+        others = (a.where(kept[..., None], b) for a, b in zip(self[1:], other[1:], strict=True))
+        return Lanes(self.belief.where(kept, other.belief), *others)
 
 
 class ImaginedSteps(NamedTuple):
@@ -69,7 +71,9 @@ class ImaginedSteps(NamedTuple):
     novelty: Tensor
     reward: Tensor
     going: Tensor  # the chance that the episode does not end
-    left: Tensor  # steps to the limit, this one included
+    age: Tensor
+    elapsed: Tensor
+    stake: Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +82,8 @@ class Imagination:
     memory: Memory
     prices: Mapping[str, float] = field(default_factory=dict)
     """What the reward is charged for each unit of an outcome."""
+    aim: Aim | None = None
+    """Without one, a learner discounts each step by its own gamma."""
 
     @cached_property
     def _worth(self) -> Tensor:
@@ -130,22 +136,30 @@ class Imagination:
             lanes, step = self._step(learner, lanes, noise)
             steps.append(step)
         played = ImaginedSteps._make(map(torch.stack, zip(*steps, strict=True)))
-        last = self._by_member(lanes.state, learner)
-        left = torch.cat([played.left, played.left[-1:] - 1]).clamp(min=0)
-        ahead, within = self._ahead(left, learner.settings.gamma), left[1:] > 0
-        value = ahead * torch.stack([*map(learner.state_value, (*played.state, last))])
+        now = lanes.state, lanes.belief.age, lanes.elapsed[..., 0], self.worlds.stake(lanes.belief)
+        states, age, elapsed, stake = (
+            torch.cat([before, self._by_member(last, learner)[None]])
+            for before, last in zip((played.state, *played[-3:]), now, strict=True)
+        )
+        aim, limit = self.aim or Aim(learner.settings.gamma), int(self.worlds.facts.limit)
+        ahead, within = self._ahead(age, elapsed, aim), ((age < limit) & aim.counts(elapsed))[1:]
+        # The critic and the actor learn in shares of the stake, so that each customer counts alike.
+        value = stake * ahead * torch.stack([*map(learner.state_value, states)])
         # No step leaves a state at the limit, so the critic's guess there would feed on itself.
-        following = value[1:].where(within, value[:-1] * ahead[1:])
+        following, stake = value[1:].where(within, value[:-1] * ahead[1:]), stake[:-1]
         charge = learner.setup.column("support_penalty") * float(self.worlds.facts.novelty_cost[0])
-        reward = (played.reward - charge * played.novelty) * learner.setup.problem.reward_scale
-        discount, onward = learner.settings.gamma * played.going, played.going * within
+        reward = (
+            played.reward - charge * stake * played.novelty
+        ) * learner.setup.problem.reward_scale
+        discount, onward = aim.gamma ** elapsed.diff(dim=0) * played.going, played.going * within
         advantage = reward + discount * following - value[:-1]
+        fading = CONTINUOUS_LAMBDA if learner.continuous else GAE_LAMBDA
         for t in reversed(range(len(steps) - 1)):
-            advantage[t] += GAE_LAMBDA * discount[t] * within[t] * advantage[t + 1]
+            advantage[t] += fading * discount[t] * within[t] * advantage[t + 1]
         # An episode is never ended by a draw: its later steps count by its chance of lasting.
         alive = torch.cat([torch.ones_like(onward[:1]), onward]).cumprod(0)
         weight = alive[:-1] / alive[:-1].mean((0, 2), keepdim=True)
-        groups = advantage.unflatten(2, (-1, GROUP_SIZE))
+        groups = (advantage / stake).unflatten(2, (-1, GROUP_SIZE))
         centred = (groups - groups.mean(-1, keepdim=True)).flatten(2)
         deviation = (weight * centred.square()).mean((0, 2), keepdim=True).sqrt()
 
@@ -155,7 +169,7 @@ class Imagination:
         targets = (
             played.log_probability,
             centred / (deviation + 1e-8),
-            value[:-1] + advantage,
+            (value[:-1] + advantage) / stake,
             played.anchor,
             1 + THIN_PULL * played.novelty.clamp(max=1),
             ahead[:-1],
@@ -169,12 +183,14 @@ class Imagination:
         )
         return lanes, whole, STAYING * self._by_world(alive[-1])
 
-    def _ahead(self, left: Tensor, gamma: float) -> Tensor:
-        """The discounted share of an episode that so many steps make."""
+    def _ahead(self, age: Tensor, elapsed: Tensor, aim: Aim) -> Tensor:
+        """The discounted share of an episode that the time limit and the horizon leave."""
+        limit, gamma = int(self.worlds.facts.limit), aim.gamma if aim.per == "step" else 1
+        left = (limit - age).clamp(min=0)
+        ahead = (1 - gamma**left) / (1 - gamma**limit) if gamma < 1 else left / limit
         if self.ensembles.logs.continuing:
-            return torch.ones_like(left, dtype=torch.float32)
-        limit = int(self.worlds.facts.limit)
-        return (1 - gamma**left) / (1 - gamma**limit) if gamma < 1 else left / limit
+            ahead = torch.ones_like(ahead)
+        return ahead.minimum((1 - elapsed / (aim.horizon or math.inf)).clamp(min=0))
 
     def _step(self, learner: Imaginer, lanes: Lanes, noise: Noise) -> tuple[Lanes, ImaginedSteps]:
         worlds, belief, logging_policy = (
@@ -197,7 +213,9 @@ class Imagination:
             worlds.novelty(belief, action),
             forecast.signals @ self._worth,
             1 - forecast.end,
-            worlds.facts.limit - belief.age,
+            belief.age,
+            lanes.elapsed[..., 0],
+            worlds.stake(belief),
         )
         by_member = (self._by_member(each, learner) for each in found)
         return following, ImaginedSteps(state, legal, drawn, log_probability, *by_member)
@@ -214,13 +232,18 @@ class Imagination:
         if isinstance(actions, ContinuousActions):
             taken = torch.from_numpy(actions.from_unit(taken.numpy()))
         belief = self.worlds.advance(lanes.belief, action, row, noise, legal)
-        return self._remember(belief, lanes.carry.flatten(0, 1), self.memory.encoder.action(taken))
+        elapsed = lanes.elapsed + (self.aim or Aim()).duration(self.worlds.gap(row))[..., None]
+        remembered = self._remember(
+            belief, lanes.carry.flatten(0, 1), self.memory.encoder.action(taken)
+        )
+        return remembered._replace(elapsed=elapsed)
 
     def _remember(self, belief: Belief, carry: Tensor, action: Tensor) -> Lanes:
         row = belief.row.flatten(0, 1)
         reward = self.worlds.earned(row)[:, 0, 0].nan_to_num(0)
         remembered = self.memory.step(carry, self.worlds.observation(row), action, reward)
-        return Lanes(belief, *(each.unflatten(0, belief.age.shape) for each in remembered))
+        state, carry = (each.unflatten(0, belief.age.shape) for each in remembered)
+        return Lanes(belief, state, carry, torch.zeros_like(state[..., :1]))
 
     def _draw(self, shape: tuple[int, int], noise: Noise) -> Lanes:
         return self._branches.at(noise.index(self._branches.state.shape[1], *shape))
@@ -234,7 +257,7 @@ class Imagination:
             Part.TRAINING, REPLAYED_STEPS, generator("branches")
         )
         rows, action, legal = (
-            torch.from_numpy(Rows.of(logs).values),
+            torch.from_numpy(Rows.of(logs, worlds.layout).values),
             logged_actions(logs),
             logged_legal(logs),
         )
@@ -247,7 +270,8 @@ class Imagination:
         )
         left = torch.from_numpy(logs.lengths)
         while True:
-            chosen = (noise.uniform(1, len(left))[0] < kept).nonzero().T
+            counted = (self.aim or Aim()).counts(lanes.elapsed[0, :, 0])
+            chosen = ((noise.uniform(1, len(left))[0] < kept) & counted).nonzero().T
             found.append(lanes.at(chosen.expand(len(worlds), -1)))
             going = (left > 1).nonzero()[:, 0]
             if not len(going):

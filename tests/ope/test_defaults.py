@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import reverie
-from reverie.ope.horizon import discount
+from reverie.dataset.aim import AimParams
 from tests.recipes import change_auto, small
 
 
@@ -47,7 +47,7 @@ def test_a_task_that_never_ends_keeps_a_discount():
     rng = np.random.default_rng(0)
     series = pd.DataFrame(rng.normal(size=(600, 3)), columns=["x", "action", "reward"])
     logs = reverie.read_logs(series.assign(episode=1), ends="timeout")
-    assert discount(None, logs.episodes) == 0.99
+    assert AimParams().aim(logs.episodes).gamma == 0.99
 
 
 def offers(steps, rows=3000):

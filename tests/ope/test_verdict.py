@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from reverie.dataset.aim import Aim
 from reverie.dataset.spec import ContinuousActions
 from reverie.dataset.split import Part
 from reverie.memory.params import HistoryParams
@@ -21,9 +22,9 @@ from tests.pipeline import Lab, make_episodes, prepare
 
 def held_out(logs, imagined=True, gamma=GAMMA, updates=80, part=Part.TEST):
     logs = replace(logs, part=np.full(len(logs), part))
-    worlds = fit_worlds(logs, 6, updates, seed=0) if imagined else None
+    worlds = fit_worlds(logs, 6, updates, seed=0, bootstrap=True) if imagined else None
     memory = simple_memory(logs, False, HistoryParams())
-    return HeldOut(logs, part, memory, None, worlds, gamma, seed=0)
+    return HeldOut(logs, part, memory, None, worlds, Aim(gamma), seed=0)
 
 
 def by_state(spec, actions):

@@ -27,7 +27,7 @@ def close(expected):
     return pytest.approx(expected, rel=1e-3, abs=1e-4, nan_ok=True)
 
 
-def assert_same_step(step, expected, where):
+def assert_same_step(step, expected, where, planner=False):
     action = expected["action"]
     assert step["action"] == (action if isinstance(action, str) else close(action)), where
     if "propensity" in step:
@@ -35,7 +35,9 @@ def assert_same_step(step, expected, where):
     now, then = (bytes.fromhex(each["memory"]) for each in (step, expected))
     assert now[:FINGERPRINT_BYTES] == then[:FINGERPRINT_BYTES], where
     now, then = (np.frombuffer(each[FINGERPRINT_BYTES:], "<f4") for each in (now, then))
-    assert now == close(then), where
+    # A planner's memory now holds the logging policy's chances where it held zeros. Its stored
+    # worlds give those no weight.
+    assert np.where(planner & (then == 0), 0, now) == close(then), where
 
 
 def assert_acts_as_released(folder, run):
@@ -43,7 +45,7 @@ def assert_acts_as_released(folder, run):
     found = measure.conduct(folder, run, expected)
     for way, steps in expected.items():
         for number, pair in enumerate(zip(found[way], steps, strict=True)):
-            assert_same_step(*pair, f"{way}, step {number}")
+            assert_same_step(*pair, f"{way}, step {number}", planner="planner" in run)
 
 
 def assert_same_figures(folder, expected):

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from reverie import ReverieError
+from reverie.dataset.aim import Aim
 from reverie.logs.formats.files import frame_source
 from reverie.serving.reading import read_fresh
 from reverie.serving.readout import read_out
@@ -49,7 +50,7 @@ def trial_logs(treated_of):
 def read(policy, table, name="trial", horizon=6, settings=(), **more):
     reading = policy.provenance.reading | dict(settings)
     logs = read_fresh([frame_source(table)], reading, policy.spec, False)
-    return read_out(policy, logs, name, gamma=1, horizon=horizon, **more)
+    return read_out(policy, logs, name, aim=Aim(), horizon=horizon, **more)
 
 
 def by_hash(ids):

@@ -9,12 +9,15 @@ import torch
 from torch.testing import assert_close
 
 from reverie import LearnedSimulator, ReverieError
+from reverie.dataset.aim import Aim
 from reverie.dataset.spec import ContinuousActions, Feature
 from reverie.envs.collection import collect
-from reverie.simulator import descent, fidelity
+from reverie.simulator import descent, fidelity, fitting
 from reverie.simulator.fitting import fit_worlds
+from reverie.simulator.noise import Noise
 from reverie.simulator.recurrent import MEMORY, Recurrent, Sizes
 from reverie.simulator.rollouts import draw_starts, imagine
+from reverie.simulator.rows import Rows
 from reverie.simulator.storage import SIMULATOR, save_worlds
 from reverie.simulator.support import Support
 from tests.pipeline import make_episodes, random_logs, simulate
@@ -103,19 +106,19 @@ def test_imagined_rows_could_have_been_logged(worlds):
     assert np.quantile(visits, [0.1, 0.5, 0.95]) == pytest.approx([0, 2, 14], rel=0.25)
     assert np.isnan(after).mean(0) == pytest.approx(0.2 * (np.arange(8) == LEVEL), abs=0.03)
     assert np.hypot(after[:, SINE], after[:, COSINE]) == pytest.approx(1, abs=1e-5)
-    assert mask[:, :2].all() and np.mean(mask[:, 2] == before[:, OPEN]) > 0.99
+    assert mask[:, :2].all() and (mask[:, 2] == before[:, OPEN]).all()
     assert set(reward[ended]) == {-5} and reward[~ended].min() >= 0
     assert ended.mean() == pytest.approx(0.08, abs=0.02)
     assert (cut == (~ended & (after[:, WEEK] == LIMIT))).all()
-    assert set(cost) == {0, 3} and np.mean(cost == 3 * (action == 1)) > 0.98
+    assert set(cost) == {0, 3} and (cost == 3 * (action == 1)).all()
 
 
 def test_the_mean_of_a_heavy_tailed_reward_is_found(worlds):
     starts = draw_starts(worlds, 500, 0)
     found = [
-        imagine(worlds, starts, lambda belief, a=action: belief.age * 0 + a, 1, 1, 0).signals.mean(
-            0
-        )
+        imagine(
+            worlds, starts, lambda belief, a=action: belief.age * 0 + a, 1, Aim(), 0
+        ).signals.mean(0)
         for action in (0, 1)
     ]
     truths = [[0.92 * np.exp(0.5) * (1 + a) - 0.4, 3 * a] for a in (0, 1)]
@@ -152,7 +155,52 @@ def test_a_reward_for_what_only_memory_holds_is_foreseen():
     worlds = fit_worlds(random_logs(simulate("test/Recall-v0"), 6000), 2, 300, seed=0)
     starts = draw_starts(worlds, 100, 0)
     cue = (starts[..., 0] > 0).long()
-    assert imagine(worlds, starts, lambda _: cue, 6, 1, 0).signals.min() > 0.8
+    assert imagine(worlds, starts, lambda _: cue, 6, Aim(), 0).signals.min() > 0.8
+
+
+def test_a_reward_for_what_came_three_steps_ago_is_foreseen():
+    rng = np.random.default_rng(0)
+    card, action = rng.integers(3, size=(2, 600, 17))
+    reward = (action == np.roll(card, 3, 1)) * (np.arange(17) >= 3)
+    logs = make_episodes(
+        reward[:, :-1], labels=(0, 1, 2), observation=card.reshape(-1, 1), action=action.ravel()
+    )
+    worlds, dealt = fit_worlds(logs, 2, 500, seed=0), []
+
+    def recall(belief):
+        dealt.append(belief.row[..., 0].long())
+        return dealt[max(0, len(dealt) - 4)]
+
+    assert imagine(worlds, draw_starts(worlds, 100, 0), recall, 16, Aim(), 0).signals.mean() > 11.5
+
+
+def test_large_logs_are_read_a_shard_at_a_time_and_all_of_them_count(monkeypatch):
+    monkeypatch.setattr(fitting, "SHARD_STEPS", 100)
+    action = np.arange(12).repeat(50)
+    paid = np.random.default_rng(0).normal(action % 2, 0.1).reshape(12, 50)[:, :-1]
+    logs = make_episodes(paid, labels=range(12), observation=np.zeros((600, 1)), action=action)
+    sizes, describe = [], Rows.of
+    monkeypatch.setattr(Rows, "of", lambda *x: sizes.append(x[0].transitions) or describe(*x))
+    taught, lanes = set(), descent._lanes
+    monkeypatch.setattr(descent, "_lanes", lambda *x: taught.update(x[0].ids[x[1]]) or lanes(*x))
+    fit_worlds(logs, 4, 12, seed=0)
+    assert max(sizes) <= 100 and len(taught) == 12
+    assert fitting.most_steps(10_000_000, 1000) >= 10 * fitting.most_steps(100_000, 1000)
+
+
+def test_worlds_step_on_another_device(worlds):
+    """The meta device computes shapes alone, and refuses tensors that were left on the CPU."""
+    meta = torch.device("meta")
+    moved, noise = worlds.to(meta), Noise(0, device=meta)
+    belief = moved.start(draw_starts(worlds, 5, 0).to(meta), noise)
+    action = moved.logging_policy(belief).draw(noise)
+    forecast = moved.forecast(belief, action, noise)
+    found = (
+        *forecast,
+        *moved.advance(belief, action, forecast.row, noise),
+        moved.novelty(belief, action),
+    )
+    assert all(each.is_meta for each in found) and worlds.device.type == "cpu"
 
 
 def test_observations_that_recur_are_drawn_whole():
@@ -200,8 +248,9 @@ def test_the_gap_between_two_clusters_is_not_supported():
     assert (support.excess(points) > 0).float().mean() < 0.02
 
 
-def test_reading_a_sequence_is_stepping_through_it_gradients_included():
-    sizes = Sizes(3, 3, 1)
+@pytest.mark.parametrize("looped", [False, True])
+def test_reading_a_sequence_is_stepping_through_it_gradients_included(looped):
+    sizes = Sizes(3, 3, 1, looped=looped)
     weights = Recurrent.untrained(sizes, [0, 1]).weights.requires_grad_()
     tokens, first = torch.randn(2, 7, 4, 3), torch.rand(2, 7, 4) < 0.3
     network, memories = Recurrent(sizes, weights), [torch.randn(2, 4, MEMORY)]

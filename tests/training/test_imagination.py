@@ -9,6 +9,7 @@ from torch.testing import assert_close
 from reverie import Policy, ReverieError
 from reverie.algos.losses import gaussian_divergence
 from reverie.choosing.fitting import fit_learners
+from reverie.dataset.aim import AimParams
 from reverie.envs.collection import collect
 from reverie.envs.rollout import Choice
 from reverie.nets.network import Placement
@@ -69,7 +70,12 @@ def test_it_invests_only_if_episodes_go_on_long_enough_to_repay_it(continuing, p
     place = Lab(None, logs, prepare(logs, make_memory(logs, "stack")), world_updates=200)
     params = TrainParams(seeds=1, epochs=1, updates_per_epoch=400)
     trained, _ = fit_learners(
-        place.data, place.ensembles, IMAGINE, params, gamma=0.99, placement=Placement()
+        place.data,
+        place.ensembles,
+        IMAGINE,
+        params,
+        asked=AimParams(gamma=0.99),
+        placement=Placement(),
     )
     assert Policy(Agent(place.data.memory, None, trained.kept)).act([0.0])[0] == pays
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reverie.dataset.aim import SECONDS
 from reverie.dataset.values import MISSING
 from reverie.logs.formats.nested import try_cast
 from reverie.logs.params import LogsParams
@@ -16,7 +17,6 @@ from reverie.runtime.errors import ReverieError
 if TYPE_CHECKING:
     import pandas as pd
 
-SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 EARLIEST_DATE = 1e8
 """Seconds since 1970. A smaller number is taken to count the user's own units."""
 OFFSET = r"\d:\d\d.*(?:[Zz]|UTC|GMT|[-+]\d\d?(?::?\d\d)?)(?: \d{4})?\s*$"

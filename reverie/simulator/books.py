@@ -1,0 +1,141 @@
+"""The part of the next row that is bookkeeping, and is computed rather than learnt.
+
+    next value = base + remainder
+
+The *base* follows from the present row, the action and other columns of the next row. The worlds
+draw the *remainder* alone, and a column whose base is exact has none. `audit` finds them.
+
+| a column that | has as its base |
+| --- | --- |
+| never changes, counts steps, only rises or falls, or mostly stays | its present value |
+| is tied to others, as a stock is | a sum of terms, or the larger or smaller of two sums |
+| nearly follows a few products of others, as an angle does | their sum |
+| counts something within a window of time | that count |
+| moves with other columns of the same step | its regression on them |
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reverie.simulator.statistics import LARGEST, Statistics
+
+NEARLY_ZERO = 1e-4
+"""A sum that should come to 0 may miss it by its rounding."""
+
+
+class Step(NamedTuple):
+    """What is known of a step before its next row is."""
+
+    row: Tensor
+    action: Tensor  # encoded
+    recent: Tensor  # [..., lags, 1 + windows]: how long ago each step was, and what it added
+
+
+class Books(Statistics):
+    """A *source* is a place in `[1, action, switches, values, window totals]`.
+
+    The values are the present row's and then the next one's. Each has a *switch*, which is whether
+    it is other than 0, as a purchase is that resets a count.
+    """
+
+    # [columns]
+    carried: Tensor  # whether the base starts from the present value
+    step: Tensor
+    optional: Tensor  # where it is not, a missing remainder stands for 0
+    whole: Tensor
+    low: Tensor
+    high: Tensor
+    floor: Tensor  # a place in [present row, next row] that it never passes; else its own
+    ceiling: Tensor
+    deadline: Tensor  # a value that no episode outlives
+    circles: Tensor  # [pairs, 2]: the sine and the cosine of one angle
+    sign: Tensor  # 1 takes the larger of its two sums, and −1 the smaller
+    terms: Tensor  # [terms, 2]: each is the product of two sources
+    weights: Tensor  # [terms, 2 × columns]
+    window_source: Tensor  # [windows]: a place in [action, next row]
+    window_span: Tensor
+    depth: Tensor  # the longest chain of columns that read one another
+    lags: Tensor  # how many steps a window can hold
+    gap: Tensor  # [0 or 1]: the column of the time between steps
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        super().__init__(arrays)
+        self._depth, self.recent_shape = (
+            int(self.depth),
+            (int(self.lags), 1 + len(self.window_span)),
+        )
+
+    @staticmethod
+    def blank(columns: int) -> dict[str, np.ndarray]:
+        """The arrays of books that tie nothing."""
+        no, own = np.zeros(columns, bool), np.arange(columns, 2 * columns)
+        return {
+            **{"carried": no, "optional": ~no, "whole": no, "step": np.zeros(columns)},
+            **{"low": np.full(columns, -LARGEST), "high": np.full(columns, LARGEST)},
+            **{"floor": own, "ceiling": own, "deadline": np.full(columns, LARGEST)},
+            **{"sign": np.ones(columns), "terms": np.zeros((0, 2), int)},
+            **{"weights": np.zeros((0, 2 * columns)), "gap": np.zeros(0, int)},
+            **{"window_source": np.zeros(0, int), "window_span": np.zeros(0)},
+            **{"circles": np.zeros((0, 2), int), "depth": np.array(1), "lags": np.array(0)},
+        }
+
+    def settle(self, step: Step, remainder: Tensor) -> tuple[Tensor, Tensor]:
+        """The next row, and the sums in its base. Each pass settles one more link of a chain."""
+        remainder = remainder.where(self.optional, remainder.nan_to_num(0))
+        following = start = self._start(step.row) + remainder
+        for _ in range(self._depth):
+            sums = self._sums(step, following)
+            following = start + sums
+            following = following.round().where(self.whole, following).clamp(self.low, self.high)
+            following = self.bounded(step.row, following, following)
+            if len(self.circles):
+                pairs = following[..., self.circles]
+                following[..., self.circles] = pairs / pairs.norm(dim=-1, keepdim=True).clamp(
+                    min=1e-6
+                )
+        return following, sums
+
+    def base(self, step: Step, following: Tensor) -> Tensor:
+        """Given the next row, as the logs have it."""
+        return self._start(step.row) + self._sums(step, following)
+
+    def bounded(self, row: Tensor, following: Tensor, values: Tensor) -> Tensor:
+        """Values for the next row, kept within the columns that bound them."""
+        both = torch.cat([row, following], -1)
+        own = torch.arange(row.shape[-1], both.shape[-1], device=row.device)
+        floor = both[..., self.floor].where(self.floor != own, -torch.inf)
+        return values.clamp(floor, both[..., self.ceiling].where(self.ceiling != own, torch.inf))
+
+    def is_overdue(self, following: Tensor) -> Tensor:
+        return (following > self.deadline).any(-1)
+
+    def remember(self, step: Step, following: Tensor) -> Tensor:
+        """`recent` after this step. Where the time since it is unknown, that counts as 1."""
+        if not len(self.window_span):
+            return step.recent
+        added = torch.cat([step.action, following], -1)[..., self.window_source].nan_to_num(0)
+        gap = following[..., self.gap].nan_to_num(1) if len(self.gap) else added.new_ones(1)
+        ago, amounts = step.recent[..., :-1, :].tensor_split([1], -1)
+        ago = torch.cat([torch.zeros_like(added[..., None, :1]), ago], -2) + gap[..., None]
+        return torch.cat([ago, torch.cat([added[..., None, :], amounts], -2)], -1)
+
+    def sources(self, step: Step, following: Tensor) -> Tensor:
+        values = torch.cat([step.row, following], -1)
+        parts = [torch.ones_like(values[..., :1]), step.action, values.abs() > NEARLY_ZERO, values]
+        if len(self.window_span):
+            ago, amounts = self.remember(step, following).tensor_split([1], -1)
+            parts.append((amounts * (ago < self.window_span)).sum(-2))
+        return torch.cat(parts, -1).nan_to_num(0)
+
+    def _start(self, row: Tensor) -> Tensor:
+        return row.where(self.carried, 0) + self.step
+
+    def _sums(self, step: Step, following: Tensor) -> Tensor:
+        sources = self.sources(step, following)
+        products = sources[..., self.terms[:, 0]] * sources[..., self.terms[:, 1]]
+        one, other = (products @ self.weights).chunk(2, -1)
+        return torch.maximum(one * self.sign, other * self.sign) * self.sign

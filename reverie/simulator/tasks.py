@@ -1,0 +1,108 @@
+"""What a world's two networks are taught, on the logs as `Worlds.forecast` would read them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reverie.dataset.episodes import Episodes
+from reverie.simulator.behaviour import before
+from reverie.simulator.columns import Columns, Targets
+from reverie.simulator.mixture import flag_loss
+from reverie.simulator.recurrent import Sizes
+from reverie.simulator.worlds import Facts, as_shares
+
+MOST_LINEAR = 200
+"""With more outputs, as for a table of states, a linear model has too many weights to go free."""
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    table: Tensor  # [positions, width]: the token, the action and its chances, the time, the traces
+    token: int
+    actions: int
+    traces: Tensor  # [positions, rates, 2 × actions]
+    hints: Tensor | None = None  # [worlds, positions, ...]: more for the head to read
+
+    @classmethod
+    def of(cls, encoded: Tensor, read: Tensor, episodes: Episodes, facts: Facts) -> Self:
+        age, recalled = torch.from_numpy(episodes.step_numbers()), before(read, episodes)
+        traces = read.new_zeros(len(read), len(facts.rates), read.shape[1])
+        for step in range(1, int(episodes.lengths.max()) + 1 if len(facts.rates) else 0):
+            at = torch.from_numpy(episodes.starts[episodes.lengths >= step] + step).to(read.device)
+            traces[at] = traces[at - 1].lerp(recalled[at, None], facts.rates)
+        parts = encoded, recalled, read, facts.timing(age.to(read.device)), traces.flatten(1)
+        table, token = torch.cat(parts, 1), encoded.shape[1] + read.shape[1]
+        traces = table[:, table.shape[1] - traces[0].numel() :].view_as(traces)
+        return cls(table, token, read.shape[1] // 2, traces)
+
+    @property
+    def acted(self) -> np.ndarray:
+        """[width]: whether each input is an action, its chances or their trace."""
+        place, width = np.arange(self.table.shape[1]), self.table.shape[1]
+        recent = (place >= self.token - 2 * self.actions) & (place < self.token + 2 * self.actions)
+        return recent | (place >= width - self.traces[0].numel())
+
+    def sizes(self, outputs: int) -> Sizes:
+        width = self.table.shape[1] + (0 if self.hints is None else self.hints.shape[2])
+        action = self.token, self.token + self.actions
+        linear = outputs <= MOST_LINEAR
+        return Sizes(self.token, width, outputs, looped=True, linear=linear, action=action)
+
+    def __call__(self, at: Tensor) -> tuple[Tensor, Tensor]:
+        inputs = torch.embedding(self.table, at)
+        if self.hints is not None:
+            world = torch.arange(len(at), device=at.device).view(-1, *[1] * (at.ndim - 1))
+            hints = torch.embedding(self.hints.flatten(0, 1), at + world * len(self.table))
+            inputs = torch.cat([inputs, hints], -1)
+        return inputs[..., : self.token], inputs
+
+
+@dataclass(frozen=True, eq=False)
+class Drawing:
+    """The likelihood of the next row's remainders."""
+
+    inputs: Inputs
+    columns: Columns
+    targets: Targets
+    features: int
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.inputs.sizes(self.columns.outputs)
+
+    def loss(self, outputs: Tensor, at: Tensor) -> Tensor:
+        targets = Targets._make(each[at] for each in self.targets)
+        return self.columns.loss(outputs, targets, self.features)
+
+
+@dataclass(frozen=True, eq=False)
+class Paying:
+    """Squared error, which finds a mean however heavy the tail around it."""
+
+    inputs: Inputs
+    shares: Tensor  # [positions, 2 × signals]: remainders over their stakes, standardised
+    counted: Tensor  # the same: whether each is known
+    stakes: Tensor
+    ended: Tensor
+    end_odds: Tensor
+
+    @classmethod
+    def of(
+        cls, inputs: Inputs, remainders: Tensor, stakes: Tensor, ended: Tensor, facts: Facts
+    ) -> Self:
+        """`remainders` are NaN where unknown."""
+        shares = (remainders / stakes - facts.mean.flatten()) / facts.scale.flatten()
+        counted = shares.isfinite()
+        return cls(inputs, shares.where(counted, 0), counted.float(), stakes, ended, facts.end_odds)
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.inputs.sizes(1 + 2 * self.shares.shape[1])._replace(smooth=True)
+
+    def loss(self, outputs: Tensor, at: Tensor) -> Tensor:
+        error = (as_shares(outputs[..., 1:], self.stakes[at]) - self.shares[at]) * self.counted[at]
+        surprise = flag_loss(outputs[..., 0] + self.end_odds, self.ended[at])
+        return error.square().sum(-1) / 2 + surprise
