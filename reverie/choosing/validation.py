@@ -21,8 +21,10 @@ from reverie.policy.playing import play_episodes
 from reverie.simulator.worlds import Worlds
 
 CAUTION = 0.1
-"""The level of the interval whose lower end is a candidate's score. More caution
+"""The level of the interval whose lower end is a score without worlds. More caution
 would trade a likely large gain for a small one."""
+ONE_DEVIATION = 0.6
+"""The level at which the interval over a few worlds reaches about as far as they lie apart."""
 CLOSE_ENOUGH = 0.15
 """An error of imitation, in deviations of the logged actions, under which the first clone wins."""
 
@@ -113,15 +115,15 @@ def _score(agent: Agent, held_out: HeldOut, own: ModelRollouts | None) -> Score:
     if held_out.rollouts is None:
         findings = examine(agent, held_out)
         gain, unsupported = findings.gains[findings.method], findings.unsupported
-        charge = unsupported * held_out.spread
+        caution = unsupported * held_out.spread
+        caution += gain.margin(CAUTION) if len(gain.figures) > 2 else 0
     else:
         with one_thread():
             (gain, *_), unsupported, _ = held_out.rollouts(agent)
             flattery = own(agent).gains[0].value - gain.value if own else 0.0
-        # Both charges are for leaning on what the logs do not show, so only the larger is made.
         novelty = gain.bias - held_out.rollouts.charges(held_out.rollouts.logging)[0]
-        charge, gain = max(0.0, novelty, flattery), replace(gain, bias=0.0)
-    caution = charge + (gain.margin(CAUTION) if len(gain.figures) > 2 else 0)
+        # Each is a sign of leaning on what the logs do not show, so only the largest is charged.
+        caution = max(novelty, flattery, replace(gain, bias=0.0).margin(ONE_DEVIATION))
     cautious = Estimate(held_out.logged[0].value + gain.figures - caution)
     return Score(cautious, unsupported <= MOST_UNSUPPORTED, gain.value > caution)
 

@@ -10,7 +10,7 @@ from reverie.simulator.bounds import find_bounds, find_circles, find_deadlines
 from reverie.simulator.evidence import FEWEST_ROWS, Evidence, Terms
 from reverie.simulator.relations import FITTED_ROWS, Relation, Wanted
 from reverie.simulator.rows import ENDING, GAP, GOING_ON
-from reverie.simulator.scales import FARTHEST
+from reverie.simulator.scales import FARTHEST, HEAVY_KURTOSIS
 from reverie.simulator.statistics import LARGEST
 from reverie.simulator.windows import History, find_windows
 
@@ -21,6 +21,8 @@ STICKY = 0.5
 """A column that stays as it was at this share of the steps is drawn as its change."""
 USEFUL = 0.8
 """A column reads others of the same step if they leave this share of its variance, or less."""
+SLOW = 0.8
+"""A column is a stock from this persistence on."""
 SMOOTH = 0.2
 """It is read off products of others if they leave this share of what a sum of them does."""
 
@@ -98,8 +100,7 @@ class _Audit:
         """Of the columns in a relation, the one that is easiest to draw is tried last, so that it
         is left over: a flow rather than a stock, a running total, and the time."""
         seen = self.evidence
-        persistence = np.nan_to_num(1 - seen.change.var(0) / (seen.spread**2 + 1e-30))
-        order = np.lexsort((-persistence, seen.one_way, ~seen.is_feature))
+        order = np.lexsort((-seen.persistence, seen.one_way, ~seen.is_feature))
         for column in order[(self.varying & ~self.exact)[order]].tolist():
             relation, wanted = self._exact_relation(column)
             if relation and self._adopt(column, relation):
@@ -125,13 +126,15 @@ class _Audit:
         drawn = self.varying & ~self.exact & (seen.part != ENDING)
         leading = seen.few | self.arrays["carried"] | (seen.part == GAP)
         leading |= seen.shapes.heavy & seen.is_feature  # a sum would not keep its tail
-        earlier = drawn & leading
-        for column in np.flatnonzero(drawn & ~leading).tolist():
+        # A reward reads counts and flows. A slope on a slow stock would pay for running away.
+        earlier, flows = drawn & leading, drawn & (leading | (seen.persistence < SLOW))
+        # A position reads its speed. The other way round would magnify every error.
+        order = np.lexsort((seen.persistence, ~seen.is_feature))
+        for column in order[(drawn & ~leading)[order]].tolist():
             weights = self._by_products(column)
             if weights is None:
-                is_signal = seen.part[column] == GOING_ON
-                readable = (self.varying if is_signal else earlier) & self._free(column)
-                weights = self._by_regression(column, readable)
+                readable = flows if seen.part[column] == GOING_ON else earlier
+                weights = self._by_regression(column, readable & self._free(column))
             if weights is not None and self._adopt(column, Relation.of(weights)):
                 self._keep_in_range(column, reach=2)
             earlier[column] = self.depth(column) < MOST_DEPTH - 1
@@ -186,7 +189,9 @@ class _Audit:
         search, values = self.terms.search, self.evidence.values(column)
         ahead = self.terms.reading(readable) & self.terms.linear
         (_, alone), (weights, left) = (search.regress(values, x) for x in (self._present, ahead))
-        if not np.nanvar(left) < USEFUL * np.nanvar(alone):
+        # Least squares would be ruled by a few shocks, such as collisions, and be wrong elsewhere.
+        shocks = np.nanmean(left**4) > HEAVY_KURTOSIS * np.nanvar(left) ** 2
+        if shocks or not np.nanvar(left) < USEFUL * np.nanvar(alone):
             return None
         # The next row also gives away what is merely curved in the present one.
         alike = left[~np.isnan(left)][:FITTED_ROWS].var()

@@ -48,6 +48,11 @@ class Evidence:
         present = map(self.rows.present, range(self.width))
         return np.array([each.std() if len(each) else 0 for each in present])
 
+    @cached_property
+    def persistence(self) -> np.ndarray:
+        """Near 1 for a stock, and lower for a flow."""
+        return np.nan_to_num(1 - self.change.var(0) / (self.spread**2 + 1e-30))
+
     def sources(self, varying: np.ndarray) -> np.ndarray:
         """Those of `Books` that are never missing, given the columns that may have a base.
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from reverie.choosing.validation import _score
 from reverie.dataset.aim import Aim
 from reverie.dataset.spec import ContinuousActions
 from reverie.dataset.split import Part
@@ -12,6 +13,7 @@ from reverie.memory.params import HistoryParams
 from reverie.memory.simple import simple_memory
 from reverie.ope.held_out import HeldOut
 from reverie.ope.intervals import mean_of
+from reverie.ope.rollouts import RolloutGains
 from reverie.ope.verdict import decide, judge
 from reverie.policy.rule import Rule
 from reverie.policy.stand_in import StandIn
@@ -206,10 +208,16 @@ def test_on_short_episodes_the_interval_spans_a_fitted_q_that_disagrees():
     assert low(0.4) == pytest.approx(0.37, abs=0.01)
 
 
-@pytest.mark.parametrize(("part", "first"), [(Part.VALIDATION, 0.75), (Part.TEST, 0.5)])
-def test_a_choice_leans_to_the_first_kind_of_world_and_a_verdict_does_not(part, first):
+def test_a_candidate_is_charged_for_what_only_its_own_worlds_see():
+    """The same rule scores less if the worlds that it learnt in flatter it."""
     logs = Tabular(0).episodes(100, np.random.default_rng(0))
-    (gain,), _, returns = held_out(logs, updates=10, part=part).rollouts(Rule(logs.spec, 0))
-    by_kind = returns.gains.reshape(3, 2, -1).mean((0, 2))
-    assert abs(np.diff(by_kind)) > 1e-3
-    assert gain.value == pytest.approx(by_kind @ [first, 1 - first], abs=1e-5)
+    choosers, rule = held_out(logs, updates=10, part=Part.VALIDATION), Rule(logs.spec, 0)
+    gain = choosers.rollouts(rule).gains[0].value
+
+    def score(own_gain):
+        def own(_):
+            return RolloutGains([mean_of(np.full(3, own_gain))], 0, None)
+
+        return _score(rule, choosers, own).estimate.value
+
+    assert score(gain - 5) == score(gain) == pytest.approx(score(gain + 5) + 5, abs=0.5)

@@ -76,7 +76,7 @@ def test_auto_starts_from_imitation_and_respects_the_users_settings(actions):
     given = {"name": "auto", "gamma": 0.9, "support_penalty": 2, "tau": 0.5}
     found = list_candidates(given, actions, imagines=True)
     assert (found[0].fallback, found[0].algorithm.name) == (True, "bc")
-    others = [each.settings for each in found if not each.fallback]
+    others = [each.settings for each in found if each.algorithm.name != "bc"]
     assert {(each.gamma, each.support_penalty) for each in others} == {(0.9, 2)}
     assert found[-1].algorithm.name == "imagine"
     assert "imagine" not in {each.algorithm.name for each in list_candidates(given, actions)}
