@@ -1,4 +1,4 @@
-"""Without a simulator: true gains, answers and coverage on tasks whose truth is known.
+"""Without a simulator: answers, coverage and times on tasks whose truth is known.
 
 Trials are timed, so run it on an idle machine. It needs the suite (REVERIE_SUITE) and
 `pip install icu-sepsis`.
@@ -132,27 +132,6 @@ def minutes() -> None:
     publish("python.md", "minutes", ["task", "`minutes`", "taken", "true gain"], rows)
 
 
-def gains(seeds: Sequence[int]) -> None:
-    rows = []
-    for task in TASKS:
-        results = [Trial(task, seed).result() for seed in seeds]
-        shipped = [result["actors"]["shipped"] for result in results]
-        rows.append(
-            [
-                task,
-                ", ".join(f"{each['true']:.3g}" for each in shipped),
-                ", ".join(
-                    f"{number(each['ci_low'])} to {number(each['ci_high'])}" for each in shipped
-                ),
-                ", ".join(each["answer"] for each in shipped),
-                ", ".join(dict.fromkeys(result["winner"].split()[0] for result in results)),
-                f"{np.mean([result['seconds'] for result in results]):.0f}",
-            ]
-        )
-    header = ["task", "true gain", "interval", "answer", "shipped", "s"]
-    publish("estimates.md", "gains", header, rows)
-
-
 def coverage(seeds: Sequence[int]) -> None:
     def row(label: str, tasks: Collection[str]) -> list[str]:
         trials = [Trial(task, seed) for task in tasks for seed in seeds]
@@ -189,7 +168,6 @@ def placebos(seeds: Sequence[int]) -> None:
 def main() -> None:
     given = arguments(__doc__, seeded=True)
     tables = {
-        "gains": partial(gains, given.seeds or SEEDS),
         "coverage": partial(coverage, given.seeds or SEEDS),
         "placebos": partial(placebos, given.seeds or PLACEBO_SEEDS),
         "peer": beside_peer,

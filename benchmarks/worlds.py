@@ -18,6 +18,7 @@ from joblib.externals.loky import get_reusable_executor
 import reverie
 from benchmarks import suite_businesses as businesses
 from benchmarks.runs import SCRATCH, arguments, number, publish
+from benchmarks.states import agents
 from benchmarks.suite_tasks import RULES, TASKS, Truth, problems
 from reverie.api import AUTO
 from reverie.dataset.aim import Aim
@@ -91,6 +92,11 @@ def shipped(task: str, seed: int) -> dict[str, Any]:
     policy = reverie.fit(logs, seed, gamma=gamma)
     gain, error = (0.0, 0.0) if task == "Placebo" else true_gain(task, policy)
     return {"gain": gain, "error": error, "learner": policy.agent.learner.description}
+
+
+def stated(task: str, seed: int) -> dict[str, float]:
+    found = agents(*read(task, seed), seed)
+    return {name: true_gain(task, reverie.Policy(agent))[0] for name, agent in found.items()}
 
 
 def judges(episodes: Any, seed: int) -> Any:
@@ -168,10 +174,17 @@ def memory(seeds: Sequence[int]) -> None:
     publish("simulator.md", "memory", ["task", "true gain", "in the worlds"], rows)
 
 
+def states(seeds: Sequence[int]) -> None:
+    found = results(stated, [task for task in ALL_TASKS if task != "Placebo"], seeds[:1])
+    rows = [[task, *map(number, gains.values())] for task, (gains,) in found.items()]
+    publish("architecture.md", "states", ["task", "LSTM", "stack", "simulator"], rows)
+
+
 def main() -> None:
     given = arguments(__doc__, seeded=True)
     tables = {
-        each.__name__: partial(each, given.seeds or SEEDS) for each in (policies, rules, memory)
+        each.__name__: partial(each, given.seeds or SEEDS)
+        for each in (policies, rules, memory, states)
     }
     for name in given.only or tables:
         tables[name]()

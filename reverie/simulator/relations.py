@@ -160,15 +160,18 @@ def _creases(x: np.ndarray, y: np.ndarray, tolerance: float) -> Iterator[tuple[i
     Fit a plane to each side of a crease, move the crease to where they meet, and repeat (Magnani
     and Boyd 2009). The first creases lie across the directions in which y bends most (Li 1992).
     """
-    _, directions = np.linalg.eigh(x.T * (y - x @ (x.T @ y) / len(x)) @ x)
+    straight = y - x @ (x.T @ y) / len(x)
+    _, directions = np.linalg.eigh(x.T * straight @ x)
     for rank, sign in product(range(min(STARTS, x.shape[1])), (1, -1)):
         lead = x @ directions[:, ::-sign][:, rank]
-        for _ in range(ALTERNATIONS):
+        for done in range(ALTERNATIONS):
             one, other = (x @ _solved(x[side], y[side]) for side in (lead > 0, lead <= 0))
             sides, lead = lead > 0, sign * (one - other)
-            if exact := np.std(y - np.where(lead > 0, one, other)) < tolerance / 4:
+            error = np.std(y - np.where(lead > 0, one, other))
+            if exact := error < tolerance / 4:
                 yield sign, lead
-            if exact or np.array_equal(sides, lead > 0):
+            hopeless = done >= 2 and error > 0.9 * straight.std()
+            if exact or hopeless or np.array_equal(sides, lead > 0):
                 break
 
 

@@ -46,6 +46,12 @@ class Stakes(Statistics):
         low, high = features[:, sizes].min(0), features[:, sizes].max(0)
         return cls({"sizes": sizes, "low": low, "high": high, "powers": powers})
 
+    def coarsened(self) -> Self:
+        """Its range is widened to powers of 2, so that it gives away no customer's size."""
+        arrays = {name: each.numpy(force=True) for name, each in self.state_dict().items()}
+        low, high = np.floor(np.log2(arrays["low"])), np.ceil(np.log2(arrays["high"]))
+        return type(self)(arrays | {"low": 2**low, "high": 2**high})
+
     def forward(self, row: Tensor) -> Tensor:
         """[..., stakes]."""
         logs = row[..., self.sizes].clamp(self.low, self.high).log()

@@ -134,7 +134,8 @@ class Worlds:
         """For a planner, which ships with them: no logged first rows, and no exact logged steps."""
         facts = copy.deepcopy(self.facts)
         facts.starts = facts.starts[:0]
-        return replace(self, facts=facts, support=self.support.coarsened())
+        stakes, support = self.stakes.coarsened(), self.support.coarsened()
+        return replace(self, facts=facts, stakes=stakes, support=support)
 
     def start(self, observation: Tensor, noise: Noise, legal: Tensor | None = None) -> Belief:
         """From first observations, [worlds, lanes, features]."""
