@@ -176,8 +176,8 @@ def memory(seeds: Sequence[int]) -> None:
 
 def states(seeds: Sequence[int]) -> None:
     found = results(stated, [task for task in ALL_TASKS if task != "Placebo"], seeds[:1])
-    rows = [[task, *map(number, gains.values())] for task, (gains,) in found.items()]
-    publish("architecture.md", "states", ["task", "LSTM", "stack", "simulator"], rows)
+    for task, (gains,) in found.items():
+        print(task, *(f"{name} {number(gain)}" for name, gain in gains.items()), sep="; ")
 
 
 def main() -> None:

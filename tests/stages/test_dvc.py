@@ -18,7 +18,8 @@ def test_an_experiment_reruns_little_reads_well_and_is_undone_from_the_cache(wor
     assert workspace.shell("git diff --numstat params.yaml").split()[:2] == ["1", "1"]
     table = workspace.shell("dvc metrics diff main --md")
     assert "mean_value" in table
-    assert len(table.splitlines()) <= 31
+    # A reason for doubt comes and goes with the results.
+    assert len([row for row in table.splitlines() if ".reason" not in row]) <= 31
 
     workspace.shell(
         f"git checkout -qb experiment && git commit -qam gamma && git clone -q . {tmp_path}/clone"
