@@ -5,8 +5,11 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from reverie import EpisodeMemory, Policy, ReverieError
+from reverie.simulator.following import Packing
+from reverie.simulator.worlds import Belief
 from tests.released import measure
 from tests.released.measure import FOLDERS, RELEASED, dotted, recorded
 from tests.released.upgrading import upgraded
@@ -27,7 +30,7 @@ def close(expected):
     return pytest.approx(expected, rel=1e-3, abs=1e-4, nan_ok=True)
 
 
-def assert_same_step(step, expected, where, planner=False):
+def assert_same_step(step, expected, where, chances=range(0)):
     action = expected["action"]
     assert step["action"] == (action if isinstance(action, str) else close(action)), where
     if "propensity" in step:
@@ -35,17 +38,27 @@ def assert_same_step(step, expected, where, planner=False):
     now, then = (bytes.fromhex(each["memory"]) for each in (step, expected))
     assert now[:FINGERPRINT_BYTES] == then[:FINGERPRINT_BYTES], where
     now, then = (np.frombuffer(each[FINGERPRINT_BYTES:], "<f4") for each in (now, then))
-    # A planner's memory now holds the logging policy's chances where it held zeros. Its stored
-    # worlds give those no weight.
-    assert np.where(planner & (then == 0), 0, now) == close(then), where
+    assert np.delete(now, chances) == close(np.delete(then, chances)), where
+    assert not then[list(chances)].any(), where
+
+
+def places_of_chances(folder):
+    """A planner's memory now holds the logging policy's chances where the release's held zeros.
+    Its stored worlds give those no weight."""
+    if (worlds := Policy.load(folder).agent.learner.setup.worlds) is None:
+        return np.zeros(0, int)
+    packing = Packing(worlds)
+    marked = Belief._make(map(torch.zeros_like, packing.blank))
+    marked.recalled[..., worlds.code.size :] = 1
+    return 1 + np.flatnonzero(packing.pack(marked)[0].numpy())
 
 
 def assert_acts_as_released(folder, run):
     expected = recorded(run)["conduct"]
-    found = measure.conduct(folder, run, expected)
+    found, chances = measure.conduct(folder, run, expected), places_of_chances(folder)
     for way, steps in expected.items():
         for number, pair in enumerate(zip(found[way], steps, strict=True)):
-            assert_same_step(*pair, f"{way}, step {number}", planner="planner" in run)
+            assert_same_step(*pair, f"{way}, step {number}", chances)
 
 
 def assert_same_figures(folder, expected):
