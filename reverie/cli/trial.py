@@ -55,13 +55,13 @@ def trial(
         loaded,
         read_for(loaded, logs, settings or []),
         name,
-        run.aim,
+        run.discount,
         steps or horizon,
         end_early=collected["transitions"] != collected["episodes"] * horizon,
         enrolled=enrolled,
     )
     predicted = run.metrics["evaluate"]["gain"] if judged and steps in (None, horizon) else None
-    counting = (f" over the first {steps:,} steps" if steps else "") + run.aim.words
+    counting = (f" over the first {steps:,} steps" if steps else "") + run.discount.words
     print(*_result(found, counting, predicted), sep="\n")
 
 
@@ -90,7 +90,7 @@ def _plan(
     count = episodes_per_arm(gain, deviations, power)
     yield f"A trial needs {count:,} episodes per arm, {2 * count:,} in all."
     yield (
-        f"If the gain is {gain:.4g}{run.aim.words}, it then shows it with 95% "
+        f"If the gain is {gain:.4g}{run.discount.words}, it then shows it with 95% "
         f"confidence {power:.0%} of the time."
     )
     if judged and gain / 1000 < (low := estimated["ci_low"]) < gain:

@@ -1,7 +1,8 @@
 """What a return is: how much later rewards count, and for how long any do."""
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
+from reverie.runtime.discount import Discount
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.settings import Positive, Settings, Share
 
@@ -68,24 +69,8 @@ class Aim(NamedTuple):
         return self._replace(logged_in=unit or "step")
 
     @property
-    def words(self) -> str:
-        """What follows a gain, unless it is in plain totals."""
-        article = "an" if self.per == "hour" else "a"
-        discounted = f", discounted by {self.gamma:g} {article} {self.per}" * (self.gamma != 1)
-        if self.horizon is None:
-            return discounted
-        return (
-            f"{discounted}, over the first {self.horizon:g} {self.per}{'s' * (self.horizon != 1)}"
-        )
-
-    def as_metrics(self) -> dict[str, Any]:
-        if self.is_plain:
-            return {"discount": self.gamma}
-        return {"discount": self.gamma, "per": self.per, "horizon": self.horizon}
-
-    @classmethod
-    def of_metrics(cls, gain: Any) -> "Aim":
-        return cls(gain["discount"], gain.get("per", "step"), gain.get("horizon"))
+    def discount(self) -> Discount:
+        return Discount(self.gamma, self.per, self.horizon)
 
 
 class AimParams(Settings):

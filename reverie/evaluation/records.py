@@ -19,7 +19,7 @@ def metrics(found: Assessment) -> dict[str, Any]:
         "better_than_logs": found.better_than_logs,
     }
     metrics["gain"] = _gain(verdict) | {
-        **verdict.aim.as_metrics(),
+        **verdict.aim.discount.as_metrics(),
         "detectable": verdict.detectable,
         "answer": verdict.answer,
         "confounding": verdict.confounding,
@@ -111,7 +111,7 @@ def _in_a_line(found: Assessment) -> str:
     verdict = found.verdict
     line = (
         f"{found.better_than_logs}: gain {verdict.gain:.4g} ({verdict.low:.4g} to "
-        f"{verdict.high:.4g}){verdict.aim.words}"
+        f"{verdict.high:.4g}){verdict.aim.discount.words}"
     )
     if found.simulated is None:
         return line

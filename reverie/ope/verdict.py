@@ -108,7 +108,7 @@ class Verdict:
         lines = [
             f"Better than the logs? {self.answer.capitalize()}. The gain is {self.gain:.4g} "
             f"(95%: {self.low:.4g} to {self.high:.4g}), on a logged return of "
-            f"{self.logged.value:.4g}{self.aim.words}."
+            f"{self.logged.value:.4g}{self.aim.discount.words}."
         ]
         lines += [
             f"Is {name} within {limit:.4g}? {'Yes' if met else 'Not with confidence'}: it is "

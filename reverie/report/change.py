@@ -58,11 +58,10 @@ def _by_scores(old: Results, new: Results, tolerance: float) -> Change:
         if side.inputs.logs is None:
             return Change("not comparable", f"{side.name} has no dvc.lock that names its logs.")
     changed = [key for key in _differing(old, new, DATA) if key != "logs.path"]
-    if old.aim.gamma != new.aim.gamma:
-        changed.append(
-            f"the discount (evaluate.gamma) went from {old.aim.gamma:g} to {new.aim.gamma:g}"
-        )
-    changed += ["evaluate.per or evaluate.horizon"] * (old.aim[1:] != new.aim[1:])
+    if old.discount.gamma != new.discount.gamma:
+        was, now = old.discount.gamma, new.discount.gamma
+        changed.append(f"the discount (evaluate.gamma) went from {was:g} to {now:g}")
+    changed += ["evaluate.per or evaluate.horizon"] * (old.discount[1:] != new.discount[1:])
     if not changed and old.inputs.logs == new.inputs.logs:
         verdict = _by_change("estimated value", before["estimate"], after["estimate"], tolerance)
         return _qualified(verdict, after, before["estimate"])
@@ -70,7 +69,7 @@ def _by_scores(old: Results, new: Results, tolerance: float) -> Change:
     if "baseline" in after and after["baseline"].get("md5") in (old.inputs.policy, None):
         gain, size = after["baseline"]["gain"], _size(after["baseline"], after["estimate"])
         claim = f"On the new logs, the gain over evaluate.baseline is {gain['value']:+.4g}"
-        claim += new.aim.words
+        claim += new.discount.words
         verdict = _judge(claim, gain["value"], _margin(gain), tolerance, size)
         return _qualified(verdict, after, after["baseline"])
     return Change(

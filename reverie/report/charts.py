@@ -105,7 +105,7 @@ def estimates(runs: Sequence[Results]) -> bytes | None:
                 marks[label] = panel.axvline(estimate[key], color="0.2", ls=dashes, lw=1)
         panel.set_yticks(range(len(names)), names)
         panel.set(ylim=(len(names) - 0.5, -0.5))
-        panel.set_xlabel(f"return{runs[-1].aim.words}, with its 95% interval")
+        panel.set_xlabel(f"return{runs[-1].discount.words}, with its 95% interval")
         panel.legend(marks.values(), marks.keys(), loc="upper left", bbox_to_anchor=(1, 1))
     return image.getvalue()
 

@@ -61,7 +61,7 @@ def _answer(run: Results) -> str | None:
     measured = ", as the simulator measures it" * ("return" in evaluated)
     said = (
         f"Better than the logs? {evaluated['better_than_logs'].capitalize()}{measured}. From the "
-        f"logs alone, the gain is {_span(evaluated['gain'])}{run.aim.words}."
+        f"logs alone, the gain is {_span(evaluated['gain'])}{run.discount.words}."
     )
     if strength := evaluated["gain"].get("confounding"):
         said += (
@@ -78,14 +78,14 @@ def _headlines(run: Results) -> Iterator[tuple[str, str]]:
         for key in ("worst_seed", "shipped", "logged"):
             yield f"return.{key}", f"{played[key]:.4g}"
     if gain := evaluated.get("gain"):
-        yield "gain", _span(gain) + run.aim.words
+        yield "gain", _span(gain) + run.discount.words
     if estimate := evaluated.get("estimate"):
         yield "estimate", _span(estimate) + ", unreliable" * (not estimate["reliable"])
         yield "estimate.logged", f"{estimate['logged']:.4g}"
     for name, outcome in evaluated.get("outcomes", {}).items():
         yield f"outcomes.{name}", _span(outcome)
     if baseline := evaluated.get("baseline"):
-        yield "baseline.gain", _span(baseline["gain"]) + run.aim.words
+        yield "baseline.gain", _span(baseline["gain"]) + run.discount.words
     if answer := evaluated.get("better_than_logs"):
         yield "better_than_logs", answer
     for stage in OPTIONAL_STAGES:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from reverie.dataset.aim import Aim
+from reverie.runtime.discount import Discount
 from reverie.runtime.errors import ReverieError
 
 STAGES = ("collect", "world_model", "imitator", "train", "evaluate")
@@ -57,10 +57,10 @@ class Results:
         return {name: found.get(name, {}) for name in STAGES + OPTIONAL_STAGES}
 
     @property
-    def aim(self) -> Aim:
+    def discount(self) -> Discount:
         """Of every gain and estimate. Metrics that do not say were made with `evaluate.gamma`."""
         gamma, gain = self.params.get("evaluate.gamma"), self.metrics["evaluate"].get("gain", {})
-        return Aim.of_metrics({"discount": 1 if gamma is None else gamma} | gain)
+        return Discount.of_metrics({"discount": 1 if gamma is None else gamma} | gain)
 
     def table(self, path: str) -> list[dict[str, str]]:
         text = (self.read(f"metrics/{path}.csv") or b"").decode(errors="replace")

@@ -49,7 +49,7 @@ class Story:
     @property
     def weighing(self) -> str:
         """A sentence to stand beside gains that are not plain totals."""
-        gamma, per, horizon, _ = self.run.aim
+        gamma, per, horizon = self.run.discount
         said = f" Each {per} counts {gamma:g} times as much as the one before." * (gamma != 1)
         return said + (f" Only decisions before {per} {horizon:g} count." if horizon else "")
 
@@ -228,7 +228,7 @@ class Story:
         yield f"Replace the live policy? {self.metrics['replace_baseline'].capitalize()}."
         overall = _span(self.metrics["baseline"]["gain"], "value")
         yield (
-            f"The new policy gains {overall} over it{self.run.aim.words}. "
+            f"The new policy gains {overall} over it{self.run.discount.words}. "
             f"Is that proved? {self.metrics['better_than_baseline'].capitalize()}."
         )
         if not (newest := self.metrics.get("newest")):
@@ -278,7 +278,7 @@ class Story:
         said = f"It goes by {leaning}. " if leaning else ""
         if tree := self.metrics.get("tree"):
             return (
-                f"{said}Judged as a rule, it gains {_span(tree)}{self.run.aim.words}. "
+                f"{said}Judged as a rule, it gains {_span(tree)}{self.run.discount.words}. "
                 "Set evaluate.ship to tree to use it."
             )
         return f"{said}This tree is the policy that ships."

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reverie.dataset.aim import Aim
+from reverie.runtime.discount import Discount
 
 ANSWERS = {"yes": "Yes", "no": "No", "cannot tell": "These logs cannot tell"}
 
@@ -13,7 +13,7 @@ def summary(metrics: Mapping[str, Any], training: Mapping[str, Any]) -> list[str
     estimate, answer = metrics["estimate"], ANSWERS[metrics["better_than_logs"]]
     if "return" in metrics and metrics["better_than_logs"] == "cannot tell":
         answer = "Too close to tell"
-    weighing = Aim.of_metrics(metrics["gain"]).words
+    weighing = Discount.of_metrics(metrics["gain"]).words
     lines = [f"Is this policy better than the one that made the logs? {answer}."]
     if "baseline" in metrics:
         answer, gain = ANSWERS[metrics["better_than_baseline"]], metrics["baseline"]["gain"]
