@@ -4,7 +4,7 @@ import logging
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from reverie.choosing.fitting import fit_learners
-from reverie.dataset.aim import AimParams
+from reverie.dataset.aim import Aim, AimParams
 from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.split import Part, SplitParams
 from reverie.imitator.fitting import ImitatorParams, can_imitate, fit_imitator
@@ -25,8 +25,9 @@ from reverie.memory.params import HistoryParams
 from reverie.memory.simple import simple_memory
 from reverie.nets.guest import import_scikit_learn, training_as_guest
 from reverie.nets.network import Placement
+from reverie.ope.evaluator import Evaluator
 from reverie.ope.held_out import HeldOut
-from reverie.ope.verdict import Verdict, check_limits, judge
+from reverie.ope.verdict import Verdict, check_limits
 from reverie.policy import Policy
 from reverie.policy.actor import Actor
 from reverie.policy.adapted import Adapted
@@ -55,6 +56,10 @@ MODELS_SHARE = 0.35
 """Of `minutes`, the most that the memory and the learned simulator take."""
 
 
+class Current:
+    """The version of the logging policy that is in use now."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Logs:
     """Logged episodes. Printing them shows how they were read."""
@@ -65,6 +70,14 @@ class Logs:
     warnings: tuple[str, ...]
     _ensembles: dict[tuple[int, bytes], Ensembles] = field(default_factory=dict, init=False)
     """By the seed and the episodes that are judged, so that a second verdict is quick."""
+    _latest: dict[tuple[Any, ...], Evaluator] = field(default_factory=dict, init=False)
+
+    @property
+    def current(self) -> "Current":
+        """For `evaluate(..., against=logs.current)`."""
+        if "current" not in self.episodes.reading:
+            raise ReverieError("Say which policy is in use now: read_logs(..., current=ITS_ID).")
+        return Current()
 
     def __len__(self) -> int:
         return len(self.episodes)
@@ -164,12 +177,15 @@ def evaluate(
     seed: int = 0,
     limits: Mapping[str, float] | None = None,
     unseen: bool = False,
+    against: Any = None,
 ) -> Verdict:
     """The gain of a policy or a rule over the logs, with a 95% interval and an answer.
 
     A policy is judged on the episodes that it did not learn from, and a rule on all of them. A rule
-    is one action, or a function from a DataFrame to an action for each row. The frame holds the
-    features, `step`, `previous_action` and `previous_reward`. `limits` are by default those that
+    is one action, or a function from a DataFrame to an action for each row, or to each action's
+    chance. The frame holds the features, `step`, `previous_action` and `previous_reward`.
+    `against` makes it the paired gain over another rule or policy, or over `logs.current`.
+    `limits` are by default those that
     a policy was fitted with. The gain is in an episode's total reward, unless `gamma`, `per` or
     `horizon` say otherwise, as for `fit`.
     `unseen=True` vouches that a policy learnt from none of these logs, where it cannot tell.
@@ -179,29 +195,47 @@ def evaluate(
     if limits is None and isinstance(actor, Policy) and actor.provenance:
         limits = {k: x for k, x in actor.provenance.limits.items() if k in episodes.outcomes}
     limits = check_limits(limits, episodes)
-    acting: Actor
-    if isinstance(actor, Policy):
-        acting = adapted = Adapted(actor.agent, episodes.spec)
-        episodes = _set_apart(episodes, adapted.has_seen(episodes, actor.provenance), unseen)
-    else:
-        acting = Rule(episodes.spec, actor).tried_on(episodes)
-        episodes = _set_apart(episodes, None, unseen=True)
-    judged = np.asarray(episodes.part == Part.TEST)
-    if isinstance(actor, Policy) and actor.spec == episodes.spec:
-        # Wholly new logs may come from another policy than the one that its imitator knows.
-        memory, imitator = actor.agent.memory.shared, None if judged.all() else actor.agent.imitator
-    else:
-        sample = episodes.sample(Part.TEST, TRAINING_STEPS, generator(seed, "memory"))
-        memory, imitator = simple_memory(sample, True, HistoryParams(**AUTO["history"])), None
+    actors = [actor] if against is None or isinstance(against, Current) else [actor, against]
+    acting, seen = zip(*(_acting(each, episodes) for each in actors), strict=True)
+    agents = [each.agent for each in actors if isinstance(each, Policy)]
+    share = min((agent.sample_share for agent in agents), default=1)
     with showing_progress():
-        ensembles = logs._ensembles.setdefault(
-            (seed, np.packbits(judged).tobytes()),
-            Ensembles(episodes, ModelParams(**AUTO["world_model"]).simulator, seed),
-        )
-        models = memory, imitator, ensembles.judges
-        effort = actor.agent.sample_share if isinstance(actor, Policy) else 1, ensembles.diligence
-        held_out = HeldOut(episodes, Part.TEST, *models, aim, seed, *effort)
-        return replace(judge(acting, held_out), ceilings=limits)
+        evaluator = _evaluator(logs, _set_apart(episodes, seen, unseen), aim, seed, share, agents)
+        ours, *theirs = map(evaluator.evidence, acting)
+        if theirs:
+            over = f"the other {'policy' if isinstance(against, Policy) else 'rule'}"
+            return replace(evaluator.verdict(ours, theirs[0], over), ceilings=limits)
+        verdict = evaluator.with_current(acting[0], evaluator.verdict(ours))
+    if isinstance(against, Current) and verdict.over_current:
+        verdict = verdict.over_current
+    return replace(verdict, ceilings=limits)
+
+
+def _acting(actor: Any, episodes: Episodes) -> tuple[Actor, np.ndarray | None]:
+    """With whether it learnt from each episode, if that can be known."""
+    if not isinstance(actor, Policy):
+        return Rule(episodes.spec, actor).tried_on(episodes), np.zeros(len(episodes), bool)
+    adapted = Adapted(actor.agent, episodes.spec)
+    return adapted, adapted.has_seen(episodes, actor.provenance)
+
+
+def _evaluator(
+    logs: Logs, episodes: Episodes, aim: Aim, seed: int, share: float, agents: list[Agent]
+) -> Evaluator:
+    """The estimators work in a policy's own memory where they can, as in the pipeline."""
+    memory = next((each.memory.shared for each in agents if each.spec == episodes.spec), None)
+    judged = seed, np.packbits(np.asarray(episodes.part == Part.TEST)).tobytes()
+    key = *judged, aim, share, memory, episodes.doubts
+    if key not in logs._latest:
+        if memory is None:
+            sample = episodes.sample(Part.TEST, TRAINING_STEPS, generator(seed, "memory"))
+            memory = simple_memory(sample, True, HistoryParams(**AUTO["history"]))
+        simulator = ModelParams(**AUTO["world_model"]).simulator
+        ensembles = logs._ensembles.setdefault(judged, Ensembles(episodes, simulator, seed))
+        models, effort = (memory, ensembles.judges), (share, ensembles.diligence)
+        logs._latest.clear()
+        logs._latest[key] = Evaluator(HeldOut(episodes, Part.TEST, *models, aim, seed, *effort))
+    return logs._latest[key]
 
 
 def _asked(episodes: Episodes, gamma: float | None, per: str, horizon: float | None) -> AimParams:
@@ -221,12 +255,12 @@ def _episodes(logs: Logs) -> Episodes:
     return logs.episodes
 
 
-def _set_apart(episodes: Episodes, seen: np.ndarray | None, unseen: bool) -> Episodes:
-    """The test part is what the actor has not seen. Where that is unknown, there is no answer."""
-    if seen is None:
+def _set_apart(episodes: Episodes, known: Sequence[np.ndarray | None], unseen: bool) -> Episodes:
+    """The test part is what no actor has seen. Where that is unknown, there is no answer."""
+    if not unseen and any(each is None for each in known):
         doubt = f"the policy {UNKNOWN}. If they are all new to it, pass unseen=True"
-        episodes = replace(episodes, doubts=episodes.doubts + (doubt,) * (not unseen))
-        seen = np.zeros(len(episodes), bool)
+        episodes = replace(episodes, doubts=(*episodes.doubts, doubt))
+    seen = np.any([np.zeros(len(episodes), bool), *(x for x in known if x is not None)], 0)
     if seen.all():
         raise ReverieError("The policy has learnt from every one of these episodes. Bring others.")
     return replace(episodes, part=np.where(seen, Part.TRAINING, Part.TEST).astype(np.int8))

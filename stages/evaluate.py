@@ -13,6 +13,7 @@ from reverie.evaluation.params import EvaluateParams
 from reverie.evaluation.recording import record_gif
 from reverie.evaluation.rules import load_rules
 from reverie.policy import Policy
+from reverie.policy.provenance import Provenance
 from reverie.report.summary import summary, timing_line
 from reverie.runtime.settings import Finite
 from reverie.runtime.writing import OWN, write
@@ -30,7 +31,7 @@ def main(stage: Stage) -> None:
     kept, last = inputs.load_agent(TRAINED), inputs.load_agent(LAST) if LAST.exists() else None
     ensembles, baseline = inputs.load_ensembles(stage), Path(params.baseline)
 
-    policy, found, reasons, examples = appraise(
+    found = appraise(
         Seeds(kept, last, training["shipped"]),
         ensembles,
         params,
@@ -40,16 +41,19 @@ def main(stage: Stage) -> None:
         baseline=Policy.load(baseline) if inputs.is_filled(baseline) else None,
     )
 
+    provenance = Provenance.of(ensembles.logs, dict(found.verdict.ceilings))
+    policy = Policy(found.shipped, provenance=provenance)
     policy.save(POLICY)
     if params.gif:
         env = stage.param("env", EnvParams)
         record_gif(stage.output / "episode.gif", policy.agent, env, stage.seed)
     metrics = records.metrics(found)
-    if found.baseline:
+    if "baseline" in metrics:
         metrics["baseline"]["md5"] = inputs.policy_hash(baseline)
     metrics = stage.write_metrics(metrics, warnings(found, training))
-    write_json(stage.plots / "reasons.json", tidy(reasons | {"frontier": training.get("frontier")}))
-    write_json(stage.output / "examples.json", tidy({"examples": examples}))
+    reasons = {**found.reasons, "frontier": training.get("frontier")}
+    write_json(stage.plots / "reasons.json", tidy(reasons))
+    write_json(stage.output / "examples.json", tidy({"examples": found.examples}))
     stage.write_table("actions", found.action_shares)
     stage.write_table("estimators", records.estimator_rows(found), records.ESTIMATOR_COLUMNS)
 

@@ -9,7 +9,7 @@ from reverie.online.apex import ApeXLoop
 from reverie.online.loop import OnlineLoop
 from reverie.online.params import LoggingParams
 from reverie.online.trainer import OnlineTrainer
-from reverie.ope.intervals import mean_of
+from reverie.ope.scores import Scores
 from reverie.policy import Policy
 from stages.stage import Stage
 
@@ -41,7 +41,7 @@ def make_loop(
 def finish(stage: Stage, loop: OnlineLoop, **extra_returns: float) -> None:
     tally, recorder = loop.tally, loop.recorder
     greedy = loop.score(exploring=False)
-    low, high = (min(max(end, greedy.min()), greedy.max()) for end in mean_of(greedy).interval())
+    low, high = (min(max(end, greedy.min()), greedy.max()) for end in Scores(greedy).interval())
     returns: dict[str, Any] = {"mean": greedy.mean(), "ci_low": low, "ci_high": high}
     returns |= {"exploring": loop.score(exploring=True).mean(), **extra_returns}
     Policy(loop.agent).save(stage.output / "policy")

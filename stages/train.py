@@ -24,7 +24,7 @@ def main(stage: Stage) -> None:
     aimed = {key: stage.param(f"evaluate.{key}", Any) for key in AimParams.model_fields}
     started = time.perf_counter()
 
-    trained, judge = fit_learners(
+    trained, validator = fit_learners(
         data,
         load_ensembles(stage),
         stage.param("algo", dict[str, Any]),
@@ -39,9 +39,9 @@ def main(stage: Stage) -> None:
 
     records.save_learners(stage.output, trained)
     note_timings(stage.output, training_seconds=time.perf_counter() - started)
-    write_json(stage.output / "outcome.json", records.outcome(trained, judge))
+    write_json(stage.output / "outcome.json", records.outcome(trained, validator))
     stage.in_force["algo"] = trained.kept.description
-    stage.write_metrics(records.metrics(trained, judge))
+    stage.write_metrics(records.metrics(trained, validator))
     stage.write_table("curves", records.curves(trained), records.CURVES)
     stage.write_table("candidates", records.standings(trained))
 

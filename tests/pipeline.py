@@ -8,7 +8,7 @@ import numpy as np
 import tests.tasks  # noqa: F401
 from reverie.choosing.candidates import list_candidates
 from reverie.choosing.race import train_offline
-from reverie.choosing.validation import SimulatorJudge
+from reverie.choosing.validation import PlayedValidator
 from reverie.dataset.aim import Aim
 from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.spec import DiscreteActions, Feature, Spec
@@ -117,15 +117,15 @@ class Lab:
         return HeldOut(self.logs, part, self.data.memory, self.data.imitator, worlds, Aim(gamma), 0)
 
     def train(
-        self, algo, updates=150, seed=0, judge=None, placement=None, checkpoints=None, **train
+        self, algo, updates=150, seed=0, validator=None, placement=None, checkpoints=None, **train
     ):
         small = {"hidden": [32], "batch_size": 64, "learning_rate": 0.01}
         candidates = list_candidates(small | algo, self.logs.spec.actions)
         data = replace(self.data, imagination=Imagination(self.ensembles, self.data.memory))
         params = TrainParams(**{"epochs": 1, "seeds": 1, "updates_per_epoch": updates} | train)
-        judge = judge or SimulatorJudge(self.view, 8, seed)
+        validator = validator or PlayedValidator(self.view, 8, seed)
         return train_offline(
-            data, candidates, judge, params, seed, placement or Placement(), checkpoints
+            data, candidates, validator, params, seed, placement or Placement(), checkpoints
         )
 
     def agent(self, algo, updates=150, **train):

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from reverie.ope.returns import Returns
 from safetensors.numpy import load_file
 
 from reverie import Policy
@@ -18,7 +19,6 @@ from reverie.dataset.spec import Feature
 from reverie.evaluation.distilling import describe, distil
 from reverie.evaluation.explanation import segments
 from reverie.memory.pictures import draw_forecasts
-from reverie.ope.returns import Returns
 from reverie.simulator import fidelity
 from tests.pipeline import Lab, fit_model, make_episodes, make_memory, prepare, with_split
 from tests.released.measure import RELEASED, command
@@ -180,7 +180,7 @@ def test_plots_stay_the_same_whatever_one_episode_holds(tmp_path):
 def test_a_planner_ships_no_logged_row(tmp_path):
     logs = with_split(people(41.3))
     lab = Lab(None, logs, prepare(logs), world_updates=2)
-    Policy(lab.agent({"name": "cem"}, updates=1, judge=Scripted([0.0]))).save(tmp_path)
+    Policy(lab.agent({"name": "cem"}, updates=1, validator=Scripted([0.0]))).save(tmp_path)
     stored, fitted = load_file(tmp_path / "worlds.safetensors"), lab.ensembles.simulator
     assert len(stored["facts.starts"]) == 0
     kept = {tuple(each) for each in stored["support.anchors"].tolist()}

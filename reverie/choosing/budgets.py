@@ -15,8 +15,7 @@ from typing import NamedTuple
 from reverie.choosing.candidates import Candidate
 from reverie.choosing.race import Priced, Trained
 from reverie.choosing.ranking import Selection
-from reverie.ope.held_out import HeldOut
-from reverie.ope.verdict import judge
+from reverie.ope.evaluator import Evaluator
 from reverie.policy.agent import Agent
 
 log = logging.getLogger(__name__)
@@ -71,14 +70,14 @@ def train_within(
     limits: Mapping[str, float],
     free: Trained,
     retrain: Callable[[Candidate, dict[str, float]], Trained],
-    held_out: HeldOut,
+    evaluator: Evaluator,
 ) -> Trained:
     """The best try that keeps to the limits, or else the one that comes nearest."""
-    tries = [last := _measured(free, limits, held_out)]
+    tries = [last := _measured(free, limits, evaluator)]
     sizes = {
         name: max(abs(limits[name]), abs(spent), 1e-12) for name, spent in last.cautious.items()
     }
-    return_size = max(abs(last.priced.gain), held_out.spread / 10, 1e-6)
+    return_size = max(abs(last.priced.gain), evaluator.held_out.spread / 10, 1e-6)
     prices = {name: _Price(return_size / size) for name, size in sizes.items()}
     learner = next((each for each in free.table if each.algorithm.name != "bc"), None)
     while learner and len(tries) <= TRIES:
@@ -87,7 +86,7 @@ def train_within(
             break
         charged = {name: price.value for name, price in prices.items()}
         candidate = replace(learner, label=f"{learner.label}, charging for {_listed(charged)}")
-        tries.append(last := _measured(retrain(candidate, charged), limits, held_out))
+        tries.append(last := _measured(retrain(candidate, charged), limits, evaluator))
 
     def merit(each: _Try) -> tuple[float, float]:
         over = (max(0, each.cautious[name] - limit) / sizes[name] for name, limit in limits.items())
@@ -105,15 +104,19 @@ def train_within(
     )
 
 
-def _measured(trained: Trained, limits: Mapping[str, float], held_out: HeldOut) -> _Try:
-    agent = Agent(held_out.memory, held_out.imitator, trained.kept).only(trained.shipped)
-    verdict = judge(agent, held_out)
-    figures = {name: verdict.outcomes[name][0] for name in limits}
-    spent = {name: each.value for name, each in figures.items()}
-    cautious = {name: x.value + CAUTION * (x.high - x.value) for name, x in figures.items()}
-    log.info("%s: gain %.4g, %s", trained.choice.winner.label, verdict.gain, _listed(spent))
+def _measured(trained: Trained, limits: Mapping[str, float], evaluator: Evaluator) -> _Try:
+    """By the estimates themselves, since tries that leave the logs must be ranked too."""
+    held_out = evaluator.held_out
+    agent = Agent(held_out.memory, trained.experience.data.imitator, trained.kept)
+    gain, *others = evaluator.evidence(agent.only(trained.shipped)).gains
+    spent, cautious = {}, {}
+    for name, ours, logged in zip(held_out.logs.outcomes, others, held_out.logged[1:], strict=True):
+        if name in limits:
+            spent[name] = logged.value + ours.value
+            cautious[name] = spent[name] + CAUTION * math.hypot(logged.margin(), ours.margin)
+    log.info("%s: gain %.4g, %s", trained.choice.winner.label, gain.value, _listed(spent))
     within = all(cautious[name] <= limit for name, limit in limits.items())
-    return _Try(trained, Priced(verdict.gain, spent, within), cautious)
+    return _Try(trained, Priced(gain.value, spent, within), cautious)
 
 
 def _listed(figures: Mapping[str, float]) -> str:

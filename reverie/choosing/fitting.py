@@ -14,12 +14,13 @@ from reverie.choosing.budgets import train_within
 from reverie.choosing.candidates import Candidate, list_candidates
 from reverie.choosing.race import Trained, train_offline
 from reverie.choosing.spare_time import improve
-from reverie.choosing.validation import EstimateJudge, Judge, SimulatorJudge
+from reverie.choosing.validation import EstimatedValidator, PlayedValidator, Validator
 from reverie.dataset.aim import USUAL_DISCOUNT, Aim, AimParams
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.split import Part
 from reverie.envs.adapter import EnvAdapter
 from reverie.nets.network import Placement
+from reverie.ope.evaluator import Evaluator
 from reverie.ope.held_out import HeldOut
 from reverie.ope.verdict import check_limits
 from reverie.policy.agent import PLANNERS_SHARE
@@ -52,7 +53,7 @@ def fit_learners(
     checkpoints: Checkpoints | None = None,
     limits: Mapping[str, float] | None = None,
     cluster: Cluster | None = None,
-) -> tuple[Trained, Judge]:
+) -> tuple[Trained, Validator]:
     """The winner is chosen in the simulator `view` if there is one, else by estimates.
 
     The learners aim at what the verdict is `asked` for, unless `algo` has a discount of its own.
@@ -77,13 +78,13 @@ def fit_learners(
     def held_out() -> HeldOut:
         sample_share = PLANNERS_SHARE if any(each.algorithm.plans for each in candidates) else 1
         worlds = simulator if unexplored else ensembles.choosers
-        models = data.memory, data.imitator, worlds
+        models = data.memory, worlds
         return HeldOut(logs, Part.VALIDATION, *models, aim, seed, sample_share, ensembles.diligence)
 
-    judge: Judge = EstimateJudge(held_out, simulator)
+    validator: Validator = EstimatedValidator(held_out, simulator)
     if view is not None:
         horizon = view.simulator.limit or int(logs.lengths.max())
-        judge = SimulatorJudge(view, params.episodes(horizon), seed)
+        validator = PlayedValidator(view, params.episodes(horizon), seed)
 
     def train(
         candidates: list[Candidate], prices: Mapping[str, float], params: TrainParams, seed: int
@@ -96,7 +97,7 @@ def fit_learners(
         imagination = Imagination(ensembles, data.memory, prices, aim if follows else None)
         priced = replace(data, episodes=episodes, imagination=imagination)
         return train_offline(
-            priced, candidates, judge, params, seed, placement, checkpoints, cluster
+            priced, candidates, validator, params, seed, placement, checkpoints, cluster
         )
 
     def charging(candidate: Candidate, prices: Mapping[str, float]) -> Trained:
@@ -111,10 +112,10 @@ def fit_learners(
     with share_of_time(TRY_SHARE if limits else 1):
         trained = train(candidates, {}, params, seed)
     if limits:
-        trained = train_within(limits, trained, charging, held_out())
+        trained = train_within(limits, trained, charging, Evaluator(held_out()))
     elif math.isfinite(granted):
         trained = improve(trained, longer, SPARE_SHARE * granted)
-    return trained, judge
+    return trained, validator
 
 
 def _aimed(candidate: Candidate, aim: Aim, logs: Episodes) -> Candidate:

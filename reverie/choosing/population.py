@@ -13,7 +13,7 @@ from torch import Tensor
 from reverie.algos.imagine import Imaginer
 from reverie.algos.learner import Learner, Member, Setup, select
 from reverie.choosing.candidates import Candidate
-from reverie.choosing.validation import Judge, Score
+from reverie.choosing.validation import Score, Validator
 from reverie.nets.network import Placement
 from reverie.policy.agent import Agent
 from reverie.runtime.checkpoints import Checkpoints
@@ -108,20 +108,20 @@ class Population:
         self.drop([*diverged])
         return diverged
 
-    def validate(self, judge: Judge, checkpoints: Checkpoints) -> None:
+    def validate(self, validator: Validator, checkpoints: Checkpoints) -> None:
         """Score each member. It keeps this epoch, unless the best is wanted and that is earlier."""
 
         def scored() -> dict[str, Any]:
             return {
-                "scores": [s.packed() for s in judge(self.agent)],
-                "steps": judge.simulator_steps,
+                "scores": [s.packed() for s in validator(self.agent)],
+                "steps": validator.simulator_steps,
             }
 
         saved = checkpoints.remember(f"{self._name(self.epoch)}-scores", scored)
-        judge.simulator_steps = saved["steps"]
-        keeps_best = judge.every_epoch and self.params.keep == "best"
+        validator.simulator_steps = saved["steps"]
+        keeps_best = validator.every_epoch and self.params.keep == "best"
         for entry, score in zip(self.entries, map(Score.unpacked, saved["scores"]), strict=True):
-            if judge.every_epoch:
+            if validator.every_epoch:
                 entry.curve[-1]["validation_return"] = score.estimate.value
             if not (
                 keeps_best and entry.score and score.estimate.value < entry.score.estimate.value

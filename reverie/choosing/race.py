@@ -14,7 +14,7 @@ from reverie.algos.learner import MEMBERS, Learner
 from reverie.choosing.candidates import Candidate
 from reverie.choosing.population import Population, Trainee
 from reverie.choosing.ranking import Selection, choose, laggards, rank, standings
-from reverie.choosing.validation import Judge, Score
+from reverie.choosing.validation import Score, Validator
 from reverie.nets.cores import in_turn, side_by_side
 from reverie.nets.network import Placement
 from reverie.runtime.checkpoints import Checkpoints
@@ -73,15 +73,15 @@ class Trained:
 def train_offline(
     data: Embedded,
     candidates: Sequence[Candidate],
-    judge: Judge,
+    validator: Validator,
     params: TrainParams,
     seed: int,
     placement: Placement,
     checkpoints: Checkpoints | None = None,
     cluster: Cluster | None = None,
 ) -> Trained:
-    race = _Race(judge, checkpoints or Checkpoints(), cluster)
-    if params.score_bar is not None and not judge.every_epoch:
+    race = _Race(validator, checkpoints or Checkpoints(), cluster)
+    if params.score_bar is not None and not validator.every_epoch:
         raise ReverieError("train.score_bar needs a simulator. Set env.id, or set it to null.")
 
     def start(entries: list[Trainee]) -> list[Population]:
@@ -135,7 +135,7 @@ def train_offline(
 
 @dataclass
 class _Race:
-    judge: Judge
+    validator: Validator
     checkpoints: Checkpoints
     cluster: Cluster | None
     dropped: list[Candidate] = field(default_factory=list)
@@ -144,30 +144,32 @@ class _Race:
     """In which epoch."""
 
     def run(self, populations: list[Population], epochs: int, bar: float | None = None) -> None:
-        judge, done = self.judge, 0
+        validator, done = self.validator, 0
         while done < epochs:
             running = [population for population in populations if population.entries]
             first, done = done + 1, done + self._train(running, epochs - done)
             if not (entries := [entry for population in running for entry in population.entries]):
                 raise Diverged(*self.diverged.popitem())
             for population in running:
-                if population.entries and (judge.every_epoch or done == epochs):
-                    population.validate(judge, self.checkpoints)
+                if population.entries and (validator.every_epoch or done == epochs):
+                    population.validate(validator, self.checkpoints)
             for epoch in range(first, done + 1):
                 _log_epoch(epoch, epochs, entries)
             if bar is not None and _leading_score(entries) >= bar:
                 log.info("Stopping early: the validation return has reached train.score_bar.")
                 break
             # An estimate costs more than the updates that dropping a candidate would save.
-            if judge.every_epoch and done == (epochs + 1) // 2 < epochs:
+            if validator.every_epoch and done == (epochs + 1) // 2 < epochs:
                 self._cull(running, entries)
 
     def _train(self, running: list[Population], most: int) -> int:
         """One epoch; or all, if nothing is decided between them and there is work to overlap."""
-        running, chores = running[::-1], self.judge.preparations()  # the slowest is listed last
+        running, chores = running[::-1], self.validator.preparations()  # the slowest is listed last
         apart = all(population.learner.suits_one_core for population in running)
         epochs = (
-            most if apart and len(chores) + len(running) > 1 and not self.judge.every_epoch else 1
+            most
+            if apart and len(chores) + len(running) > 1 and not self.validator.every_epoch
+            else 1
         )
         works = chores + [partial(each.train, epochs, self.checkpoints) for each in running]
         with share_of_time(TRAINING_SHARE):

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from reverie.choosing.candidates import Candidate
 from reverie.choosing.population import Trainee
 from reverie.choosing.validation import Score
-from reverie.ope.intervals import average
+from reverie.ope.scores import Scores
 
 FALSE_WIN = 0.05
 """The chance that, among equal candidates, one is taken to be credibly better."""
@@ -31,7 +33,8 @@ def standings(entries: Iterable[Trainee]) -> dict[Candidate, Score]:
     merged = {}
     for candidate, each in scores.items():
         estimates, trusted, gains = zip(*each, strict=True)
-        merged[candidate] = Score(average([*estimates]), all(trusted), all(gains))
+        average = Scores(np.mean([each.values for each in estimates], 0))
+        merged[candidate] = Score(average, all(trusted), all(gains))
 
     def standing(candidate: Candidate) -> tuple[int, float]:
         estimate, trusted, gains = merged[candidate]

@@ -7,7 +7,7 @@ import numpy as np
 
 from reverie.algos.storage import save_learner
 from reverie.choosing.race import Trained
-from reverie.choosing.validation import Judge
+from reverie.choosing.validation import Validator
 from reverie.training.rewards import alterations
 from reverie.training.scorers import removed_share
 
@@ -21,7 +21,7 @@ def save_learners(folder: Path, trained: Trained) -> None:
         save_learner(folder / "last", trained.last)
 
 
-def metrics(trained: Trained, judge: Judge) -> dict[str, Any]:
+def metrics(trained: Trained, validator: Validator) -> dict[str, Any]:
     """Means over the seeds, each at the epoch that was kept."""
     entries, settings = trained.entries, trained.kept.settings
     kept = _mean([entry.curve[entry.kept_epoch - 1] for entry in entries])
@@ -29,14 +29,14 @@ def metrics(trained: Trained, judge: Judge) -> dict[str, Any]:
     validation = {"kept": kept.get("validation_return"), "last": last.get("validation_return")}
     return {
         **{name: kept.get(name) for name in SCORES},
-        "validation_return": validation if judge.every_epoch else None,
+        "validation_return": validation if validator.every_epoch else None,
         "epochs": len(entries[0].curve),
         "bcq_removed": removed_share(trained.experience, getattr(settings, "bcq_threshold", 0)),
         "choice": {
             "winner": trained.choice.winner.label,
             "reason": trained.choice.reason,
-            "method": judge.method,
-            "simulator_steps": judge.simulator_steps,
+            "method": validator.method,
+            "simulator_steps": validator.simulator_steps,
         },
     }
 
@@ -67,7 +67,7 @@ def standings(trained: Trained) -> list[dict[str, Any]]:
     ]
 
 
-def outcome(trained: Trained, judge: Judge) -> dict[str, Any]:
+def outcome(trained: Trained, validator: Validator) -> dict[str, Any]:
     """What evaluation needs to know."""
     settings = trained.kept.settings
     return {
@@ -75,7 +75,7 @@ def outcome(trained: Trained, judge: Judge) -> dict[str, Any]:
         "kept_epochs": [each.kept_epoch for each in trained.entries],
         "winner": trained.choice.winner.label,
         "reason": trained.choice.reason,
-        "method": judge.method,
+        "method": validator.method,
         "diverged": [candidate.label for candidate in trained.diverged],
         "unused_reward": trained.experience.unused_reward,
         "alterations": alterations(settings, trained.experience.data.memory.numbers > 0),

@@ -12,17 +12,17 @@ from reverie.envs.adapter import EnvAdapter
 from reverie.nets.cores import Work, side_by_side
 from reverie.nets.device import one_thread
 from reverie.ope.checks import MOST_UNSUPPORTED
-from reverie.ope.findings import examine
+from reverie.ope.evaluator import Evaluator
 from reverie.ope.held_out import HeldOut
-from reverie.ope.intervals import Estimate, mean_of
 from reverie.ope.rollouts import ModelRollouts
+from reverie.ope.scores import Scores
 from reverie.policy.agent import Agent
 from reverie.policy.playing import play_episodes
 from reverie.simulator.worlds import Worlds
 
-CAUTION = 0.1
-"""The level of the interval whose lower end is a score without worlds. More caution
-would trade a likely large gain for a small one."""
+CAUTION = 0.125
+"""Without worlds, a score is this many standard errors below its estimate. More caution would
+trade a likely large gain for a small one."""
 ONE_DEVIATION = 0.6
 """The level at which the interval over a few worlds reaches about as far as they lie apart."""
 CLOSE_ENOUGH = 0.15
@@ -30,7 +30,7 @@ CLOSE_ENOUGH = 0.15
 
 
 class Score(NamedTuple):
-    estimate: Estimate
+    estimate: Scores
     trusted: bool = True
     """Whether it stays within the logs' support."""
     gains: bool = True
@@ -38,14 +38,14 @@ class Score(NamedTuple):
 
     def packed(self) -> list[Any]:
         """As a checkpoint can hold it."""
-        return [self.estimate.figures, self.estimate.bias, bool(self.trusted), bool(self.gains)]
+        return [self.estimate.values, bool(self.trusted), bool(self.gains)]
 
     @classmethod
     def unpacked(cls, packed: list[Any]) -> "Score":
-        return cls(Estimate(*packed[:2]), *packed[2:])
+        return cls(Scores(packed[0]), *packed[1:])
 
 
-class Judge(Protocol):
+class Validator(Protocol):
     method: str
     every_epoch: bool
     simulator_steps: int
@@ -58,7 +58,7 @@ class Judge(Protocol):
 
 
 @dataclass
-class SimulatorJudge:
+class PlayedValidator:
     view: EnvAdapter
     episodes: int
     seed: int
@@ -72,11 +72,11 @@ class SimulatorJudge:
     def __call__(self, agent: Agent) -> list[Score]:
         played = play_episodes(agent, self.view, self.episodes, self.seed, "validation")
         self.simulator_steps += played.steps
-        return [Score(mean_of(returns)) for returns in played.returns()]
+        return [Score(Scores(returns)) for returns in played.returns()]
 
 
 @dataclass
-class EstimateJudge:
+class EstimatedValidator:
     """A cautious value: the estimate less part of its noise, and a charge for what flatters it."""
 
     prepare: Callable[[], HeldOut]
@@ -89,9 +89,7 @@ class EstimateJudge:
     @cached_property
     def held_out(self) -> HeldOut:
         held_out = self.prepare()
-        if held_out.explored and held_out.rollouts is not None:
-            with one_thread():
-                _ = held_out.rollouts.logging  # once, and not in each process
+        held_out.prepare()
         return held_out
 
     def preparations(self) -> list[Work]:
@@ -101,30 +99,35 @@ class EstimateJudge:
         members, own = map(agent.only, range(agent.members)), None
         if type(agent.learner) in MODEL_BASED and self.simulator and self.held_out.rollouts:
             own = replace(self.held_out.rollouts, worlds=self.simulator)
-        return side_by_side([partial(_score, member, self.held_out, own) for member in members])
+        return side_by_side([partial(_score, member, self._evaluator, own) for member in members])
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(self.held_out)
 
 
-def _score(agent: Agent, held_out: HeldOut, own: ModelRollouts | None) -> Score:
+def _score(agent: Agent, evaluator: Evaluator, own: ModelRollouts | None) -> Score:
     """`own` plays in the worlds that the agent learnt in.
 
     It has fitted their errors. The choosers saw the same episodes and others, and share about half
     of those. So what it loses between the two, it loses once more on the way to the truth.
     """
+    held_out = evaluator.held_out
     if not held_out.explored:
         return _likeness(agent, held_out)
     if held_out.rollouts is None:
-        findings = examine(agent, held_out)
-        gain, unsupported = findings.gains[findings.method], findings.unsupported
-        caution = unsupported * held_out.spread
-        caution += gain.margin(CAUTION) if len(gain.figures) > 2 else 0
+        evidence = evaluator.evidence(agent)
+        gain, unsupported = evidence.gains[0].real, evidence.unsupported
+        caution = unsupported * held_out.spread + CAUTION * np.nan_to_num(gain.error, posinf=0)
     else:
         with one_thread():
-            (gain, *_), unsupported, _ = held_out.rollouts(agent)
-            flattery = own(agent).gains[0].value - gain.value if own else 0.0
-        novelty = gain.bias - held_out.rollouts.charges(held_out.rollouts.logging)[0]
+            played = held_out.rollouts(agent)
+            gain, unsupported = Scores.of_replicates(played.gains[0]), played.unsupported
+            flattery = own(agent).gains[0].mean() - gain.value if own else 0.0
+        novelty = played.charges[0] - held_out.rollouts.charges(held_out.rollouts.logging)[0]
         # Each is a sign of leaning on what the logs do not show, so only the largest is charged.
-        caution = max(novelty, flattery, replace(gain, bias=0.0).margin(ONE_DEVIATION))
-    cautious = Estimate(held_out.logged[0].value + gain.figures - caution)
+        caution = max(novelty, flattery, gain.margin(ONE_DEVIATION))
+    cautious = gain.shifted(held_out.logged[0].value - caution)
     return Score(cautious, unsupported <= MOST_UNSUPPORTED, gain.value > caution)
 
 
@@ -134,4 +137,4 @@ def _likeness(agent: Agent, held_out: HeldOut) -> Score:
     logged, ours = episodes.action[steps], agent.decisions(episodes)[steps]
     error = np.mean(abs(ours - logged).mean(0) / (logged.std(0) + 1e-12))
     shortfall = max(0.0, float(error) - CLOSE_ENOUGH) * held_out.spread
-    return Score(Estimate(held_out.logged[0].figures - shortfall), trusted=False)
+    return Score(held_out.logged[0].shifted(-shortfall), trusted=False)

@@ -47,6 +47,7 @@ def trial(
     if logs is None:
         print(*_plan(run, name, power, gain, per_day, judged), sep="\n")
         return
+    from reverie.dataset.aim import Aim
     from reverie.serving.readout import read_out
 
     loaded, collected = load_policy(policy), run.metrics["collect"]
@@ -55,12 +56,13 @@ def trial(
         loaded,
         read_for(loaded, logs, settings or []),
         name,
-        run.discount,
+        Aim(*run.discount),
         steps or horizon,
         end_early=collected["transitions"] != collected["episodes"] * horizon,
         enrolled=enrolled,
     )
     predicted = run.metrics["evaluate"]["gain"] if judged and steps in (None, horizon) else None
+    predicted = predicted if predicted and "value" in predicted else None
     counting = (f" over the first {steps:,} steps" if steps else "") + run.discount.words
     print(*_result(found, counting, predicted), sep="\n")
 
@@ -85,6 +87,8 @@ def _plan(
             f"The last verdict is about {SHIPPED}, not the policy that is in use or was named. "
             f"Give --gain, or --policy {SHIPPED}."
         )
+    if gain is None and "value" not in estimated:
+        raise ReverieError("The logs give no figure for this policy's gain. Give --gain.")
     logged, gain = estimate["logged_deviation"], estimated["value"] if gain is None else gain
     deviations = logged, estimate.get("deviation", logged) if judged else logged
     count = episodes_per_arm(gain, deviations, power)
@@ -93,7 +97,7 @@ def _plan(
         f"If the gain is {gain:.4g}{run.discount.words}, it then shows it with 95% "
         f"confidence {power:.0%} of the time."
     )
-    if judged and gain / 1000 < (low := estimated["ci_low"]) < gain:
+    if judged and gain / 1000 < (low := estimated.get("ci_low", 0)) < gain:
         cautious = episodes_per_arm(low, deviations, power)
         yield f"The gain may be as low as {low:.4g}, which would need {cautious:,} in each."
     yield _duration(run.metrics["collect"].get("pace", {}), estimate["horizon"], 2 * count, per_day)

@@ -12,9 +12,20 @@ from reverie.dataset.columns import CHUNK_ROWS, Column, in_chunks, spilled
 from reverie.dataset.spec import Label, Spec
 from reverie.dataset.split import Part
 
-PER_EPISODE = ("ids", "lengths", "terminated", "final_known", "part", "policy_id")
+PER_EPISODE = (
+    "ids",
+    "lengths",
+    "terminated",
+    "final_known",
+    "part",
+    "policy_id",
+    "cluster",
+    "weight",
+)
 PER_POSITION = ("observation", "action", "reward", "propensity", "legal", "candidates", "gap")
 NAMED = ("outcomes", "originals")
+MOST_COPIES = 10
+"""Of the average episode. One that weighs less than a copy is kept by lot."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +72,10 @@ class Episodes:
     """int8: each episode's `Part`, once they are split."""
     policy_id: np.ndarray | None = None
     """Objects that are strings: which policy logged the episode."""
+    cluster: np.ndarray | None = None
+    """int64: episodes that share it are not independent."""
+    weight: np.ndarray | None = None
+    """float64: how many episodes each stands for."""
 
     doubts: tuple[str, ...] = ()
     """What the import could not settle, and no verdict may rest on."""
@@ -95,6 +110,31 @@ class Episodes:
         previous = np.arange(-1, len(self.reward) - 1)
         previous[self.starts] += 1
         return spilled(previous)
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """Each episode's independent unit, its cluster or itself, numbered as they come."""
+        if self.cluster is None:
+            return np.arange(len(self))
+        _, firsts, codes = np.unique(self.cluster, return_index=True, return_inverse=True)
+        return firsts.argsort().argsort()[codes]
+
+    @property
+    def weights(self) -> np.ndarray:
+        """With a mean of 1."""
+        return np.ones(len(self)) if self.weight is None else self.weight / self.weight.mean()
+
+    def copies(self) -> np.ndarray:
+        """How often to repeat each episode, so that a model can learn with no weights."""
+        weights = self.weights
+        total = (weights / max(weights.min(), 1 / MOST_COPIES)).cumsum().round().astype(int)
+        return np.diff(total, prepend=0)
+
+    def repeated(self, positions: np.ndarray) -> np.ndarray:
+        """Each of these as often as its episode has `copies`."""
+        if self.weight is None:
+            return positions
+        return positions.repeat(self.copies()[self.episode_at(positions)])
 
     def spread(self, per_episode: np.ndarray) -> np.ndarray:
         """Repeat each episode's value over its positions."""

@@ -19,10 +19,12 @@ from reverie.dataset.split import Part
 from reverie.runtime.errors import ReverieError, needing_room
 from reverie.runtime.formats import Format
 
-DATASET = Format[tuple[pa.Table, dict[str, Any]]]("dataset")
+DATASET = Format[tuple[pa.Table, dict[str, Any]]]("dataset", (lambda stored: stored,))
+"""Version 2 may have clusters and weights, which a reader of version 1 would pass over."""
 METADATA_KEY = b"reverie"
 FILE_BYTES = 32 * 2**20
 OUTCOME, ORIGINAL = "outcome.", "original."
+DESIGN = ("cluster", "weight")
 PARTS = [part.name.lower() for part in Part]
 
 
@@ -112,6 +114,9 @@ def _to_table(episodes: Episodes, column: str) -> pa.Table:
             columns[f"final_{name}"] = _to_lists(values[episodes.ends]).take(closing)
     if episodes.policy_id is not None:
         columns["policy_id"] = pa.array(episodes.policy_id, pa.string()).take(episode)
+    for name in DESIGN:
+        if (values := getattr(episodes, name)) is not None:
+            columns[name] = pa.array(values[episode])
     if episodes.part is not None:
         columns["split"] = pa.array(PARTS).take(episodes.part[episode])
     header = {
@@ -158,8 +163,8 @@ def _from_table(table: pa.Table, header: dict[str, Any]) -> Episodes:
     if "split" in names:
         parts = pc.index_in(table["split"].take(first), pa.array(PARTS))
         per_episode["part"] = parts.to_numpy().astype(np.int8)
-    if "policy_id" in names:
-        per_episode["policy_id"] = table["policy_id"].take(first).to_numpy()
+    for name in {"policy_id", *DESIGN}.intersection(names):
+        per_episode[name] = table[name].take(first).to_numpy()
     return Episodes(
         spec=spec,
         doubts=tuple(header.get("doubts", ())),

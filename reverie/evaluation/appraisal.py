@@ -3,9 +3,11 @@
 trained seeds → the form that ships → its verdict and its rivals' → its reasons
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +15,13 @@ from reverie.dataset.privacy import shareable_spec
 from reverie.dataset.split import Part
 from reverie.envs.adapter import EnvAdapter
 from reverie.evaluation import explanation, records
-from reverie.evaluation.assessment import Assessment, Baseline, Simulated, assess
+from reverie.evaluation.assessment import Assessment, Baseline, Rival, Simulated, assess
 from reverie.evaluation.distilling import Distilled, can_distil, describe, distil
 from reverie.evaluation.newest import NewestEpisodes
 from reverie.evaluation.params import EvaluateParams
+from reverie.nets.cores import side_by_side
 from reverie.nets.device import one_thread, prepare_device
+from reverie.ope.evaluator import Evaluator
 from reverie.ope.held_out import HeldOut
 from reverie.ope.rollouts import ModelRollouts
 from reverie.ope.verdict import check_limits
@@ -25,7 +29,6 @@ from reverie.policy import Policy
 from reverie.policy.actor import Actor
 from reverie.policy.agent import Agent
 from reverie.policy.playing import play_episodes
-from reverie.policy.provenance import Provenance
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import generator
 from reverie.simulator.ensembles import Ensembles
@@ -40,14 +43,6 @@ class Seeds(NamedTuple):
     best: int
 
 
-class Appraisal(NamedTuple):
-    policy: Policy
-    assessment: Assessment
-    reasons: dict[str, Any]
-    examples: explanation.Rows
-    """Real episodes, which unlike the rest may not go into git."""
-
-
 def appraise(
     seeds: Seeds,
     ensembles: Ensembles,
@@ -57,31 +52,44 @@ def appraise(
     limits: Mapping[str, float] | None,
     rules: Mapping[str, Actor],
     baseline: Policy | None,
-) -> Appraisal:
+) -> Assessment:
     prepare_device("cpu")
     logs, seed, network = ensembles.logs, ensembles.seed, seeds.kept.only(seeds.best)
     limits, live = check_limits(limits, logs), Baseline.of(baseline, logs) if baseline else None
-    models = network.memory.shared, network.imitator, ensembles.judges
-    aim, effort = params.aim(logs), (network.sample_share, ensembles.diligence)
-    held_out = HeldOut(logs, Part.TEST, *models, aim, seed, *effort)
+    models, effort = (network.memory.shared, ensembles.judges), network.sample_share
+    held_out = HeldOut(
+        logs, Part.TEST, *models, params.aim(logs), seed, effort, ensembles.diligence
+    )
 
-    tree, shipped, others = None, network, {}
+    named = {Rival("rule", name): rule for name, rule in rules.items()}
+    tree, shipped, forms = None, network, {}
     if _wants_tree(params, network, view):
         tree = _distilled(network, ensembles, held_out, limits)
-        others = {"tree": tree.agent, "network": network}
-        shipped = others.pop(params.ship)
+        forms = {Rival("tree"): tree.agent, Rival("network"): network}
+        shipped = forms.pop(Rival(params.ship))
 
     played = seeds if shipped is network else Seeds(shipped, None, 0)
     simulated = _simulated(played, view, params.episodes, seed) if view else None
-    newest = None
+    found = assess(shipped, Evaluator(held_out, limits), simulated, live, {**named, **forms})
+    if named:
+        everywhere = _on_all_episodes(held_out, ensembles, limits)
+        verdicts = side_by_side([partial(everywhere, rule) for rule in named.values()])
+        found = replace(found, rivals={**found.rivals, **dict(zip(named, verdicts, strict=True))})
     if live and live.known is not None:
         newest = NewestEpisodes.of(shipped, live.actor, live.known, held_out, ensembles)
-    found = assess(
-        shipped, held_out, simulated, live, limits, rules=rules, forms=others, newest=newest
-    )
+        found = replace(found, newest=newest)
+    return _explained(found, tree)
 
-    policy = Policy(shipped, provenance=Provenance.of(logs, limits))
-    return Appraisal(policy, found, *_explained(shipped, tree, found))
+
+def _on_all_episodes(
+    held_out: HeldOut, ensembles: Ensembles, limits: Mapping[str, float]
+) -> Evaluator:
+    """A rule has learnt from none, so every episode counts."""
+    logs = replace(held_out.logs, part=np.full(len(held_out.logs), Part.TEST, np.int8))
+    worlds = replace(ensembles, logs=logs, folder=None).judges
+    evaluator = Evaluator(replace(held_out, logs=logs, worlds=worlds, sample_share=1), limits)
+    evaluator.held_out.prepare()
+    return evaluator
 
 
 def _wants_tree(params: EvaluateParams, network: Agent, view: EnvAdapter | None) -> bool:
@@ -115,26 +123,29 @@ def _simulated(seeds: Seeds, view: EnvAdapter, episodes: int, seed: int) -> Simu
     return Simulated(kept, last, seeds.best)
 
 
-def _explained(
-    shipped: Agent, tree: Distilled | None, found: Assessment
-) -> tuple[dict[str, Any], explanation.Rows]:
+def _explained(found: Assessment, tree: Distilled | None) -> Assessment:
+    shipped = found.shipped
     logs, verdict, rng = found.held_out.logs, found.verdict, generator("reasons")
     width = found.held_out.memory.width + logs.spec.actions.size
     steps = min(EXPLAINED_STEPS, EXPLAINED_NUMBERS // width) * shipped.sample_share
     sample = logs.sample(Part.TEST, round(steps), rng)
-    decisions, returns = shipped.decisions(sample), verdict.findings.returns
-    importance = explanation.importance(shipped, sample, rng)
+    decisions, breakdown = shipped.decisions(sample), verdict.evidence.breakdown
+    segments = []
     shown = replace(sample, spec=shareable_spec(logs))
+    if breakdown and math.isfinite(verdict.gain):
+        segments = explanation.segments(shown, breakdown, verdict.gain)
+    importance = explanation.importance(shipped, sample, rng)
     reasons = {
         "reward": logs.reading.get("columns", {}).get("reward"),
         "ranking": records.ranking(found),
         "switches": explanation.switches(shown, decisions),
-        "segments": explanation.segments(shown, returns, verdict.gain) if returns else [],
+        "segments": segments,
         "importance": _rows(importance),
         "tree": [*describe(tree.agent, shown)] if tree else [],
         "tree_importance": _rows(tree.reliance if tree else {}),
     }
-    return reasons, explanation.examples(sample, decisions, [*importance])
+    examples = explanation.examples(sample, decisions, [*importance])
+    return replace(found, reasons=reasons, examples=examples)
 
 
 def _rows(shares: Mapping[str, float]) -> explanation.Rows:

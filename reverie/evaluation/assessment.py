@@ -14,19 +14,21 @@ from reverie.dataset.split import Part
 from reverie.evaluation.actions import action_shares
 from reverie.evaluation.newest import NewestEpisodes
 from reverie.nets.cores import side_by_side
-from reverie.ope.findings import Findings, examine
+from reverie.ope.estimate import Answer, Bounded, Estimate
+from reverie.ope.evaluator import Evaluator
 from reverie.ope.held_out import HeldOut
 from reverie.ope.horizon import Horizon
-from reverie.ope.intervals import mean_of
-from reverie.ope.verdict import Answer, Verdict, decide
+from reverie.ope.scores import Scores
+from reverie.ope.verdict import Verdict
 from reverie.policy import Policy
 from reverie.policy.actor import Actor
 from reverie.policy.adapted import Adapted
 from reverie.policy.agent import Agent
 from reverie.policy.playing import Played
 from reverie.policy.provenance import UNKNOWN
+from reverie.runtime.seeding import generator
 
-MOST_SEEN = 0.05
+MOST_SEEN, SHOWN_STEPS = 0.05, 40_000
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,12 @@ class Simulated:
     kept: Played
     last: Played
     shipped: int
+
+    def gain_over(self, logs: Episodes) -> Bounded:
+        """In the plain total over as many steps as the logs have."""
+        horizon = Horizon.of(logs, logs, gamma=1)
+        played = Scores(self.kept.returns(horizon=horizon.steps)[self.shipped])
+        return Estimate(played).bounded.plus(Estimate(horizon.logged(logs, -logs.reward)).bounded)
 
     def metrics(self, gamma: float) -> dict[str, float]:
         returns = self.kept.returns()
@@ -76,101 +84,87 @@ class Baseline(NamedTuple):
 
 
 class Rival(NamedTuple):
-    """Another actor, judged on the same episodes as the policy."""
+    kind: str
+    """rule, baseline, or the form of the policy that was not shipped: tree or network."""
+    name: str = ""
 
-    verdict: Verdict
-    """Against the logs."""
-    lead: Verdict
-    """The policy's, against it."""
 
-    @classmethod
-    def of(cls, theirs: Findings, policy: Verdict, held_out: HeldOut) -> "Rival":
-        verdict = replace(decide(theirs, held_out), ceilings=policy.ceilings)
-        return cls(verdict, decide(policy.findings - theirs, held_out))
-
-    def doubted(self, doubts: tuple[str, ...]) -> "Rival":
-        return Rival(*(replace(each, doubts=each.doubts + doubts) for each in self))
+BASELINE = Rival("baseline")
 
 
 @dataclass(frozen=True)
 class Assessment:
+    """The verdicts on a policy and its rivals, and what explains them."""
+
+    shipped: Agent
     held_out: HeldOut
     verdict: Verdict
-    baseline: Rival | None
+    rivals: Mapping[Rival, Verdict]
+    """Against the logs."""
+    leads: Mapping[Rival, Verdict]
+    """The policy's, against each rival on the same episodes."""
     simulated: Simulated | None
     one_action: bool
-    action_shares: Sequence[Mapping[str, Any]] = ()
-    rules: Mapping[str, Rival] = field(default_factory=dict)
-    forms: Mapping[str, Rival] = field(default_factory=dict)
-    """The form of the policy that was not shipped: the tree, or the network."""
+    action_shares: Sequence[Mapping[str, Any]]
     newest: NewestEpisodes | None = None
+    reasons: Mapping[str, Any] = field(default_factory=dict)
+    examples: Sequence[Mapping[str, Any]] = ()
+    """Real episodes, which unlike the rest may not go into git."""
 
     @property
     def should_replace(self) -> bool:
         """The policy must be proved better than the baseline, on the newest episodes or else on
         all of them with no sign of the opposite there. It must keep to its limits too."""
-        assert self.baseline is not None
         newest = self.newest.verdict if self.newest else None
-        better = self.baseline.lead.answer == "yes" and (newest is None or newest.gain > 0)
+        better = self.leads[BASELINE].answer == "yes" and (newest is None or newest.gain > 0)
         better |= newest is not None and newest.answer == "yes"
         return better and all(each.met for each in self.verdict.limits.values())
 
     @property
     def better_than_logs(self) -> Answer:
-        """The verdict's answer; but a simulator, where there is one, measures it outright."""
+        """A real simulator, where there is one, measures outright what the verdict estimates."""
         if self.simulated is None:
             return self.verdict.answer
-        logs = self.held_out.training
-        horizon = Horizon.of(logs, logs, gamma=1)
-        played = self.simulated.kept.returns(horizon=horizon.steps)[self.simulated.shipped]
-        ours, theirs = mean_of(played), horizon.logged(logs, logs.reward, gamma=1)
-        gain, margin = ours.value - theirs.value, np.hypot(ours.margin(), theirs.margin())
-        return "yes" if gain > margin else "no" if gain + margin <= 0 else "cannot tell"
+        return self.simulated.gain_over(self.held_out.training).is_positive
 
     @property
     def true_value(self) -> float | None:
-        """What the verdict estimates, as the simulator measures it."""
-        if self.simulated is None or not self.held_out.aim.is_plain:
+        if self.simulated is None or not (aim := self.held_out.aim).is_plain:
             return None
-        returns = self.simulated.kept.returns(self.held_out.gamma, self.held_out.horizon.steps)
+        returns = self.simulated.kept.returns(aim.gamma, self.held_out.horizon.steps)
         return float(returns[self.simulated.shipped].mean())
 
 
 def assess(
     shipped: Agent,
-    held_out: HeldOut,
+    evaluator: Evaluator,
     simulated: Simulated | None,
     baseline: Baseline | None,
-    limits: Mapping[str, float] | None = None,
-    *,
-    rules: Mapping[str, Actor] | None = None,
-    forms: Mapping[str, Actor] | None = None,
-    newest: NewestEpisodes | None = None,
+    others: Mapping[Rival, Actor] | None = None,
 ) -> Assessment:
-    rules, forms = rules or {}, forms or {}
-    actors = [shipped, *rules.values(), *forms.values(), *([baseline.actor] if baseline else [])]
-    ours, *theirs = side_by_side([partial(examine, actor, held_out) for actor in actors])
-    verdict = replace(decide(ours, held_out), ceilings=limits or {})
-    rivals = [Rival.of(findings, verdict, held_out) for findings in theirs]
-    decisions = shipped.decisions(held_out.episodes)
-    shares = action_shares(
-        replace(held_out.episodes, spec=shareable_spec(held_out.logs)), decisions
-    )
+    held_out, actors = evaluator.held_out, dict(others or {})
+    actors |= {BASELINE: baseline.actor} if baseline else {}
+    held_out.prepare()
+    works = [partial(evaluator.evidence, actor) for actor in (shipped, *actors.values())]
+    ours, *theirs = side_by_side(works)
+    found = dict(zip(actors, theirs, strict=True))
+    rivals = {rival: evaluator.verdict(evidence) for rival, evidence in found.items()}
+    leads = {rival: evaluator.verdict(ours, x, f"the {rival.kind}") for rival, x in found.items()}
+    if baseline:
+        for verdicts in (rivals, leads):
+            verdicts[BASELINE] = verdicts[BASELINE].doubted(*baseline.doubts)
+
+    steps = round(SHOWN_STEPS * shipped.sample_share)
+    sample = held_out.episodes.sample(held_out.part, steps, generator(held_out.seed, "shares"))
+    decisions = shipped.decisions(sample)
+    shares = action_shares(replace(sample, spec=shareable_spec(held_out.logs)), decisions)
     if simulated is None:
-        decisions = decisions[held_out.episodes.steps()]
+        decisions = decisions[sample.steps()]
         one_action = len(decisions) > 1 and not np.ptp(decisions, 0).any()
         one_action &= shipped.spec.actions.kind == "continuous" or decisions.max() == 1
     else:
         one_action = simulated.kept.one_action[simulated.shipped]
-
+    verdict = evaluator.with_current(shipped, evaluator.verdict(ours))
     return Assessment(
-        held_out,
-        verdict,
-        rivals[-1].doubted(baseline.doubts) if baseline else None,
-        simulated,
-        one_action=bool(one_action),
-        action_shares=shares,
-        rules=dict(zip(rules, rivals, strict=False)),
-        forms=dict(zip(forms, rivals[len(rules) :], strict=False)),
-        newest=newest,
+        shipped, held_out, verdict, rivals, leads, simulated, bool(one_action), shares
     )

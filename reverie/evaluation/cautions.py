@@ -1,5 +1,6 @@
 """What the user should beware of, beyond the verdict's own checks."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,9 +35,8 @@ def warnings(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
                 f"reached is {least:.4g}. Raise it, or log more of the actions that spend less."
             )
         elif not each.met:
-            found.append(
-                f"{name} may pass its limit of {each.limit:.4g}: it could be {each.ci_high:.4g}."
-            )
+            most = f": it could be {each.ci_high:.4g}" * math.isfinite(each.ci_high)
+            found.append(f"{name} may pass its limit of {each.limit:.4g}{most}.")
     if assessment.one_action:
         found.append("the policy always picks the same action.")
     return found

@@ -64,12 +64,13 @@ def distil(
     logged = student.lessons(training, np.ones(len(training.reward)))
     if rollouts is None:
         return student.fit([logged], LEAVES[0], weighted=True)
-    leaf_cost = LEAF_COST * abs(rollouts(policy).gains[0].value)
+    leaf_cost = LEAF_COST * abs(rollouts(policy).gains[0].mean())
 
     def merit(tree: Distilled) -> tuple[bool, float]:
-        gain, *outcomes = rollouts(tree.agent).gains
-        within = all(each.value <= most for each, most in zip(outcomes, ceilings, strict=True))
-        return within, gain.value - gain.bias - leaf_cost * len(_leaves(tree.agent))
+        played = rollouts(tree.agent)
+        gain, *outcomes = played.gains.mean(1)
+        within = all(each <= most for each, most in zip(outcomes, ceilings, strict=True))
+        return within, gain - played.charges[0] - leaf_cost * len(_leaves(tree.agent))
 
     def attempt(leaves: int, weighted: bool) -> tuple[tuple[bool, float], Distilled]:
         tree = student.fit(lessons, leaves, weighted)

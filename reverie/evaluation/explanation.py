@@ -12,7 +12,7 @@ from reverie.dataset.spec import Feature
 from reverie.evaluation.actions import spelled
 from reverie.evaluation.distilling import phrase
 from reverie.memory.summaries import Entry
-from reverie.ope.returns import Returns
+from reverie.ope.evidence import Breakdown
 from reverie.policy.actor import Actor
 
 Rows = list[dict[str, Any]]
@@ -85,35 +85,42 @@ def _donated(episodes: Episodes, rng: np.random.Generator) -> np.ndarray:
     return episodes.spread(episodes.starts[donor] + shift) + episodes.step_numbers()
 
 
-def segments(episodes: Episodes, returns: Returns, gain: float) -> Rows:
-    """The gain by how episodes start, as the model has it, moved to add up to the verdict's."""
+def segments(episodes: Episodes, breakdown: Breakdown, gain: float) -> Rows:
+    """The gain by how episodes start, with intervals, moved to add up to the verdict's."""
     from sklearn.tree import DecisionTreeRegressor
 
-    columns = episodes.spec.features, returns.starts.T, episodes.observation[episodes.starts].T
+    columns = episodes.spec.features, breakdown.starts.T, episodes.observation[episodes.starts].T
     described = [each for column in zip(*columns, strict=True) for each in _entries(*column)]
     if not described:
         return []
     entries, values = zip(*described, strict=True)
-    gains = returns.gains + gain - returns.gains.mean()
+    inputs, gains, weights = np.stack(values, 1), breakdown.predicted, breakdown.weights
+    shift = gain - np.average(breakdown.scores, weights=weights)
     model = DecisionTreeRegressor(
         max_leaf_nodes=SEGMENTS,
         min_weight_fraction_leaf=SMALLEST_SEGMENT,
         min_impurity_decrease=gains.var() * max(0.002, 20 / len(gains)),
         random_state=0,
     )
-    nodes = model.fit(np.stack(values, 1), gains).tree_
+    nodes = model.fit(inputs, gains, weights).tree_
 
     def walk(node: int, path: dict[tuple[int, bool], str]) -> Iterator[dict[str, Any]]:
         if nodes.children_left[node] < 0:
-            who, share = " and ".join(path.values()), nodes.n_node_samples[node] / len(gains)
-            yield {"who": who or "all alike", "share": share, "gain": nodes.value[node, 0, 0]}
+            own = model.apply(inputs) == node
+            figures = np.add(breakdown.within(own).bounded, shift)
+            if np.isfinite(figures).all():
+                row = {
+                    "who": " and ".join(path.values()),
+                    "share": weights[own].sum() / weights.sum(),
+                }
+                yield row | dict(zip(("gain", "ci_low", "ci_high"), figures.tolist(), strict=True))
             return
         for above, side in ((False, nodes.children_left), (True, nodes.children_right)):
             entry = nodes.feature[node]
             said = phrase(entries[entry], nodes.threshold[node], above)
             yield from walk(side[node], path | {(entry, above): said})
 
-    return sorted(walk(0, {}), key=lambda row: -row["gain"])
+    return sorted(walk(0, {}), key=lambda row: -row["gain"]) if nodes.node_count > 1 else []
 
 
 def _entries(

@@ -10,9 +10,9 @@ from scipy.stats import ks_2samp
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.split import Part
 from reverie.ope.checks import FEWEST_EPISODES
-from reverie.ope.findings import examine
+from reverie.ope.evaluator import Evaluator
 from reverie.ope.held_out import HeldOut
-from reverie.ope.verdict import Verdict, decide
+from reverie.ope.verdict import Verdict
 from reverie.policy.actor import Actor
 from reverie.runtime.seeding import generator
 from reverie.simulator.ensembles import Ensembles
@@ -45,8 +45,9 @@ class NewestEpisodes:
         newest, verdict = replace(logs, part=part.astype(np.int8)), None
         if len(newest.members(Part.TEST)):
             worlds = replace(ensembles, logs=newest, folder=None).judges
-            held_out = replace(held_out, logs=newest, worlds=worlds)
-            verdict = decide(examine(new, held_out) - examine(live, held_out), held_out)
+            evaluator = Evaluator(replace(held_out, logs=newest, worlds=worlds))
+            ours, theirs = map(evaluator.evidence, (new, live))
+            verdict = evaluator.verdict(ours, theirs, "the baseline")
         return cls(int(fresh.sum()), drift(logs, fresh, held_out.seed), verdict)
 
 

@@ -1,13 +1,13 @@
-"""An assessment as it is stored: metrics and tables."""
+"""An assessment as it is stored: metrics and tables. What the logs cannot tell is left out."""
 
-from dataclasses import replace
+import math
 from typing import Any
 
-import numpy as np
-
-from reverie.evaluation.assessment import Assessment, Rival
-from reverie.ope.findings import CROSS_FITTED, FITTED_Q, ROLLOUTS
-from reverie.ope.verdict import Bounded, Verdict
+from reverie.evaluation.assessment import BASELINE, Assessment
+from reverie.ope.estimate import Bounded, Estimate
+from reverie.ope.evidence import REGRESSED, SIMULATED
+from reverie.ope.scores import Scores
+from reverie.ope.verdict import Verdict
 
 ESTIMATOR_COLUMNS = ("estimator", "value", "ci_low", "ci_high", "note")
 
@@ -20,38 +20,41 @@ def metrics(found: Assessment) -> dict[str, Any]:
     }
     metrics["gain"] = _gain(verdict) | {
         **verdict.aim.discount.as_metrics(),
-        "detectable": verdict.detectable,
+        **_known(chance=verdict.chance, detectable=verdict.detectable),
         "answer": verdict.answer,
         "confounding": verdict.confounding,
-        "unsupported": verdict.findings.unsupported,
+        "unsupported": verdict.evidence.unsupported,
     }
+    if current := verdict.over_current:
+        metrics["gain"]["over_current"] = _gain(current) | {"answer": current.answer}
     if found.simulated is not None:
         mean = {"logged": held_out.logs.returns().mean()}
-        metrics["return"] = found.simulated.metrics(held_out.gamma) | mean
-    ours, logged = verdict.spreads
+        metrics["return"] = found.simulated.metrics(verdict.aim.gamma) | mean
     metrics["estimate"] = _estimate(verdict) | {
         "logged": verdict.logged.value,
-        "logged_ci_low": verdict.logged.low,
-        "logged_ci_high": verdict.logged.high,
-        **({} if ours is None else ours._asdict()),
-        **{f"logged_{name}": figure for name, figure in logged._asdict().items()},
+        **_known(logged_ci_low=verdict.logged.low, logged_ci_high=verdict.logged.high),
+        "deviation": verdict.spread * verdict.evidence.spread_ratio,
+        "logged_deviation": verdict.spread,
         "true": found.true_value,
         "method": verdict.method,
         "propensities": held_out.propensities,
         "horizon": held_out.horizon.steps,
     }
     metrics["outcomes"] = {
-        name: _bounded(each) | {"logged": theirs}
-        for name, (each, theirs) in verdict.outcomes.items()
+        name: _bounded(ours) | {"logged": theirs}
+        for name, (ours, theirs) in verdict.outcomes.items()
     }
-    metrics["limits"] = {name: limit._asdict() for name, limit in verdict.limits.items()}
-    metrics["rules"] = {name: _answer(rival.verdict) for name, rival in found.rules.items()}
-    metrics |= {name: _answer(rival.verdict) for name, rival in found.forms.items()}
-    if found.baseline is not None:
-        theirs, over_theirs = found.baseline
-        metrics["baseline"] = _estimate(theirs) | {"gain": _gain(over_theirs)}
-        metrics["better_than_baseline"] = over_theirs.answer
-        metrics["replace_baseline"] = "yes" if found.should_replace else "no"
+    metrics["limits"] = {name: _known(**each._asdict()) for name, each in verdict.limits.items()}
+    metrics["rules"] = {}
+    for rival, theirs in found.rivals.items():
+        if rival == BASELINE:
+            metrics["baseline"] = _estimate(theirs) | {"gain": _gain(found.leads[rival])}
+            metrics["better_than_baseline"] = found.leads[rival].answer
+            metrics["replace_baseline"] = "yes" if found.should_replace else "no"
+        elif rival.kind == "rule":
+            metrics["rules"][rival.name] = _answer(theirs)
+        else:
+            metrics[rival.kind] = _answer(theirs)
     if (newest := found.newest) is not None:
         answer = _answer(newest.verdict) if newest.verdict else {}
         metrics["newest"] = {"episodes": newest.episodes, **answer, "drift": newest.drift}
@@ -59,60 +62,46 @@ def metrics(found: Assessment) -> dict[str, Any]:
 
 
 def ranking(found: Assessment) -> list[dict[str, Any]]:
-    """All that was judged, and the logs themselves, best first."""
+    """All that was judged, and the logs themselves, best first. Those with no figure come last."""
     ours = found.verdict
-    outcomes = {name: (Bounded(x, x, x), x) for name, (_, x) in ours.outcomes.items()}
-    logs = replace(
-        ours,
-        gain=0,
-        low=0,
-        high=0,
-        spreads=(ours.spreads[1], ours.spreads[1]),
-        outcomes=outcomes,
-    )
-    rivals = [
-        ("logs", "", Rival(logs, ours)),
-        *(("rule", *each) for each in found.rules.items()),
+    logs = {"gain": 0, "outcomes": {name: each.logged for name, each in ours.outcomes.items()}}
+    rows = [
+        {"kind": "policy", **_standing(ours)},
+        {"kind": "logs", "name": "", **logs, "lead": _answer(ours)},
+    ] + [
+        {**rival._asdict(), **_standing(theirs), "lead": _answer(found.leads[rival])}
+        for rival, theirs in found.rivals.items()
     ]
-    rivals += [(name, "", rival) for name, rival in found.forms.items()]
-    rivals += [("baseline", "", found.baseline)] if found.baseline else []
-    rows = [{"kind": "policy", **_standing(ours)}] + [
-        {"kind": kind, "name": name, **_standing(verdict), "lead": _answer(lead)}
-        for kind, name, (verdict, lead) in rivals
-    ]
-    return sorted(rows, key=lambda row: -row["gain"])
+    return sorted(rows, key=lambda row: -row.get("gain", -math.inf))
 
 
 def estimator_rows(found: Assessment) -> list[dict[str, Any]]:
-    """Each estimator's figure for the policy's value, with a note on how far to believe it."""
-    verdict, (lowest, highest) = found.verdict, found.held_out.possible
-    rows, rounding = [], 1e-3 * max(abs(lowest), abs(highest))
-    for name, gain in verdict.findings.gains.items():
-        figures: dict[str, Any] = {"value": verdict.logged.value + gain.value}
-        if np.isfinite(margin := gain.margin()):
-            figures |= {
-                "ci_low": figures["value"] - margin,
-                "ci_high": figures["value"] + margin,
-            }
-        if name == verdict.method:
-            figures, note = _bounded(verdict.value), "gives the verdict"
-        elif not lowest - rounding <= figures["value"] <= highest + rounding:
-            note = "outside the possible range"
-        elif name in (CROSS_FITTED, ROLLOUTS, FITTED_Q, "direct_method"):
-            note = "its interval counts no error of its model"
-        else:
-            note = f"rests on {verdict.findings.effective_episodes:.1f} effective episodes"
-        rows.append({"estimator": name, **figures, "note": note})
+    """The policy's value by the verdict, and by each part of the evidence for it."""
+    verdict, gain = found.verdict, found.verdict.evidence.gains[0]
+    if math.isnan(verdict.gain):
+        return []
+
+    def row(name: str, scores: Scores, note: str) -> dict[str, Any]:
+        value = Estimate(scores.shifted(verdict.logged.value)).bounded
+        return {"estimator": name, **_bounded(value), "note": note}
+
+    rows = [{"estimator": "verdict", **_bounded(verdict.value), "note": "gives the verdict"}]
+    if gain.simulation:
+        worlds, imagined, _ = gain.simulation
+        rows += [
+            row(SIMULATED, Scores.of_replicates(worlds), "counts no bias that the worlds share"),
+            row(REGRESSED, gain.real, "on real returns; it is linear, and may be far off"),
+            row(f"{REGRESSED}_imagined", imagined, "the same on imagined ones, and should agree"),
+        ]
     return rows
 
 
 def _in_a_line(found: Assessment) -> str:
     """Its key sorts first, so `dvc metrics diff` opens with it."""
     verdict = found.verdict
-    line = (
-        f"{found.better_than_logs}: gain {verdict.gain:.4g} ({verdict.low:.4g} to "
-        f"{verdict.high:.4g}){verdict.aim.discount.words}"
-    )
+    gain = f"{verdict.gain:.4g} ({verdict.low:.4g} to {verdict.high:.4g})"
+    gain = "unknown" if math.isnan(verdict.gain) else gain + verdict.aim.discount.words
+    line = f"{found.better_than_logs}: gain {gain}"
     if found.simulated is None:
         return line
     return f"{line}, return {found.simulated.kept.returns().mean():.4g}"
@@ -123,16 +112,13 @@ def _gain(verdict: Verdict) -> dict[str, Any]:
 
 
 def _answer(verdict: Verdict) -> dict[str, Any]:
-    interval = {"gain": verdict.gain, "ci_low": verdict.low, "ci_high": verdict.high}
+    interval = _known(gain=verdict.gain, ci_low=verdict.low, ci_high=verdict.high)
     return interval | {"answer": verdict.answer, "reason": "; ".join(verdict.doubts) or None}
 
 
 def _standing(verdict: Verdict) -> dict[str, Any]:
-    spread, outcomes = (
-        verdict.spreads[0],
-        {name: x.value for name, (x, _) in verdict.outcomes.items()},
-    )
-    return _answer(verdict) | {"worst_tenth": spread and spread.worst_tenth, "outcomes": outcomes}
+    outcomes = {name: each.value.value for name, each in verdict.outcomes.items()}
+    return _answer(verdict) | {"outcomes": _known(**outcomes)}
 
 
 def _estimate(verdict: Verdict) -> dict[str, Any]:
@@ -141,4 +127,8 @@ def _estimate(verdict: Verdict) -> dict[str, Any]:
 
 
 def _bounded(figure: Bounded) -> dict[str, Any]:
-    return dict(zip(("value", "ci_low", "ci_high"), figure, strict=True))
+    return _known(value=figure.value, ci_low=figure.low, ci_high=figure.high)
+
+
+def _known(**figures: float) -> dict[str, Any]:
+    return {name: figure for name, figure in figures.items() if math.isfinite(figure)}

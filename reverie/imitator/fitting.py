@@ -65,8 +65,8 @@ def _fit(episodes: Episodes, params: ImitatorParams, seed: int) -> Imitation:
     rows = min(params.max_rows, MOST_NUMBERS // episodes.observation.shape[1])
     budget = max(1, rows // inputs_per_step)
     training, validation = (
-        _examples(episodes, np.sort(rng.permutation(episodes.steps(part))[:budget]))
-        for part in (Part.TRAINING, Part.VALIDATION)
+        _examples(episodes, np.sort(rng.permutation(episodes.repeated(steps))[:budget]))
+        for steps in map(episodes.steps, (Part.TRAINING, Part.VALIDATION))
     )
     classes = np.unique(training[1])
     model = _boost(training, validation, params, seed) if len(classes) > 1 else None

@@ -12,7 +12,7 @@ import numpy as np
 from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.parquet import read_file
 from reverie.dataset.spec import Spec
-from reverie.dataset.split import SplitParams, split
+from reverie.dataset.split import Part, SplitParams, split
 from reverie.logs import served
 from reverie.logs.checks import check
 from reverie.logs.checks.report import Report
@@ -38,9 +38,18 @@ class Imported:
         return self.report.lines()
 
     def parts(self, params: SplitParams) -> np.ndarray:
-        """Each episode's part of the split. A continuing task is always split by time."""
+        """Each episode's part of the split, which never parts a cluster. A continuing task is
+        always split by time."""
+        episodes = self.episodes
+        if (
+            self.periods is None
+            and episodes.cluster is not None
+            and episodes.units.max() + 1 >= len(Part)
+        ):
+            firsts = np.unique(episodes.units, return_index=True)[1]
+            return split(episodes.cluster[firsts], params)[episodes.units]
         if self.periods is None:
-            return split(self.episodes.ids, params)
+            return split(episodes.ids, params)
         periods, index = np.unique(self.periods, return_inverse=True)
         return split(periods, params.model_copy(update={"by": "time"}))[index]
 

@@ -37,6 +37,8 @@ _USUAL = {
     "possible_next_actions_mask possible_next_actions",
     "candidates": "candidates candidate_actions action_candidates",
     "policy_id": "policy_id policy policy_name policy_version logging_policy",
+    "cluster": "",  # A column called cluster is more often a customer's segment.
+    "weight": "sample_weight sample_weights sampling_weight survey_weight",
 }
 # These mean something else just as often, so `roles` takes them only where the values agree.
 _DOUBTFUL = {
@@ -65,6 +67,7 @@ STREAM = re.compile(r"(sub|vec|vector)?_?(env|environment)_?(id|idx|index|no|num
 WEIGHT = re.compile(
     r"(sample|sampling|survey|row|freq|frequency|importance|instance|example)_?(weights?|wt)"
 )
+"""Some of these may weigh steps for a learner, and not say how episodes were sampled."""
 BASELINE = {"before", "baseline", "pre", "prior", "initial", "start", "opening", "prev", "previous"}
 COST = re.compile(
     r".*(cost|fee|expense|spend|refund|returns|penalt|cogs|tax|discount|shipping|claim|payout).*"
@@ -172,7 +175,7 @@ def dotted_names(params: LogsParams) -> list[str]:
 
 def holds_labels(name: str, params: LogsParams) -> bool:
     """Whether a column's exact spelling may matter, so that a parser must leave it as text."""
-    roles = ("episode", "action", "legal", "next_legal", "policy_id")
+    roles = ("episode", "action", "legal", "next_legal", "policy_id", "cluster")
     listed = (*params.categorical, *(stage.action for stage in params.stages))
     return role_of(name, params) in roles or fits(listed, name)
 

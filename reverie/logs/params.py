@@ -75,6 +75,10 @@ class ColumnsParams(Settings):
     """a list of action feature vectors; the action is an index into it"""
     policy_id: Name | None = None
     """which policy logged the episode"""
+    cluster: Name | None = None
+    """episodes that share it are not independent: a site, a household"""
+    weight: Name | None = None
+    """how many episodes each one stands for, where the logs are a sample"""
 
 
 class StageParams(Settings):
@@ -97,6 +101,8 @@ class LogsParams(Settings):
     """the time limit; null takes the simulator's; 1 makes each row a decision of its own"""
     ends: Literal["terminal", "timeout"] | None = None
     """what an end is when the logs do not say: terminal or timeout"""
+    current: Name | None = None
+    """the value of policy_id that is in use now; the gain over it is then reported too"""
     ignore: Names = ()
     """columns that are never features, as names or patterns"""
     outcomes: Names = ()

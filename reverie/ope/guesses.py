@@ -12,22 +12,24 @@ import numpy as np
 
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import ContinuousActions, Feature
+from reverie.ope.evidence import Shifts
 from reverie.ope.held_out import HeldOut
+from reverie.policy.actor import Actor
+from reverie.runtime.seeding import generator
 
 BEYOND_CHANCE = 3.5
 """In standard errors: one in 2,000, since each feature is tested."""
-MOST_LEVELS, MOST_NUMBERS, RIDGE = 20, 10_000_000, 1e-4
-
-Shifts = dict[tuple[str, ...], float]
-"""For some features, what would be added to a gain if they were written after the action."""
+MOST_LEVELS, MOST_STEPS, MOST_NUMBERS, RIDGE = 20, 100_000, 10_000_000, 1e-4
 
 
-def shifts(decisions: np.ndarray, held_out: HeldOut) -> Shifts:
+def shifts(actor: Actor, held_out: HeldOut) -> Shifts:
     """For each guessed feature alone, and for all of them. Those within chance are left out.
 
     Where propensities are logged, the import has already held the features against those.
     """
     episodes = held_out.episodes
+    if not held_out.one_step:
+        episodes = episodes.sample(held_out.part, MOST_STEPS, generator(held_out.seed, "guesses"))
     features = episodes.spec.features
     guessed = [index for index, each in enumerate(features) if each.name in episodes.guessed]
     if not guessed or held_out.propensities == "logged":
@@ -36,7 +38,7 @@ def shifts(decisions: np.ndarray, held_out: HeldOut) -> Shifts:
     steps = steps[:: len(steps) * len(features) * 6 // MOST_NUMBERS + 1]
     blocks = [*map(_coded, features, episodes.observation[steps].T)]
     owner = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
-    logged, ours, context = _actions(episodes, decisions, steps)
+    logged, ours, context = _actions(episodes, actor.decisions(episodes), steps)
     inputs = np.hstack([*blocks, _earlier(episodes, steps), context, logged])
     worth = held_out.aim.worth(held_out.aim.elapsed(episodes)[episodes.steps()])
     contrast = np.zeros(inputs.shape[1])

@@ -1,4 +1,4 @@
-"""The episodes that actors are judged on, and all that is fitted to them once for every actor."""
+"""The episodes that actors are evaluated on, and what the logging policy earned in them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,36 +10,33 @@ from reverie.dataset.aim import Aim
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import ContinuousActions
 from reverie.dataset.split import Part
-from reverie.imitator.forest import Forest
 from reverie.memory.memories import Memory
+from reverie.nets.device import one_thread
+from reverie.ope.estimate import beyond_noise
 from reverie.ope.horizon import Horizon
-from reverie.ope.intervals import Estimate, of_replicates
-from reverie.ope.one_step import CrossFit
 from reverie.ope.rollouts import ModelRollouts
-from reverie.policy.stand_in import StandIn
+from reverie.ope.scores import Scores
+from reverie.ope.trees import Habits
 from reverie.runtime.seeding import generator
 from reverie.simulator.ensembles import is_one_step
 from reverie.simulator.fitting import effort
 from reverie.simulator.rows import signals
 from reverie.simulator.worlds import Worlds
 
-TRAINING_STEPS, HELD_OUT_STEPS, ONE_STEP_ROWS = 30_000, 40_000, 400_000
-LOGGED_STEPS = 400_000
-SAMPLE_NUMBERS = 100_000_000
-SMALLEST_PROPENSITY = 1e-3
+TRAINING_STEPS, EMBEDDED_STEPS, LOGGED_STEPS = 30_000, 100_000, 400_000
+SAMPLE_NUMBERS = 40_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """No actor that is judged here may have learnt from `part`, which `worlds` were fitted on.
+    """No actor that is evaluated here may have learnt from `part`, which `worlds` were fitted on.
 
-    `memory` gives the states that fitted Q works in, and the imitator reads those.
+    Where there are no worlds, the estimators work in the states of `memory`.
     """
 
     logs: Episodes
     part: Part
     memory: Memory
-    imitator: Forest | None
     worlds: Worlds | None
     aim: Aim
     seed: int
@@ -48,35 +45,37 @@ class HeldOut:
     diligence: float = 1.0
     """The share of the usual work that the estimators do."""
 
-    @property
-    def gamma(self) -> float:
-        """The discount for each step that `signals` are yet to be given."""
-        return self.aim.gamma if self.aim.is_plain else 1.0
-
-    def signals(self, episodes: Episodes) -> np.ndarray:
-        """[positions, signals]. A horizon, or a discount by the time, is already in them."""
-        if self.aim.is_plain:
-            return signals(episodes)
-        return signals(episodes) * self.aim.worth(self.aim.elapsed(episodes))[:, None]
+    def prepare(self) -> None:
+        """Do here what every actor needs, so that other processes need not."""
+        with one_thread(self.memory.image is None):
+            if self.rollouts is not None:
+                _ = self.explored and self.rollouts.logging
+            elif not (self.one_step and self.propensities == "logged"):
+                _ = self.habits
 
     @cached_property
     def horizon(self) -> Horizon:
-        return Horizon.of(self._training, self.population, self.gamma)
+        gamma = self.aim.gamma if self.aim.is_plain else 1.0
+        return Horizon.of(self._training, self.population, gamma)
 
     @cached_property
     def population(self) -> Episodes:
         """The part, or as much of it as a mean needs."""
-        return self._sample(self.part, LOGGED_STEPS)
+        return self.logs.take(self._drawn(self.part, LOGGED_STEPS))
+
+    @cached_property
+    def drawn(self) -> np.ndarray:
+        """The members of the part that the estimators' models are fitted on."""
+        steps = LOGGED_STEPS if self.worlds or self.one_step else EMBEDDED_STEPS
+        return self._drawn(self.part, round(steps * self.sample_share**2))
 
     @cached_property
     def episodes(self) -> Episodes:
-        """As much of the part as the estimators that read states can take."""
-        most = ONE_STEP_ROWS if self.one_step else HELD_OUT_STEPS
-        return self.horizon.close(self._sample(self.part, round(most * self.sample_share)))
+        return self.horizon.close(self.logs.take(self.drawn))
 
     @cached_property
     def training(self) -> Episodes:
-        """For fitted Q to learn its features on."""
+        """A sample of the episodes that a policy learnt from."""
         return self.horizon.close(self._training)
 
     @cached_property
@@ -84,121 +83,77 @@ class HeldOut:
         return is_one_step(self.logs)
 
     @cached_property
-    def logged(self) -> list[Estimate]:
+    def logged(self) -> list[Scores]:
         """What the logging policy earned, of the reward and then of each outcome."""
         return self.earned(self.population)
 
-    def earned(self, episodes: Episodes) -> list[Estimate]:
-        return [
-            self.horizon.logged(episodes, each, self.gamma) for each in self.signals(episodes).T
-        ]
+    def earned(self, episodes: Episodes) -> list[Scores]:
+        worth = self.aim.worth(self.aim.elapsed(episodes))
+        return [self.horizon.logged(episodes, each * worth) for each in signals(episodes).T]
 
     @cached_property
     def spread(self) -> float:
         """The deviation of an episode's discounted return."""
-        return float(self.aim.returns(self.population).std())
-
-    @cached_property
-    def size(self) -> float:
-        """Of a return whose rewards are all of the usual size. One wild reward hardly moves it."""
-        rewards = self.signals(self.population)[self.population.steps(), 0]
-        return float(abs(rewards).mean()) * self.span(self.horizon.steps)
-
-    @cached_property
-    def possible(self) -> tuple[float, float]:
-        """The range of discounted returns that the logged rewards allow."""
-        rewards = np.concatenate(
-            [self.signals(e)[e.steps(), 0] for e in (self.training, self.population)]
+        returns, weights = self.aim.returns(self.population), self.population.weights
+        return float(
+            np.average((returns - weights @ returns / len(returns)) ** 2, 0, weights) ** 0.5
         )
-        spans = [self.span(steps) for steps in (self.horizon.shortest, self.horizon.steps)]
-        corners = np.outer([rewards.min(), rewards.max()], spans)
-        return float(corners.min()), float(corners.max())
-
-    def span(self, steps: int) -> float:
-        """So many steps, discounted."""
-        return float(np.sum(self.gamma ** np.arange(steps)))
 
     @cached_property
     def rollouts(self) -> ModelRollouts | None:
         if self.worlds is None:
             return None
-        size = effort(self.population.transitions) if self.part == Part.TEST else 1
+        size = 1.0
+        if self.part == Part.TEST:
+            size = 2**0.5 * effort(int(self.logs.lengths[self.logs.members(self.part)].sum()))
         size *= (self.sample_share * self.diligence) ** 0.5
         return ModelRollouts(self.worlds, self.horizon.steps, self.aim, self.seed, size)
 
     @cached_property
-    def imagined(self) -> list[Estimate]:
+    def imagined(self) -> list[Scores]:
         """What the logging policy earns in the worlds, as `logged` has it."""
         assert self.rollouts is not None
-        return [*map(of_replicates, self.rollouts.logging.signals.T)]
+        return [*map(Scores.of_replicates, self.rollouts.logging.signals.T)]
 
     @cached_property
     def misfits(self) -> list[float]:
-        """How much more that is than it really earned, beyond the worlds' own noise."""
+        """By how much those two differ, beyond noise."""
         pairs = zip(self.imagined, self.logged, strict=True)
-        excess, noise = np.array([(a.value - b.value, a.margin(0.68)) for a, b in pairs]).T
-        return (excess - excess.clip(-noise, noise)).tolist()
+        return [beyond_noise(a.value - b.value, max(a.error, b.error)) for a, b in pairs]
 
     @property
     def explored(self) -> bool:
         return self.worlds is None or self.worlds.explored
 
     @cached_property
-    def cross_fit(self) -> CrossFit:
-        return CrossFit(self.episodes, self.states, self.memory.encoder, self.seed)
+    def propensities(self) -> str:
+        """Where the logging policy's chances come from: "logged", "imitator" or "none"."""
+        logs = self.logs
+        if isinstance(logs.spec.actions, ContinuousActions):
+            return "none"
+        known = logs.propensity is not None and (logs.propensity[logs.steps(self.part)] > 0).all()
+        return "logged" if known else "imitator"
 
     @cached_property
     def states(self) -> np.ndarray:
-        return self._embedded(self.episodes)
+        return self.embedded(self.episodes)
 
     @cached_property
-    def training_states(self) -> np.ndarray:
-        return self._embedded(self.training)
-
-    @cached_property
-    def imitated(self) -> np.ndarray | None:
-        """[held-out positions, actions]: the logging policy's chances, as a model has them."""
-        episodes = self.episodes
-        if isinstance(episodes.spec.actions, ContinuousActions):
-            return None
-        if self.imitator is not None:
-            return self.imitator.probabilities(self.states, episodes.legal, episodes.candidates)
-        return None if self.worlds is None else StandIn(self.worlds).decisions(episodes)
-
-    @cached_property
-    def propensities(self) -> str:
-        """Where importance sampling gets them: "logged", "imitator" or "none"."""
-        episodes = self.episodes
-        if isinstance(episodes.spec.actions, ContinuousActions):
-            return "none"
-        if episodes.propensity is not None and (episodes.propensity[episodes.steps()] > 0).all():
-            return "logged"
-        return "imitator" if self.one_step or self.imitated is not None else "none"
-
-    @cached_property
-    def propensity(self) -> np.ndarray | None:
-        """Of each held-out step's action."""
-        episodes, steps = self.episodes, self.episodes.steps()
-        if self.propensities == "logged" and episodes.propensity is not None:
-            return episodes.propensity[steps]
-        if self.imitated is None:
-            return None
-        return self.imitated[steps, episodes.action[steps]].clip(SMALLEST_PROPENSITY)
-
-    @cached_property
-    def _training(self) -> Episodes:
-        has_any = len(self.logs.members(Part.TRAINING)) > 0
-        return self._sample(
-            Part.TRAINING if has_any else self.part, round(TRAINING_STEPS * self.sample_share)
-        )
-
-    def _sample(self, part: Part, steps: int) -> Episodes:
-        rng = generator(self.seed, "estimates", part.name)
-        width = self.memory.width + 2 * self.logs.spec.actions.size
-        return self.logs.sample(part, min(steps, SAMPLE_NUMBERS // width), rng)
+    def habits(self) -> Habits:
+        return Habits.fit(self.episodes, self.states, self.seed)
 
     @torch.no_grad()
-    def _embedded(self, episodes: Episodes) -> np.ndarray:
+    def embedded(self, episodes: Episodes) -> np.ndarray:
         """Condensed, if they are images."""
         chunks = episodes.chunks(self.memory.chunk_positions)
         return torch.cat([self.memory.condense(self.memory.embed(c)) for c in chunks]).numpy()
+
+    @cached_property
+    def _training(self) -> Episodes:
+        part = Part.TRAINING if len(self.logs.members(Part.TRAINING)) else self.part
+        return self.logs.take(self._drawn(part, round(TRAINING_STEPS * self.sample_share)))
+
+    def _drawn(self, part: Part, steps: int) -> np.ndarray:
+        rng = generator(self.seed, "estimates", part.name)
+        width = self.memory.width + 2 * self.logs.spec.actions.size
+        return self.logs.draw(part, min(steps, SAMPLE_NUMBERS // width), rng)

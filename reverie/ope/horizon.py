@@ -6,16 +6,15 @@ from typing import Self
 import numpy as np
 
 from reverie.dataset.episodes import Episodes
-from reverie.ope.intervals import Estimate, leave_outs
+from reverie.ope.scores import Scores
 
 NEGLIGIBLE_WEIGHT, NEGLIGIBLE_SHARE = 1e-6, 0.05
+GROUPS = 20
 
 
 @dataclass(frozen=True)
 class Horizon:
     steps: int
-    shortest: int
-    """The fewest steps after which an episode may truly end."""
     clocked: bool
     """Whether most episodes end on the last step, which their states may not foretell."""
 
@@ -29,42 +28,46 @@ class Horizon:
         longest = int(lengths.max())
         clocked = bool(((lengths == longest) & (terminated | ~known)).mean() > 0.5)
         steps = longest if clocked else max(training.spec.horizon or 0, longest)
-        if _survival(held_out, np.ones(len(held_out), bool))[-1] > NEGLIGIBLE_SHARE:
+        if _survival(held_out, held_out.weights)[-1] > NEGLIGIBLE_SHARE:
             steps = int(held_out.lengths.max())
         if gamma < 1:
             steps = min(steps, int(np.log(NEGLIGIBLE_WEIGHT) / np.log(max(gamma, 1e-9))) + 1)
-        ends_early = (terminated & (lengths < longest)).any() or (terminated.any() and not clocked)
-        return cls(steps, 1 if ends_early else steps, clocked)
+        return cls(steps, clocked)
 
     def close(self, episodes: Episodes) -> Episodes:
         """Count the clock's ends as true ones, so that their last rewards can be backed up."""
         ended = self.clocked & (episodes.lengths >= self.steps) & ~episodes.final_known
         return replace(episodes, terminated=episodes.terminated | ended)
 
-    def cut_short(self, episodes: Episodes) -> bool:
-        """Whether more than a few episodes were left open before the horizon."""
-        return bool(
-            (~episodes.terminated & (episodes.lengths < self.steps)).mean() > NEGLIGIBLE_SHARE
-        )
+    def logged(self, episodes: Episodes, signal: np.ndarray) -> Scores:
+        """The mean sum of a signal, had no episode been cut short (Kaplan and Meier 1958).
 
-    def logged(self, episodes: Episodes, signal: np.ndarray, gamma: float) -> Estimate:
-        """The mean discounted sum of a signal, had no episode been cut short (Kaplan–Meier).
-
-        At each step, the chance of still going times the mean over the episodes that were.
+        At each step, the chance of still going times the mean over the episodes that were. The
+        scores are the pseudo-values of a jackknife over groups of episodes.
         """
         at = episodes.steps()
-        step, episode = episodes.step_numbers()[at], episodes.spread(np.arange(len(episodes)))[at]
-        figures = []
-        for kept in leave_outs(len(episodes)):
-            running = np.bincount(step, kept[episode])
-            means = np.bincount(step, signal[at] * kept[episode]) / running.clip(1)
-            worth = gamma ** np.arange(len(means)) * _survival(episodes, kept)[:-1]
-            figures.append((worth * means)[: self.steps].sum())
-        return Estimate(np.array(figures))
+        step, episode = episodes.step_numbers()[at], episodes.episode_at(at)
+        group = episodes.units % GROUPS
+
+        def mean(weights: np.ndarray) -> float:
+            running = np.bincount(step, weights[episode]).clip(1e-300)
+            means = np.bincount(step, signal[at] * weights[episode]) / running
+            return (_survival(episodes, weights)[:-1] * means)[: self.steps].sum()
+
+        others = np.array([mean(episodes.weights * (group != g)) for g in range(group.max() + 1)])
+        return Scores(mean(episodes.weights) + (len(others) - 1) * (others.mean() - others))
 
 
-def _survival(episodes: Episodes, kept: np.ndarray) -> np.ndarray:
+def observed_share(episodes: Episodes) -> np.ndarray:
+    """[longest + 1]: of the episodes that would take a step at each age, the share that did so
+    before the logs stopped."""
+    stopped = np.bincount(episodes.lengths, episodes.weights)
+    seen = len(episodes) - stopped.cumsum()
+    return (seen / (len(episodes) * _survival(episodes, episodes.weights)).clip(1e-9)).clip(1e-2, 1)
+
+
+def _survival(episodes: Episodes, weights: np.ndarray) -> np.ndarray:
     """[longest + 1]: the chance that an episode has not truly ended after so many steps."""
-    stopped = np.bincount(episodes.lengths, kept)
-    ended = np.bincount(episodes.lengths, kept & episodes.terminated)
-    return np.cumprod(1 - ended / stopped[::-1].cumsum()[::-1].clip(1))
+    stopped = np.bincount(episodes.lengths, weights)
+    ended = np.bincount(episodes.lengths, weights * episodes.terminated)
+    return np.cumprod(1 - ended / stopped[::-1].cumsum()[::-1].clip(1e-300))

@@ -14,8 +14,6 @@ from torch import Tensor
 from reverie.dataset.aim import Aim
 from reverie.dataset.spec import ContinuousActions
 from reverie.envs.rollout import Situation
-from reverie.ope.intervals import Estimate, of_replicates
-from reverie.ope.returns import Returns, Spread
 from reverie.policy.actor import Actor
 from reverie.runtime.seeding import generator
 from reverie.simulator.rollouts import Act, Imagined, draw_starts, imagine
@@ -26,11 +24,13 @@ STEPS, FEWEST_LANES, MOST_LANES = 100_000, 32, 2000
 
 
 class RolloutGains(NamedTuple):
-    gains: list[Estimate]
-    """Of the reward, then of each outcome. Their bias is the charge for leaving the logs."""
+    gains: np.ndarray  # [signals, worlds]
+    charges: np.ndarray  # [signals]: for the steps that left the logs
     unsupported: float
-    """The discounted share of the steps that lie outside the logs."""
-    returns: Returns
+    """The discounted share of those steps."""
+    by_lane: np.ndarray  # [worlds, lanes]: the gain in the reward, from each start
+    spread_ratio: float
+    """The deviation of the actor's returns over that of the logging policy's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,16 +44,15 @@ class ModelRollouts:
 
     def __call__(self, actor: Actor) -> RolloutGains:
         worlds, theirs = self.worlds, self.logging
-        act = acting_in(worlds, actor, self._starts.shape[:2], self.seed)
-        ours = imagine(worlds, self._starts, act, self.horizon, self.aim, self.seed)
-        each = (ours.signals - theirs.signals).T
-        gains = map(of_replicates, each, self.charges(ours))
-        starts, spreads = (
-            self._starts.flatten(0, 1).numpy(),
-            map(Spread.of, (ours.drawn, theirs.drawn)),
+        act = acting_in(worlds, actor, self.starts.shape[:2], self.seed)
+        ours = imagine(worlds, self.starts, act, self.horizon, self.aim, self.seed)
+        return RolloutGains(
+            gains=(ours.signals - theirs.signals).T,
+            charges=self.charges(ours),
+            unsupported=float(ours.unsupported.sum() / ours.steps.sum()),
+            by_lane=(ours.expected - theirs.expected).reshape(len(worlds), -1),
+            spread_ratio=float(ours.drawn.std() / theirs.drawn.std()) if theirs.drawn.std() else 1,
         )
-        returns = Returns(starts, ours.expected - theirs.expected, *spreads)
-        return RolloutGains([*gains], float(ours.unsupported.sum() / ours.steps.sum()), returns)
 
     def charges(self, played: Imagined) -> np.ndarray:
         """[signals]: for the steps that left the logs."""
@@ -62,12 +61,14 @@ class ModelRollouts:
     @cached_property
     def logging(self) -> Imagined:
         """The logging policy's episodes."""
-        return imagine(self.worlds, self._starts, None, self.horizon, self.aim, self.seed)
+        return imagine(self.worlds, self.starts, None, self.horizon, self.aim, self.seed)
 
     @cached_property
-    def _starts(self) -> Tensor:
+    def starts(self) -> Tensor:
         wanted = STEPS * self.effort**2 // self.horizon // len(self.worlds)
-        lanes = np.clip(wanted, FEWEST_LANES * min(1, self.effort), MOST_LANES)
+        lanes = np.clip(
+            wanted, FEWEST_LANES * min(1, self.effort), MOST_LANES * max(1, self.effort)
+        )
         return draw_starts(self.worlds, int(lanes), self.seed)
 
 

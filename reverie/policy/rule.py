@@ -26,7 +26,7 @@ then drawn, but at no more than this share of the steps."""
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """One action, or a function from a DataFrame to an action for each row.
+    """One action, or a function from a DataFrame to each row's action, or to chances.
 
     The frame holds the features under their own names and with their own values; `step`,
     `previous_action` and `previous_reward`, the last two missing on a first step; and, if the logs
@@ -149,9 +149,9 @@ class Rule:
         return [x for x, n in zip(changes, altered, strict=True) if n > noise + 6 * np.sqrt(noise)]
 
     def _differences(self, ours: np.ndarray, theirs: np.ndarray, share: float = 1e-3) -> int:
-        """Amounts count if they are this share of their range apart."""
+        """Amounts and chances count if they are this share of their range apart."""
         actions = self.spec.actions
-        span = np.subtract(actions.high, actions.low) if actions.kind == "continuous" else 0
+        span = np.subtract(actions.high, actions.low) if actions.kind == "continuous" else 1
         return int((abs(ours - theirs) > share * span).sum())
 
     def _logged(self, episodes: Episodes) -> Rows:
@@ -166,7 +166,7 @@ class Rule:
         return Rows(self._originals.logged(episodes), *history, episodes.legal).take(at)
 
     def _decided(self, rows: Rows) -> np.ndarray:
-        """Positions among the actions, or [rows, size] in the user's units."""
+        """As `to_actions`, for every row."""
         given, frame = self.decide, None
         if callable(self.decide):
             frame = to_frame(rows, self.spec, self.as_written)
@@ -190,13 +190,17 @@ class Rule:
             ) from error
 
     def _chances(self, decided: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
-        wanted = decided[:, None] == np.arange(self.spec.actions.size)
+        wanted = decided
+        if decided.ndim == 1:
+            wanted = decided[:, None] == np.arange(self.spec.actions.size)
         if legal is not None:
             wanted = np.where(_is_illegal(decided, legal)[:, None], legal, wanted)
         return wanted / wanted.sum(1, keepdims=True)
 
     def _illegal(self, decided: np.ndarray, legal: np.ndarray | None, where: str) -> ReverieError:
-        actions, place = self.spec.actions, decided[_is_illegal(decided, legal).argmax()]
+        assert legal is not None
+        actions, row = self.spec.actions, _is_illegal(decided, legal).argmax()
+        place = decided[row] if decided.ndim == 1 else (decided[row] * ~legal[row]).argmax()
         label = actions.labels[place] if actions.kind == "discrete" else place
         return ReverieError(
             f"The rule's action {label} is not legal {where}, by logs.columns.legal. Have the rule "
@@ -211,4 +215,6 @@ class Rule:
 def _is_illegal(decided: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
     if legal is None:
         return np.zeros(len(decided), bool)
+    if decided.ndim > 1:
+        return (decided * ~legal).any(1) & legal.any(1)
     return ~legal[np.arange(len(decided)), decided] & legal.any(1)

@@ -1,6 +1,7 @@
 """The DataFrame that a rule reads, and the actions in what it returns."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -66,8 +67,10 @@ def to_frame(rows: Rows, spec: Spec, as_written: Collection[str]) -> "pd.DataFra
 
 
 def to_actions(given: Any, frame: "pd.DataFrame | None", actions: Actions) -> np.ndarray:
-    """Positions among the actions, or [rows, size] in the user's units. With no `frame`, `given` is
-    the one action that is always taken."""
+    """Positions among the actions; or [rows, size], of their chances or of amounts in the user's
+    units. With no `frame`, `given` is the one action that is always taken."""
+    if not isinstance(actions, ContinuousActions) and (places := _chanced(given, _fixed(actions))):
+        return _chances(given, places, frame, actions.size)
     try:
         given = np.asarray(given)[None] if frame is None else _by_row(given, frame)
     except ReverieError:
@@ -79,6 +82,32 @@ def to_actions(given: Any, frame: "pd.DataFrame | None", actions: Actions) -> np
     if isinstance(actions, ContinuousActions):
         return _amounts(given, actions)
     return _positions(given, _fixed(actions))
+
+
+def _chanced(given: Any, actions: DiscreteActions) -> list[int]:
+    """The actions that `given` holds a chance for, as the keys of a dict, the columns of a frame,
+    or every column of an array. Empty if it holds actions."""
+    import pandas as pd
+
+    if isinstance(given, Mapping | pd.DataFrame) and len(given.keys()) > 1:
+        with suppress(ReverieError):
+            return [actions.index(name) for name in given]
+    elif isinstance(given, np.ndarray) and given.shape[1:] == (actions.size,) and not actions.grid:
+        return [*range(actions.size)] * (actions.size > 1)
+    return []
+
+
+def _chances(given: Any, places: list[int], frame: "pd.DataFrame | None", size: int) -> np.ndarray:
+    columns = given.T if isinstance(given, np.ndarray) else [given[name] for name in given]
+    chances = np.zeros((1 if frame is None else len(frame), size))
+    try:
+        for place, column in zip(places, columns, strict=True):
+            chances[:, place] = column if frame is None else _by_row(column, frame)
+    except ValueError:
+        raise ReverieError("The rule's chances must be numbers, one for each row.") from None
+    if not ((chances >= 0).all() and np.allclose(chances.sum(1), 1, atol=1e-3)):
+        raise ReverieError("The rule's chances must lie from 0 to 1, and add up to 1 in each row.")
+    return chances / chances.sum(1, keepdims=True)
 
 
 def _shown(feature: Feature, values: Values, as_written: bool, spec: Spec) -> Any:

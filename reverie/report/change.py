@@ -63,14 +63,21 @@ def _by_scores(old: Results, new: Results, tolerance: float) -> Change:
         changed.append(f"the discount (evaluate.gamma) went from {was:g} to {now:g}")
     changed += ["evaluate.per or evaluate.horizon"] * (old.discount[1:] != new.discount[1:])
     if not changed and old.inputs.logs == new.inputs.logs:
+        for side, metrics in ((old, before), (new, after)):
+            if "value" not in metrics["estimate"]:
+                return Change("not comparable", f"The logs give no figure for {side.name}.")
         verdict = _by_change("estimated value", before["estimate"], after["estimate"], tolerance)
         return _qualified(verdict, after, before["estimate"])
     # Results from before baselines had a hash are taken at their word.
     if "baseline" in after and after["baseline"].get("md5") in (old.inputs.policy, None):
+        if "value" not in after["baseline"].get("gain", {}):
+            return Change(
+                "not comparable", "The logs give no figure for the gain over the baseline."
+            )
         gain, size = after["baseline"]["gain"], _size(after["baseline"], after["estimate"])
         claim = f"On the new logs, the gain over evaluate.baseline is {gain['value']:+.4g}"
         claim += new.discount.words
-        verdict = _judge(claim, gain["value"], _margin(gain), tolerance, size)
+        verdict = _weighed(claim, gain["value"], _margin(gain), tolerance, size)
         return _qualified(verdict, after, after["baseline"])
     return Change(
         "not comparable",
@@ -98,10 +105,10 @@ def _by_change(
 ) -> Change:
     claim = f"The {name} went from {centre(before):.4g} to {centre(after):.4g}"
     margin = math.hypot(_margin(before), _margin(after))
-    return _judge(claim, centre(after) - centre(before), margin, tolerance, _size(before, after))
+    return _weighed(claim, centre(after) - centre(before), margin, tolerance, _size(before, after))
 
 
-def _judge(claim: str, gain: float, margin: float, tolerance: float, size: float) -> Change:
+def _weighed(claim: str, gain: float, margin: float, tolerance: float, size: float) -> Change:
     noise = max(margin, tolerance * size)
     reason = (
         f"{claim}. Up to {noise:.3g} counts as noise: the larger of the 95% margin, {margin:.3g}, "

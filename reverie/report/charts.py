@@ -92,8 +92,6 @@ def estimates(runs: Sequence[Results]) -> bytes | None:
         marks = {}
         for index, rows in enumerate(tables):
             for row in rows:
-                if row["note"] == "outside the possible range":
-                    continue
                 place = names.index(row["estimator"]) + 0.6 * ((index + 0.5) / len(runs) - 0.5)
                 colour, value = _style(index)["color"], float(row["value"])
                 ends = [float(row[end] or value) for end in ("ci_low", "ci_high")]

@@ -102,6 +102,8 @@ def _warnings(run: Results) -> Iterator[str]:
 
 
 def _span(figures: Mapping[str, Any]) -> str:
+    if not figures.keys() & {"mean", "value"}:
+        return "unknown"
     if "ci_low" not in figures:
         return f"{centre(figures):.4g}"
     return f"{centre(figures):.4g} ({figures['ci_low']:.4g} to {figures['ci_high']:.4g})"

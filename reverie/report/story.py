@@ -66,6 +66,9 @@ class Story:
                 f"In the simulator it earns {figure(played['shipped'])} an episode, against "
                 f"{figure(played['logged'])} in the logs."
             )
+        if "value" not in gain:
+            yield "The logs give no figure for its gain: the risks say why."
+            return
         share = (
             f", or {abs(gain['value']) / abs(logged):.0%}"
             if abs(logged) > abs(gain["value"]) / 10
@@ -82,6 +85,13 @@ class Story:
                 f"With 95% confidence the change lies between {figure(gain['ci_low'])} and "
                 f"{figure(gain['ci_high'])}."
             )
+            if "chance" in gain and gain["answer"] == "cannot tell":
+                yield f"The chance that it is a gain at all is {gain['chance']:.0%}."
+            if current := gain.get("over_current"):
+                yield (
+                    f"Over what is in use now it gains {_span(current, 'value')}. Is that proved? "
+                    f"{current['answer'].capitalize()}."
+                )
         else:
             yield "That estimate cannot be relied on: the risks say why."
 
@@ -100,8 +110,8 @@ class Story:
             "The new policy's lead over it",
         ]
         note = (
-            "All are judged on the same episodes, which none of them learnt from. Brackets hold "
-            f"95% intervals.{self.weighing}"
+            "Each is judged on the episodes that it did not learn from, and a lead on those that "
+            f"neither did. Brackets hold 95% intervals.{self.weighing}"
         )
         return Panel(
             "The choices, best first", note, [header, *map(row, self.reasons.get("ranking", ()))]
@@ -120,9 +130,7 @@ class Story:
         switches = [
             [x["logged"], x["policy"], _share(x["share"])] for x in reasons.get("switches", ())
         ]
-        segments = [
-            [x["who"], _share(x["share"]), figure(x["gain"])] for x in reasons.get("segments", ())
-        ]
+        segments = [[x["who"], _share(x["share"]), _span(x)] for x in reasons.get("segments", ())]
         importance = [[x["feature"], _share(x["share"])] for x in reasons.get("importance", ())]
         leaves = [[x["when"], x["do"], _share(x["share"])] for x in reasons.get("tree", ())]
         panels = [
@@ -138,8 +146,7 @@ class Story:
             ),
             Panel(
                 "Where the gain comes from",
-                "By how an episode starts. These are a model's figures, with no interval of "
-                f"their own.{self.weighing}",
+                f"By how an episode starts. Brackets hold 95% intervals.{self.weighing}",
                 [["Who", "Of episodes", "Gain an episode"], *segments],
             ),
             Panel(
@@ -175,12 +182,7 @@ class Story:
     @property
     def costs(self) -> Panel:
         estimate, rows = self.metrics["estimate"], []
-        rows.append(
-            ["Reward, on average", figure(estimate["logged"]), figure(estimate["value"]), ""]
-        )
-        if "worst_tenth" in estimate:
-            worst = (figure(estimate[key]) for key in ("logged_worst_tenth", "worst_tenth"))
-            rows.append(["Reward, in the worst tenth of episodes", *worst, ""])
+        rows.append(["Reward", figure(estimate["logged"]), _span(estimate, "value"), ""])
         for name, outcome in self.metrics.get("outcomes", {}).items():
             limit = self.metrics.get("limits", {}).get(name)
             held = (
@@ -211,7 +213,7 @@ class Story:
                 f"a good result {strength:.1f} times likelier."
             )
         yield unseen
-        if (share := gain.get("unsupported", 0)) >= 0.01:
+        if (share := gain.get("unsupported", 0)) >= 0.01 and "value" in gain:
             yield (
                 f"{share:.0%} of its decisions are unlike any in the logs. The interval allows "
                 "for them."
@@ -293,4 +295,6 @@ def _share(share: float | str) -> str:
 
 
 def _span(figures: Mapping[str, Any], key: str = "gain") -> str:
+    if "ci_low" not in figures:
+        return figure(figures[key]) if key in figures else "an unknown amount"
     return f"{figure(figures[key])} ({figure(figures['ci_low'])} to {figure(figures['ci_high'])})"

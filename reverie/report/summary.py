@@ -28,13 +28,20 @@ def summary(metrics: Mapping[str, Any], training: Mapping[str, Any]) -> list[str
             f"{played['worst_seed']:.4g}, "
             f"and the shipped one {played['shipped']:.4g}."
         )
-    lines.append(
-        f"Gain in return, from the logs alone: {_span(metrics['gain'])}{weighing}. That makes "
-        f"{estimate['value']:.4g}, against {estimate['logged']:.4g} logged."
-        + (f" In the simulator it is {estimate['true']:.4g}." if "true" in estimate else "")
-    )
-    gain = metrics["gain"]
-    if "reason" in estimate:
+    if "value" in (gain := metrics["gain"]):
+        lines.append(
+            f"Gain in return, from the logs alone: {_span(gain)}{weighing}. That makes "
+            f"{estimate['value']:.4g}, against {estimate['logged']:.4g} logged."
+            + (f" In the simulator it is {estimate['true']:.4g}." if "true" in estimate else "")
+        )
+    if current := gain.get("over_current"):
+        lines.append(
+            f"Is it better than the version in use now? {ANSWERS[current['answer']]}. "
+            f"The estimated gain is {_span(current)}{weighing}."
+        )
+    if "value" not in gain:
+        lines.append(f"The logs give no figure for the gain: {estimate['reason']}.")
+    elif "reason" in estimate:
         lines.append(f"That estimate is not reliable: {estimate['reason']}.")
     elif "confounding" in gain and not played:
         lines.append(
@@ -42,7 +49,10 @@ def summary(metrics: Mapping[str, Any], training: Mapping[str, Any]) -> list[str
             f"actions and a high return {gain['confounding']:.1f} times likelier."
         )
     elif gain["answer"] == "cannot tell":
-        lines.append(f"These logs could have shown a gain of {gain['detectable']:.4g} or more.")
+        lines.append(
+            f"The chance that the gain is positive is {gain['chance']:.0%}. These logs could have "
+            f"shown a gain of {gain['detectable']:.4g} or more."
+        )
     lines += [
         f"Outcome {name}: {_span(outcome)}, against {outcome['logged']:.4g} logged."
         for name, outcome in metrics.get("outcomes", {}).items()
@@ -78,4 +88,6 @@ def timing_line(act_seconds: float, training_seconds: float | None) -> str:
 
 
 def _span(figures: Mapping[str, Any], key: str = "value") -> str:
+    if key not in figures:
+        return "an unknown amount"
     return f"{figures[key]:.4g} (95%: {figures['ci_low']:.4g} to {figures['ci_high']:.4g})"

@@ -29,7 +29,7 @@ from reverie.runtime.settings import parse
 from reverie.serving.keys import read_keys
 from reverie.simulator.statistics import distinct_rows
 
-UNUSED = {"propensity": "", "next_legal": "", "next_observation": ()}
+UNUSED = {"propensity": "", "next_legal": "", "next_observation": (), "cluster": "", "weight": ""}
 
 
 class Fresh(NamedTuple):

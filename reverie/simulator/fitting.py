@@ -69,17 +69,24 @@ def fit_worlds(
     device: torch.device = CPU,
 ) -> Worlds:
     """`emphasis` is how many times each episode counts. Worlds that each get a `bootstrap` of the
-    episodes differ by their sampling error, and are a little less right for it."""
-    updates = min(updates, math.ceil(MOST_PASSES * episodes.transitions / (LANES * SEQUENCE)))
-    rng = generator(seed, "worlds")
+    episodes, or of their clusters, differ by their sampling error, and are a little less right."""
+    updates, rng = _useful(updates, episodes), generator(seed, "worlds")
     emphasis = np.ones(len(episodes), int) if emphasis is None else emphasis
+    if episodes.weight is not None:
+        episodes, emphasis = _unweighted(episodes), emphasis.repeat(episodes.copies())
+    units = episodes.units.max() + 1
+    draws = generator(seed, "bootstrap").integers(units, size=(count * bootstrap, units))
+    resampled = [np.bincount(each, minlength=units)[episodes.units] for each in draws]
     groups = _shards(episodes, rng)
     sample = episodes.take(groups[0])
     known = _Known.of(sample, rng, device)
 
     def shard(number: int, own: Episodes) -> _Shard:
-        dice, counts = generator(seed, "shard", number), emphasis[groups[number]]
-        return _Shard(own, known, [_bag(counts, bootstrap, dice) for _ in range(count)], dice)
+        dice, members = generator(seed, "shard", number), groups[number]
+        if bootstrap:
+            drawn = (np.arange(len(own)).repeat(each[members]) for each in resampled)
+            return _Shard(own, known, [Bag.of(each, len(own)) for each in drawn], dice)
+        return _Shard(own, known, [_most(own, emphasis[members], dice) for _ in range(count)], dice)
 
     opening = shard(0, sample)
 
@@ -106,12 +113,35 @@ def fit_worlds(
     return opening.assembled(behaviour, rows, payoffs, rng).to(CPU)
 
 
-def _bag(emphasis: np.ndarray, bootstrap: bool, rng: np.random.Generator) -> Bag:
-    total = len(emphasis)
-    if bootstrap:
-        return Bag.of(rng.choice(total, total, p=emphasis / emphasis.sum()), total)
-    most = rng.permutation(total)[: total - math.ceil(SPARE * (total - 1))]
-    return Bag.of(most.repeat(emphasis[most]), total)
+@torch.no_grad()
+def imitating(worlds: Worlds, episodes: Episodes, updates: int, seed: int) -> Worlds:
+    """The same worlds, with a model of the policy that logged these episodes."""
+    rng, updates = generator(seed, "imitating"), _useful(updates, episodes)
+    episodes = episodes if episodes.weight is None else _unweighted(episodes)
+    episodes = episodes.take(_shards(episodes, rng)[0])
+    rows = Rows.of(episodes, worlds.layout)
+    task = Cloning.of(worlds.code, worlds.encoding.of_logs(rows), episodes, rng)
+    lesson = Lesson(task, episodes, [_most(episodes, 1, rng)], torch.from_numpy(rows.first))
+    fitted = descend([lambda: lesson], updates, 1, seed, lambda _: None)
+    return replace(worlds, behaviour=fitted.network)
+
+
+def _useful(updates: int, episodes: Episodes) -> int:
+    return min(updates, math.ceil(MOST_PASSES * episodes.transitions / (LANES * SEQUENCE)))
+
+
+def _unweighted(episodes: Episodes) -> Episodes:
+    """The copies of one episode are a cluster, so that they count as one piece of evidence."""
+    copies = np.arange(len(episodes)).repeat(episodes.copies())
+    return replace(episodes, cluster=episodes.units, weight=None).take(copies)
+
+
+def _most(episodes: Episodes, emphasis: np.ndarray | int, rng: np.random.Generator) -> Bag:
+    """All but a few of the episodes, with no cluster on both sides."""
+    total = episodes.units.max() + 1
+    place = rng.permutation(total).argsort()[episodes.units]
+    most = place.argsort(kind="stable")[: (place < total - math.ceil(SPARE * (total - 1))).sum()]
+    return Bag.of(most.repeat(np.broadcast_to(emphasis, len(episodes))[most]), len(episodes))
 
 
 def _shards(episodes: Episodes, rng: np.random.Generator) -> list[np.ndarray]:
@@ -156,8 +186,7 @@ class _Shard:
         self._inputs: Inputs | None = None
 
     def imitating(self) -> Lesson:
-        everyone = np.ones(len(self.episodes), int)
-        return self._lesson(self._cloning, [_bag(everyone, False, self.rng)])
+        return self._lesson(self._cloning, [_most(self.episodes, 1, self.rng)])
 
     def drawing(self, behaviour: Recurrent, ignored: Tensor | None = None) -> Lesson:
         inputs, known = self.inputs(behaviour), self.known

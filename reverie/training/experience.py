@@ -105,7 +105,7 @@ class Experience:
         episodes = data.episodes
         learns_values = hasattr(settings, "n_step")
         steps = episodes.complete_steps if learns_values else episodes.steps
-        self.rows = spilled(steps(Part.TRAINING))
+        self.rows = spilled(episodes.repeated(steps(Part.TRAINING)))
         if len(self.rows) < settings.batch_size:
             raise ReverieError(
                 f"Too little data for a batch: {len(self.rows)} training transitions say what "
@@ -142,7 +142,8 @@ class Experience:
     def unused_reward(self) -> float:
         """The share of the rewards' size that falls on time-outs with no final observation."""
         sizes = np.abs(self.reward)
-        total = sizes[self.data.episodes.steps(Part.TRAINING)].sum()
+        episodes = self.data.episodes
+        total = sizes[episodes.repeated(episodes.steps(Part.TRAINING))].sum()
         return float(1 - sizes[self.rows].sum() / total) if total else 0.0
 
     def problem(self, penalty: float, open_ended: bool = False) -> Problem:

@@ -94,5 +94,5 @@ def test_on_the_worst_tenth_iqn_gives_up_a_gamble_that_pays_on_average(worst_sha
     columns = {"action": gambled.repeat(2), "observation": np.zeros((4000, 1))}
     logs = with_split(make_episodes(rewards[:, None], **columns))
     algo = {"name": "iqn", "worst_share": worst_share, "reward_scale": 10, "cql_weight": 0}
-    learnt = Lab(None, logs, prepare(logs)).agent(algo, 500, judge=Scripted([0]))
+    learnt = Lab(None, logs, prepare(logs)).agent(algo, 500, validator=Scripted([0]))
     assert Policy(learnt).act([0.0])[0] == best

@@ -49,7 +49,7 @@ def test_a_whole_race_gives_the_same_bytes_on_one_core_and_on_two(threads):
         place = Lab.of("test/Delayed-v0", 600)
         place.world_updates = 10
         algo = {"name": "imagine", "gamma": [0.5, 0.9], "kl_weight": [0.1, 0.2]}
-        return place.train(algo, 10, judge=estimates(place, imagined=True), epochs=2)
+        return place.train(algo, 10, validator=estimates(place, imagined=True), epochs=2)
 
     one, two = race(1), race(2)
     assert_close(one.kept.state(), two.kept.state(), atol=0, rtol=0)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from reverie.choosing.validation import EstimateJudge
+from reverie.choosing.validation import EstimatedValidator
 from reverie.dataset.split import Part
 from reverie.evaluation import records
 from reverie.evaluation.assessment import Baseline, Simulated, assess
@@ -25,7 +25,9 @@ def lab(rewards, features=None, **ends):
 
 
 def assessed(place, imagined=False, simulated=None, twin=False):
-    agent = Agent(place.data.memory, None, place.train({"name": "bc"}, 5, judge=Scripted([0])).kept)
+    agent = Agent(
+        place.data.memory, None, place.train({"name": "bc"}, 5, validator=Scripted([0])).kept
+    )
     baseline = Baseline(agent, None) if twin else None
     return records.metrics(assess(agent, place.held_out(imagined=imagined), simulated, baseline))
 
@@ -95,8 +97,8 @@ def test_test_episodes_have_no_say_in_a_choice_and_no_others_in_the_judges():
 
 def test_whatever_auto_finds_in_pure_noise_the_verdict_claims_nothing():
     place = lab(np.random.default_rng(2).normal(size=(1000, 1)))
-    judge = EstimateJudge(lambda: place.held_out(part=Part.VALIDATION, imagined=True))
-    learner = place.train({"name": "auto"}, 200, judge=judge).kept
+    validator = EstimatedValidator(lambda: place.held_out(part=Part.VALIDATION, imagined=True))
+    learner = place.train({"name": "auto"}, 200, validator=validator).kept
     shipped = Agent(place.data.memory, place.data.imitator, learner)
     verdict = assess(shipped, place.held_out(), None, None).verdict
     assert (verdict.answer, verdict.doubts) == ("cannot tell", ())

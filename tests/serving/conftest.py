@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import reverie
-from reverie.choosing.validation import EstimateJudge
+from reverie.choosing.validation import EstimatedValidator
 from reverie.policy.provenance import Provenance
 from tests.pipeline import Lab, prepare
 from tests.recipes import change_auto, small
@@ -51,5 +51,5 @@ def limited():
         table, action="offer", reward="revenue - cost", legal="allowed", max_steps=1
     ).episodes
     place = Lab(None, logs, prepare(logs))
-    agent = place.agent({"bcq_threshold": 0}, 60, judge=EstimateJudge(place.held_out))
+    agent = place.agent({"bcq_threshold": 0}, 60, validator=EstimatedValidator(place.held_out))
     return reverie.Policy(agent, provenance=Provenance.of(logs))

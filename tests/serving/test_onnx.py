@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reverie import Policy, read_logs
 from reverie.algos.learner import Member, Setup
 from reverie.algos.registry import ONLINE_ONLY, offline_algorithms, settle
-from reverie.choosing.validation import EstimateJudge
+from reverie.choosing.validation import EstimatedValidator
 from reverie.envs.rollout import Situation
 from reverie.evaluation.distilling import distil
 from reverie.runtime.errors import ReverieError
@@ -153,7 +153,9 @@ def test_a_mode_with_an_amount_and_a_sentinel_are_exported(tmp_path):
     table.loc[:5, "level"] = -9999
     logs = read_logs(table, action=["mode", "flow"], max_steps=1).episodes
     place = Lab(None, logs, prepare(logs))
-    policy = Policy(place.agent({"name": "td3_bc"}, 15, judge=EstimateJudge(place.held_out)))
+    policy = Policy(
+        place.agent({"name": "td3_bc"}, 15, validator=EstimatedValidator(place.held_out))
+    )
     export_policy(policy, tmp_path / "policy.onnx")
     session, rows = (
         onnxruntime.InferenceSession(tmp_path / "policy.onnx"),
@@ -175,7 +177,7 @@ def test_a_large_reading_and_a_private_level_are_exported(tmp_path):
     logs = read_logs(table.assign(level=table.level + 5e7), max_steps=1).episodes
     place = Lab(None, logs, prepare(logs))
     algo = {"name": "bc", "acting": "softmax"}
-    policy = Policy(place.agent(algo, 15, judge=EstimateJudge(place.held_out)))
+    policy = Policy(place.agent(algo, 15, validator=EstimatedValidator(place.held_out)))
     export_policy(policy, tmp_path / "policy.onnx")
     assert b"48213" not in (tmp_path / "policy.onnx").read_bytes()
     session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")

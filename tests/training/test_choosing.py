@@ -9,12 +9,12 @@ from reverie.choosing import records
 from reverie.choosing.candidates import list_candidates
 from reverie.choosing.population import Trainee
 from reverie.choosing.ranking import choose, standings
-from reverie.choosing.validation import EstimateJudge, Score
+from reverie.choosing.validation import EstimatedValidator, Score
 from reverie.dataset.spec import ContinuousActions, DiscreteActions, ParametricActions
 from reverie.dataset.split import Part
 from reverie.envs.collection import collect
 from reverie.envs.rollout import Choice
-from reverie.ope.intervals import mean_of
+from reverie.ope.scores import Scores
 from reverie.policy.agent import Agent
 from tests.pipeline import Lab, make_memory, prepare, simulate, with_split
 
@@ -36,7 +36,7 @@ class Scripted:
         return []
 
     def __call__(self, agent):
-        return [Score(mean_of(np.full(3, value))) for value in next(self.epochs)]
+        return [Score(Scores(np.full(3, value))) for value in next(self.epochs)]
 
 
 def test_lists_make_a_grid_but_hidden_does_not():
@@ -90,8 +90,8 @@ def test_auto_starts_from_imitation_and_respects_the_users_settings(actions):
 def test_what_ships_is_the_best_that_is_supported_and_ahead_of_the_logs(trusted, gains, winner):
     imitation, *_, bold = list_candidates({"name": "auto"}, DISCRETE)
     entries = [
-        Trainee(imitation, 0, score=Score(mean_of(np.array([-9.0, 9])), False, False)),
-        Trainee(bold, 0, score=Score(mean_of(np.array([11.0, -9])), trusted, gains)),
+        Trainee(imitation, 0, score=Score(Scores(np.array([-9.0, 9])), False, False)),
+        Trainee(bold, 0, score=Score(Scores(np.array([11.0, -9])), trusted, gains)),
     ]
     assert choose(standings(entries)).winner.algorithm.name == winner
 
@@ -103,7 +103,7 @@ def test_from_logs_that_never_vary_their_action_the_imitation_ships_and_earns_as
     view = simulate("test/Echo-v0", continuous=True)
     logs = with_split(collect(view, 2000, 0, lambda *_: expert))
     place = Lab(view, logs, prepare(logs, make_memory(logs, "stack")))
-    trained = place.train({"name": "auto"}, 200, judge=estimates(place, imagined=True))
+    trained = place.train({"name": "auto"}, 200, validator=estimates(place, imagined=True))
     assert trained.choice.winner.label == "imitation (bc) of the observation alone"
     assert place.score(Agent(place.data.memory, None, trained.kept)) == pytest.approx(3.2, abs=0.1)
 
@@ -111,7 +111,7 @@ def test_from_logs_that_never_vary_their_action_the_imitation_ships_and_earns_as
 @pytest.mark.parametrize(("keep", "epochs", "shipped"), [("best", [1, 3], 0), ("last", [3, 3], 1)])
 def test_each_seed_keeps_its_best_epoch(delayed, keep, epochs, shipped):
     trained = delayed.train(
-        {}, 2, judge=Scripted([9, 1], [2, 5], [3, 5]), epochs=3, seeds=2, keep=keep
+        {}, 2, validator=Scripted([9, 1], [2, 5], [3, 5]), epochs=3, seeds=2, keep=keep
     )
     assert [entry.kept_epoch for entry in trained.entries] == epochs
     assert trained.kept.state()["critic.optimiser.calls"].flatten().tolist() == [
@@ -121,14 +121,14 @@ def test_each_seed_keeps_its_best_epoch(delayed, keep, epochs, shipped):
 
 
 def test_the_score_bar_stops_early(delayed):
-    trained = delayed.train({}, 2, judge=Scripted([1], [7], [9]), epochs=3, score_bar=5)
+    trained = delayed.train({}, 2, validator=Scripted([1], [7], [9]), epochs=3, score_bar=5)
     assert len(trained.entries[0].curve) == 2
 
 
 def test_poor_candidates_are_dropped_and_the_winner_trains_as_it_would_alone(delayed):
-    judge = Scripted([1, 4, 3, 2], [5, 6], [0], [0])
+    validator = Scripted([1, 4, 3, 2], [5, 6], [0], [0])
     trained = delayed.train(
-        {"cql_weight": [0, 0.1, 0.2, 0.3]}, 5, judge=judge, epochs=2, seeds=2, scouts=1
+        {"cql_weight": [0, 0.1, 0.2, 0.3]}, 5, validator=validator, epochs=2, seeds=2, scouts=1
     )
     assert [each.settings.cql_weight for each in trained.dropped] == [0.3, 0]
     alone = delayed.train({"cql_weight": 0.2}, 5, epochs=2, seeds=2)
@@ -136,13 +136,15 @@ def test_poor_candidates_are_dropped_and_the_winner_trains_as_it_would_alone(del
 
 
 def estimates(place, imagined=False):
-    return EstimateJudge(lambda: place.held_out(part=Part.VALIDATION, imagined=imagined))
+    return EstimatedValidator(lambda: place.held_out(part=Part.VALIDATION, imagined=imagined))
 
 
 @pytest.mark.parametrize("by", ["simulator", "worlds", "model-free estimates"])
 def test_the_candidate_that_sees_the_delayed_reward_wins(delayed, by):
-    judge = None if by == "simulator" else estimates(delayed, by == "worlds")
-    trained = delayed.train({"gamma": [0, 0.9], "tau": 0.1, "support_penalty": 0}, judge=judge)
+    validator = None if by == "simulator" else estimates(delayed, by == "worlds")
+    trained = delayed.train(
+        {"gamma": [0, 0.9], "tau": 0.1, "support_penalty": 0}, validator=validator
+    )
     assert trained.choice.winner.label == "dqn gamma=0.9"
 
 
@@ -153,7 +155,7 @@ def test_auto_ships_the_imitation_when_actions_change_nothing():
 
 def test_a_score_bar_without_a_simulator_is_explained(delayed):
     with pytest.raises(ReverieError, match="needs a simulator"):
-        delayed.train({}, judge=estimates(delayed), score_bar=1)
+        delayed.train({}, validator=estimates(delayed), score_bar=1)
 
 
 def test_a_diverging_run_fails(delayed):

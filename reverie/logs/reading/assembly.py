@@ -9,6 +9,7 @@ from reverie.logs.checks.leaks import find_baselines
 from reverie.logs.checks.pooled import find_hidden_causes
 from reverie.logs.formats.tools import refuse_unknown_scale
 from reverie.logs.names import fits, vouched_for
+from reverie.logs.reading import design
 from reverie.logs.reading.blanks import BLANK_REWARD
 from reverie.logs.reading.choices import read_choices, read_propensity
 from reverie.logs.reading.continuing import cut, is_continuing
@@ -71,7 +72,9 @@ def assemble(table: Table, simulator: Spec | None) -> tuple[Episodes, np.ndarray
         candidates=choices.candidates,
         gap=_gaps(table, layout),
         outcomes={name: _results(table, layout, name, v) for name, v in table.outcomes.items()},
-        policy_id=_policy_ids(table, layout),
+        policy_id=design.policy_ids(table, layout),
+        cluster=design.clusters(table, layout),
+        weight=design.weights(table, layout),
         originals=originals,
         spellings=spellings,
         guessed=_guessed(table, encoding.features),
@@ -208,11 +211,3 @@ def _pace(table: Table, layout: Layout) -> dict[str, float]:
     return pace | (
         {"episodes_per_day": len(later) / (later.max() - np.nanmin(began))} if len(later) else {}
     )
-
-
-def _policy_ids(table: Table, layout: Layout) -> np.ndarray | None:
-    """The policy that took each episode's first step."""
-    if "policy_id" not in table.columns:
-        return None
-    names = np.array([*map(str, table.names["policy_id"].tolist()), ""], object)
-    return names[table.columns["policy_id"][layout.rows[layout.ends - layout.lengths]]]

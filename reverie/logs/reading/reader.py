@@ -21,6 +21,7 @@ from reverie.logs.params import LogsParams
 from reverie.logs.reading.actions import ActionLog, LoggedActions
 from reverie.logs.reading.candidates import CandidateLog
 from reverie.logs.reading.cells import Cells
+from reverie.logs.reading.design import unstated_cluster
 from reverie.logs.reading.features import FeatureLog
 from reverie.logs.reading.frames import FrameLog
 from reverie.logs.reading.ids import Ids, joined
@@ -115,6 +116,7 @@ class _Reader:
             blind = params.columns.model_copy(update={"observation": (), "next_observation": None})
             params = params.model_copy(update={"columns": blind})
         self.roles = recognise(sample, first.origin.file, params, self._report)
+        self._report.doubts += filter(None, [unstated_cluster(sample, self.roles, params)])
         if first.stated.get("observed"):
             self._report.observation_guessed = False
         if self._frames:
@@ -130,7 +132,8 @@ class _Reader:
         self._openings: list[int] = []
         self._columns: dict[str, Column] = defaultdict(Column)
         self._outcomes: dict[str, Column] = defaultdict(Column)
-        self._keys, self._policies = {name: Ids() for name in self.roles.episode}, Ids()
+        self._keys = {name: Ids() for name in self.roles.episode}
+        self._labels = {role: Ids() for role in ("policy_id", "cluster") if self.roles.get(role)}
         self._times = Times(params)
         self._propensity = Matrix()
         self._actions = ActionLog(listed(self.roles.action), bool(continuous), self.params)
@@ -197,8 +200,8 @@ class _Reader:
 
     def _add(self, role: str, cells: Cells) -> None:
         remedy = f"Correct it, or set logs.columns.{role} to another column."
-        if role == "policy_id":
-            self._policies.add(cells)
+        if role in self._labels:
+            self._labels[role].add(cells)
         elif role in FLAGS:
             flags = _single(cells).flags(remedy)
             if flags.any() and (cells.array.null_count or flags.all()):
@@ -226,8 +229,8 @@ class _Reader:
         names = {}
         if self._keys:
             names["episode"], columns["episode"] = joined([*self._keys.values()])
-        if roles.get("policy_id"):
-            names["policy_id"], columns["policy_id"] = self._policies.finish()
+        for role, labels in self._labels.items():
+            names[role], columns[role] = labels.finish()
         columns.setdefault("reward", np.zeros(self._origins.count))
         outcomes = {name: column.finish() for name, column in self._outcomes.items()}
         actions = self._finish_steps(columns, outcomes, undecided)
@@ -293,8 +296,8 @@ class _Reader:
                 )
         if self._weighted:
             self._report.doubts.append(
-                f"the rows are weighted by {roles.weight}, and Reverie counts each row once. If "
-                "that is right, list it in logs.ignore; if not, read the logs before sampling"
+                f"the rows may be weighted by {roles.weight}. If it says how many episodes each "
+                "stands for, set logs.columns.weight to it; if not, list it in logs.ignore"
             )
 
 

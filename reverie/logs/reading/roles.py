@@ -35,7 +35,7 @@ class Roles:
     """For each observation column, the one that holds its next value. Empty if any lacks one."""
     outcomes: list[str]
     weight: str | None
-    """A column that says how many rows each stands for."""
+    """A column that may say how many rows each stands for, and that nobody has named."""
     spare: list[str]
     """The columns that could still turn out to be an id or a clock."""
 
@@ -80,7 +80,8 @@ def recognise(sample: Mapping[str, Cells], file: str, params: LogsParams, report
     spoken |= {*outcomes, *ignored, *outright}
     free = {name: cells for name, cells in sample.items() if name not in spoken}
     _recognise_usual(free, chosen, sample)
-    if weight := next((n for n in (*free, *outright) if usual.WEIGHT.fullmatch(name_key(n))), None):
+    weights = (name for name in (*free, *outright) if usual.WEIGHT.fullmatch(name_key(name)))
+    if weight := None if "weight" in chosen else next(weights, None):
         free.pop(weight, None)
         report.left_out[weight] = "a row's weight"
     for role in ("action", "reward"):

@@ -17,7 +17,7 @@ from reverie.runtime.errors import ReverieError
 
 ROW, STAGE, ACTION = "(row)", "(stage)", "(action)"
 """The columns that are added."""
-OF_THE_ROW = ("episode", "time", "observation", "reward", "policy_id")
+OF_THE_ROW = ("episode", "time", "observation", "reward", "policy_id", "cluster", "weight")
 """The other roles describe one step, so a row of several cannot have them."""
 
 

@@ -1,0 +1,106 @@
+"""From an actor to its verdict."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from reverie.dataset.split import Part
+from reverie.nets.device import one_thread
+from reverie.ope import checks
+from reverie.ope.estimate import Bounded, Estimate
+from reverie.ope.evidence import Evidence
+from reverie.ope.guesses import shifts
+from reverie.ope.held_out import HeldOut
+from reverie.ope.one_step import SingleDecisions
+from reverie.ope.sequences import WithoutSimulator, WithSimulator
+from reverie.ope.verdict import Outcome, Verdict
+from reverie.policy.actor import Actor
+from reverie.policy.stand_in import StandIn
+from reverie.simulator.fitting import imitating
+
+NO_FIGURE = Bounded(math.nan, math.nan, math.nan)
+CLONING_UPDATES = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluator:
+    """Whatever is fitted to the held-out episodes is kept, so that a second actor is quick."""
+
+    held_out: HeldOut
+    limits: Mapping[str, float] = field(default_factory=dict)
+
+    def __call__(self, actor: Actor) -> Verdict:
+        return self.verdict(self.evidence(actor))
+
+    def evidence(self, actor: Actor) -> Evidence:
+        with one_thread(self.held_out.memory.image is None):
+            return replace(self._estimator(actor), shifts=shifts(actor, self.held_out))
+
+    def verdict(
+        self, evidence: Evidence, rival: Evidence | None = None, over: str = "the logs"
+    ) -> Verdict:
+        """With a `rival`, the gain is the paired one over it. What the actor earns is its own."""
+        held_out, compared = self.held_out, evidence if rival is None else evidence - rival
+        rounding = held_out.logged[0].rounding
+        compared = replace(compared, gains=[compared.gains[0].at_least(rounding)])
+        gain = self._figure(compared.gains[0], compared)
+        logged = [Estimate(each).bounded for each in held_out.logged]
+        pairs = zip(logged, evidence.gains, strict=True)
+        value, *outcomes = (theirs.plus(self._figure(ours, evidence)) for theirs, ours in pairs)
+        named = zip(held_out.logs.outcomes, outcomes, logged[1:], strict=True)
+        return Verdict(
+            *gain,
+            chance=math.nan if gain is NO_FIGURE else compared.gains[0].chance,
+            doubts=tuple(checks.doubts(compared, held_out)),
+            over=over,
+            value=value,
+            logged=logged[0],
+            outcomes={name: Outcome(ours, theirs.value) for name, ours, theirs in named},
+            aim=held_out.aim,
+            spread=held_out.spread,
+            evidence=evidence,
+            ceilings=self.limits,
+        )
+
+    def with_current(self, actor: Actor, verdict: Verdict) -> Verdict:
+        """Adds the gain over the version of the logging policy that `logs.current` names.
+
+        That version is cloned, and played in the worlds. Without them, the actor is evaluated on
+        that version's episodes alone.
+        """
+        if "current" not in self.held_out.logs.reading:
+            return verdict
+        over = f"{self.held_out.logs.reading['current']}, which is in use now"
+        if isinstance(current := self._current, Evidence):
+            return replace(verdict, over_current=self.verdict(verdict.evidence, current, over))
+        if current is None:
+            doubt = "no held-out episode was logged by that version. Log more of them"
+            blank = replace(verdict, gain=math.nan, low=math.nan, high=math.nan, chance=math.nan)
+            return replace(verdict, over_current=replace(blank, doubts=(doubt,), over=over))
+        return replace(verdict, over_current=current.verdict(current.evidence(actor), over=over))
+
+    @cached_property
+    def _current(self) -> "Evidence | Evaluator | None":
+        held_out, logs = self.held_out, self.held_out.logs
+        current = logs.policy_id == logs.reading["current"]
+        if held_out.worlds is not None and not held_out.one_step:
+            updates, own = round(CLONING_UPDATES * held_out.diligence), np.flatnonzero(current)
+            with one_thread():
+                clone = imitating(held_out.worlds, logs.take(own), updates, held_out.seed)
+            return self.evidence(StandIn(clone))
+        own = current & (logs.part == held_out.part)
+        logs = replace(logs, part=np.where(own, held_out.part, Part.TRAINING).astype(np.int8))
+        return Evaluator(replace(held_out, logs=logs), self.limits) if own.any() else None
+
+    @cached_property
+    def _estimator(self) -> Callable[[Actor], Evidence]:
+        if self.held_out.one_step:
+            return SingleDecisions(self.held_out)
+        return (WithoutSimulator if self.held_out.worlds is None else WithSimulator)(self.held_out)
+
+    def _figure(self, gain: Estimate, evidence: Evidence) -> Bounded:
+        silent = any(checks.silences(evidence, self.held_out)) or not math.isfinite(gain.margin)
+        return NO_FIGURE if silent else gain.bounded

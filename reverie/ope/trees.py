@@ -1,0 +1,101 @@
+"""Models of the reward and of the logging policy, cross-fitted: each row's prediction comes from
+trees that saw neither it nor its cluster (Chernozhukov et al. 2018)."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from reverie.dataset.episodes import Episodes
+from reverie.dataset.spec import ContinuousActions
+from reverie.dataset.split import Part
+from reverie.imitator.fitting import ImitatorParams, fit_imitator
+from reverie.imitator.forest import Forest
+from reverie.ope.histories import Habit
+from reverie.runtime.seeding import derive
+
+FOLDS, DEPTH = 4, 4
+FEWEST_FOR_TREES = 200
+"""Fewer rows get a figure, but no answer: they cannot show how the logs chose their actions."""
+
+
+def folds(episodes: Episodes) -> np.ndarray:
+    """By a cluster's own code, so that it has the same fold in any sample of the episodes."""
+    return (episodes.units if episodes.cluster is None else episodes.cluster) % FOLDS
+
+
+@dataclass(frozen=True)
+class Means:
+    """A linear model, and trees for what it leaves."""
+
+    models: list[list[Any]]
+
+    @classmethod
+    def fit(
+        cls, inputs: np.ndarray, wanted: np.ndarray, weight: np.ndarray, fold: np.ndarray, seed: int
+    ) -> Self:
+        from sklearn.ensemble import HistGradientBoostingRegressor
+        from sklearn.linear_model import RidgeCV
+
+        def fitted(rows: np.ndarray) -> list[Any]:
+            x, y, w = (each[rows if rows.sum() > 1 else ...] for each in (inputs, wanted, weight))
+            line = (
+                RidgeCV(np.logspace(-1, 6, 8), gcv_mode="svd").fit(x, y, w) if len(y) > 1 else None
+            )
+            if line is None or len(wanted) < FEWEST_FOR_TREES or len(y) < 20:
+                return [line] if line else []
+            trees = HistGradientBoostingRegressor(
+                max_depth=DEPTH, early_stopping=True, random_state=derive(seed, "trees") % 2**32
+            )
+            return [line, trees.fit(x, y - line.predict(x), w)]
+
+        return cls([fitted(fold != each) for each in range(FOLDS)])
+
+    def __call__(self, inputs: np.ndarray, fold: np.ndarray) -> np.ndarray:
+        predicted = np.zeros(len(inputs))
+        for each in np.unique(fold):
+            own = fold == each
+            predicted[own] = sum(model.predict(inputs[own]) for model in self.models[each])
+        return predicted
+
+
+@dataclass(frozen=True)
+class Habits:
+    """The logging policy: the imitator's trees, or for amounts a mean and a variance."""
+
+    forests: list[Forest]
+    means: list[Means]
+    variance: np.ndarray | None
+
+    @classmethod
+    def fit(cls, episodes: Episodes, states: np.ndarray, seed: int) -> Self:
+        fold, steps = folds(episodes), episodes.steps()
+        if isinstance(actions := episodes.spec.actions, ContinuousActions):
+            logged, at = actions.to_unit(episodes.action[steps]), episodes.episode_at(steps)
+            given = episodes.weights[at], fold[at], seed
+            means = [Means.fit(states[steps], each, *given) for each in logged.T]
+            errors = logged - np.stack([each(states[steps], fold[at]) for each in means], 1)
+            return cls([], means, np.average(errors**2, 0, episodes.weights[at]) + 1e-12)
+
+        def forest(own: np.ndarray) -> Forest:
+            stopping = np.arange(len(own)) // FOLDS % 8 == 7
+            part = np.select([own, stopping], [Part.TEST, Part.VALIDATION], Part.TRAINING)
+            part = part if (part == Part.TRAINING).any() else np.full(len(own), Part.TRAINING)
+            embedded = replace(episodes, observation=states, part=part)
+            return fit_imitator(embedded, ImitatorParams(depth=DEPTH), seed).forest
+
+        return cls([forest(fold == each) for each in range(FOLDS)], [], None)
+
+    def __call__(self, episodes: Episodes, states: np.ndarray, at: np.ndarray) -> Habit:
+        fold = folds(episodes)[episodes.episode_at(at)]
+        if self.variance is not None:
+            return Habit(
+                np.stack([mean(states[at], fold) for mean in self.means], 1), self.variance
+            )
+        chances = np.zeros((len(at), episodes.spec.actions.size), np.float32)
+        for each in np.unique(fold):
+            own = at[fold == each]
+            chances[fold == each] = self.forests[each].probabilities(
+                states[own], *episodes.options(own)
+            )
+        return Habit(chances)
