@@ -105,9 +105,12 @@ logs:
     next_legal:
     candidates:
     policy_id:
+    cluster:
+    weight:
   stages: []
   max_steps:
   ends:
+  current:
   ignore: []
   outcomes: []
   known_before: []

@@ -37,8 +37,6 @@ REMEDIES: dict[str, dict[str, Any]] = {
     "some_times_have_a_zone": {"timezone": "America/Los_Angeles"},
     "another_encoding": {"encoding": "cp1251"},
 }
-UNSUPPORTED = ("randomised_by_site", "weighted_rows")
-"""Clusters and weights. Any answer but a refusal or a doubt would be wrong."""
 TOLERANCE = 0.1
 """Of a true gain: the stated ones are those of the process, not of the rows drawn from it."""
 
@@ -103,10 +101,10 @@ def check_reading(case: Any, episodes: Any) -> None:
 def outcome(name: str, case: Any, judge: bool) -> str:
     happened, message = attempt(case, case.settings, judge)
     if not message:
-        if name in UNSUPPORTED or (case.must_refuse and case.rule is None):
+        if case.must_refuse and case.rule is None:
             raise WrongError("it is not refused")
         return happened
-    if not (case.may_refuse or case.must_refuse or name in UNSUPPORTED):
+    if not (case.may_refuse or case.must_refuse):
         raise WrongError(f"{happened}: {message}")
     if not (remedy := REMEDIES.get(name)):
         return happened

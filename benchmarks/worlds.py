@@ -1,97 +1,45 @@
 """The learned simulator and the policies that `auto` ships, against known truths.
 
 It needs the suite (REVERIE_SUITE), `pip install icu-sepsis popgym`, and what the suite's outside.py
-names. Nothing here is timed, so each core runs trials of its own. Settings were chosen on seeds
-below 5.
+names. Settings were chosen on seeds below 5.
 """
 
-import json
-from collections.abc import Callable, Sequence
-from functools import cache, partial
-from importlib import import_module
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
-import torch
-from joblib.externals.loky import get_reusable_executor
 
 import reverie
-from benchmarks import suite_businesses as businesses
-from benchmarks.runs import SCRATCH, arguments, number, publish
+from benchmarks.runs import arguments, number, publish
 from benchmarks.states import agents
-from benchmarks.suite_tasks import RULES, TASKS, Truth, problems
+from benchmarks.trials import (
+    ALL_RULES,
+    ALL_TASKS,
+    read,
+    results,
+    shipped,
+    true_gain,
+    true_rule_gains,
+)
 from reverie.api import AUTO
 from reverie.dataset.aim import Aim
 from reverie.envs.adapter import EnvAdapter
 from reverie.envs.collection import collect
 from reverie.envs.simulator import EnvParams, Simulator
-from reverie.nets.device import prepare_device
 from reverie.ope.checks import MOST_UNSUPPORTED
 from reverie.ope.rollouts import ModelRollouts
 from reverie.policy.rule import Rule
 from reverie.simulator.fitting import fit_worlds
 from reverie.simulator.rollouts import draw_starts, imagine
 
-outside = import_module("outside")
-
-SEEDS = range(100, 103)
-ALL_TASKS = [*businesses.BUSINESSES, *outside.TASKS, *problems.TASKS]
-RULED = {name: businesses.legal_rules(name) for name in businesses.BUSINESSES}
-RULED["Retention"] = RULES["Retention"] | {"always none": 0}
+SEEDS, RULED = range(100, 103), ["Collections", "Coffee", "Retention"]
 RECALLED = {
     # The environment, how many steps are logged, and the best action given the observations so far.
     "RepeatPreviousEasy": ("popgym:popgym-RepeatPreviousEasy-v0", 30_000, lambda x: x[-4:][0]),
     "StringGame": ("reverie/StringGame-v0", 3000, lambda x: 0 * x[0] + (len(x) % 3 != 1)),
 }
 BEST_RETURNS = {"RepeatPreviousEasy": 1, "StringGame": 10}
-
-
-class Trial(NamedTuple):
-    measure: Callable[[str, int], Any]
-    task: str
-    seed: int
-
-    def result(self) -> Any:
-        stored = SCRATCH / f"worlds/{self.measure.__name__}-{self.task}-{self.seed}.json"
-        if not stored.exists():
-            prepare_device("cpu")
-            torch.set_num_threads(1)
-            stored.parent.mkdir(exist_ok=True)
-            stored.write_text(json.dumps(self.measure(self.task, self.seed)))
-        return json.loads(stored.read_bytes())
-
-
-def results(measure: Callable, tasks: Sequence[str], seeds: Sequence[int]) -> dict[str, list]:
-    trials = [Trial(measure, task, seed) for seed in seeds for task in tasks]
-    found = list(get_reusable_executor().map(Trial.result, trials))
-    return {task: found[place :: len(tasks)] for place, task in enumerate(tasks)}
-
-
-def read(task: str, seed: int) -> tuple[reverie.Logs, float]:
-    """The logs, and the discount at which their task's gains are known."""
-    if task in businesses.BUSINESSES:
-        return businesses.read_timeline(task, seed), 1.0
-    source, kind = (
-        (outside, outside.TASKS[task]) if task in outside.TASKS else (problems, TASKS[task])
-    )
-    return reverie.read_logs(source.logs(kind, seed), max_steps=kind.horizon), problems.GAMMA
-
-
-def true_gain(task: str, policy: reverie.Policy) -> tuple[float, float]:
-    """And its standard error."""
-    if task in businesses.BUSINESSES:
-        return businesses.true_gain(task, policy)
-    if task not in outside.TASKS:
-        return Truth(task).of_policy(policy)
-    ours, theirs = (outside.outcomes(outside.TASKS[task], each) for each in (policy, "habit"))
-    return float((ours - theirs).mean()), float((ours - theirs).sem())
-
-
-def shipped(task: str, seed: int) -> dict[str, Any]:
-    logs, gamma = read(task, seed)
-    policy = reverie.fit(logs, seed, gamma=gamma)
-    gain, error = (0.0, 0.0) if task == "Placebo" else true_gain(task, policy)
-    return {"gain": gain, "error": error, "learner": policy.agent.learner.description}
 
 
 def stated(task: str, seed: int) -> dict[str, float]:
@@ -109,8 +57,8 @@ def ruled(task: str, seed: int) -> dict[str, tuple[float, float]]:
     logs, gamma = read(task, seed)
     episodes = logs.episodes
     rollouts = ModelRollouts(judges(episodes, seed), int(episodes.lengths.max()), Aim(gamma), seed)
-    found = {name: rollouts(Rule(episodes.spec, rule)) for name, rule in RULED[task].items()}
-    return {name: (each.gains[0].value, each.unsupported) for name, each in found.items()}
+    found = {name: rollouts(Rule(episodes.spec, rule)) for name, rule in ALL_RULES[task].items()}
+    return {name: (float(each.gains[0].mean()), each.unsupported) for name, each in found.items()}
 
 
 def recalled(task: str, seed: int) -> tuple[float, float]:
@@ -127,13 +75,6 @@ def recalled(task: str, seed: int) -> tuple[float, float]:
     starts = draw_starts(worlds, 200, seed)
     ours, theirs = (imagine(worlds, starts, x, horizon, Aim(), seed).signals for x in (act, None))
     return float((ours - theirs).mean()), BEST_RETURNS[task] - float(episodes.returns().mean())
-
-
-@cache
-def true_rule_gain(task: str, name: str) -> float:
-    if task in businesses.BUSINESSES:
-        return businesses.true_gain(task, businesses.BUSINESSES[task].rules[name])[0]
-    return Truth(task).of_rule(RULED[task][name])[0]
 
 
 def policies(seeds: Sequence[int]) -> None:
@@ -153,11 +94,11 @@ def policies(seeds: Sequence[int]) -> None:
 
 def rules(seeds: Sequence[int]) -> None:
     rows = []
-    for task, found in results(ruled, [*RULED], seeds).items():
-        for name in RULED[task]:
+    for task, found in results(ruled, RULED, seeds).items():
+        for name in ALL_RULES[task]:
             (gains, unsupported), true = (
                 np.array([x[name] for x in found]).T,
-                true_rule_gain(task, name),
+                true_rule_gains(task)[name],
             )
             within = "yes" if unsupported.mean() <= MOST_UNSUPPORTED else "no"
             figures = true, gains.mean(), abs(gains - true).mean()

@@ -22,6 +22,7 @@ from reverie.memory.fitting import learn_memory
 from reverie.memory.params import HistoryParams, WorldModelParams
 from reverie.memory.simple import simple_memory
 from reverie.nets.network import Placement
+from reverie.ope.evaluator import Evaluator
 from reverie.ope.held_out import HeldOut
 from reverie.policy.agent import Agent
 from reverie.policy.playing import play_episodes
@@ -114,7 +115,10 @@ class Lab:
     def held_out(self, gamma=0.99, part=Part.TEST, imagined=False):
         name = "judges" if part == Part.TEST else "choosers"
         worlds = getattr(self.ensembles, name) if imagined else None
-        return HeldOut(self.logs, part, self.data.memory, self.data.imitator, worlds, Aim(gamma), 0)
+        return HeldOut(self.logs, part, self.data.memory, worlds, Aim(gamma), 0)
+
+    def evaluator(self, *arguments, **keywords):
+        return Evaluator(self.held_out(*arguments, **keywords))
 
     def train(
         self, algo, updates=150, seed=0, validator=None, placement=None, checkpoints=None, **train

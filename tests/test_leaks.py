@@ -9,7 +9,6 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from reverie.ope.returns import Returns
 from safetensors.numpy import load_file
 
 from reverie import Policy
@@ -19,6 +18,7 @@ from reverie.dataset.spec import Feature
 from reverie.evaluation.distilling import describe, distil
 from reverie.evaluation.explanation import segments
 from reverie.memory.pictures import draw_forecasts
+from reverie.ope.evidence import Breakdown
 from reverie.simulator import fidelity
 from tests.pipeline import Lab, fit_model, make_episodes, make_memory, prepare, with_split
 from tests.released.measure import RELEASED, command
@@ -158,7 +158,7 @@ def test_reasons_name_only_what_many_episodes_share(chosen, said):
     tree = distil(Teacher(), logs, None, np.zeros(0)).agent
     starts = logs.observation[logs.starts].repeat([20] + [3] * 39, 0)
     gains = chosen(*starts.T).astype(float)
-    returns = Returns._make({"starts": starts, "gains": gains}.get(x) for x in Returns._fields)
+    returns = Breakdown(starts, gains, gains, np.arange(len(gains)), np.ones(len(gains)))
     for words in (str([*describe(tree, shown)]), str(segments(shown, returns, 0.5))):
         assert not re.search(r"(?i)zqx|(over|most) \d{3}", words)
         assert said in words or "#0" in words

@@ -2,7 +2,7 @@
 trees that saw neither it nor its cluster (Chernozhukov et al. 2018)."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -24,39 +24,48 @@ def folds(episodes: Episodes) -> np.ndarray:
     return (episodes.units if episodes.cluster is None else episodes.cluster) % FOLDS
 
 
+class Stage(NamedTuple):
+    models: list[Any]  # [folds]
+    share: float = 1.0
+
+    def __call__(self, inputs: np.ndarray, fold: np.ndarray) -> np.ndarray:
+        predicted = np.zeros(len(inputs))
+        for each in np.unique(fold) if self.share else ():
+            predicted[fold == each] = self.share * self.models[each].predict(inputs[fold == each])
+        return predicted
+
+
 @dataclass(frozen=True)
 class Means:
-    """A linear model, and trees for what it leaves."""
+    """A linear model, and trees for what it leaves. Each counts as far as it predicts rows that
+    it has not seen, so where there is nothing to learn they add no noise."""
 
-    models: list[list[Any]]
+    level: float
+    stages: list[Stage]
 
     @classmethod
     def fit(
         cls, inputs: np.ndarray, wanted: np.ndarray, weight: np.ndarray, fold: np.ndarray, seed: int
     ) -> Self:
+        from sklearn.base import clone
         from sklearn.ensemble import HistGradientBoostingRegressor
-        from sklearn.linear_model import RidgeCV
+        from sklearn.linear_model import Ridge
 
-        def fitted(rows: np.ndarray) -> list[Any]:
-            x, y, w = (each[rows if rows.sum() > 1 else ...] for each in (inputs, wanted, weight))
-            line = (
-                RidgeCV(np.logspace(-1, 6, 8), gcv_mode="svd").fit(x, y, w) if len(y) > 1 else None
-            )
-            if line is None or len(wanted) < FEWEST_FOR_TREES or len(y) < 20:
-                return [line] if line else []
-            trees = HistGradientBoostingRegressor(
-                max_depth=DEPTH, early_stopping=True, random_state=derive(seed, "trees") % 2**32
-            )
-            return [line, trees.fit(x, y - line.predict(x), w)]
-
-        return cls([fitted(fold != each) for each in range(FOLDS)])
+        trees = HistGradientBoostingRegressor(
+            max_depth=DEPTH, early_stopping=True, random_state=derive(seed, "trees") % 2**32
+        )
+        level, others = np.average(wanted, weights=weight), [fold != each for each in range(FOLDS)]
+        left, stages, fewest = wanted - level, [], min(rows.sum() for rows in others)
+        for model in [Ridge()] * int(fewest > 0) + [trees] * int(fewest >= FEWEST_FOR_TREES / 2):
+            stage = Stage([clone(model).fit(inputs[x], left[x], weight[x]) for x in others])
+            predicted = stage(inputs, fold)
+            share = np.clip(weight @ (left * predicted) / (weight @ predicted**2 + 1e-300), 0, 1)
+            stages.append(stage._replace(share=share))
+            left = left - share * predicted
+        return cls(float(level), stages)
 
     def __call__(self, inputs: np.ndarray, fold: np.ndarray) -> np.ndarray:
-        predicted = np.zeros(len(inputs))
-        for each in np.unique(fold):
-            own = fold == each
-            predicted[own] = sum(model.predict(inputs[own]) for model in self.models[each])
-        return predicted
+        return sum((stage(inputs, fold) for stage in self.stages), np.full(len(inputs), self.level))
 
 
 @dataclass(frozen=True)

@@ -71,8 +71,8 @@ class Verdict:
 
     @property
     def detectable(self) -> float:
-        """The smallest estimate that would have been a "yes"."""
-        return self.gain - self.low
+        """The smallest gain that these logs could have shown: the interval's longer arm."""
+        return max(self.gain - self.low, self.high - self.gain)
 
     @property
     def method(self) -> str:

@@ -8,10 +8,10 @@ from reverie import Policy
 from reverie.evaluation import records
 from reverie.evaluation.assessment import Baseline, Simulated, assess
 from reverie.evaluation.cautions import warnings
-from reverie.ope.intervals import Estimate
-from reverie.ope.verdict import decide
+from reverie.ope.evaluator import Evaluator
 from reverie.policy.playing import Played, play_episodes
 from reverie.policy.provenance import Provenance
+from reverie.policy.rule import Rule
 from reverie.report import summary as words
 from stages.stage import tidy
 from tests.pipeline import Lab, prepare, random_logs, simulate, with_split
@@ -34,7 +34,7 @@ def assessment():
     place = Lab(view, logs, prepare(logs))
     agent = place.agent({"gamma": 0.5, "support_penalty": 0})
     baseline = Baseline(place.agent({"gamma": 0, "acting": "epsilon", "epsilon": 0.5}), None)
-    return assess(agent, place.held_out(0.5, imagined=True), None, baseline)
+    return assess(agent, place.evaluator(0.5, imagined=True), None, baseline)
 
 
 def summary(assessment, training):
@@ -42,16 +42,14 @@ def summary(assessment, training):
     return words.summary(tidy(records.metrics(assessment) | {"warnings": cautions}), training)
 
 
-def doubted(assessment, gains=(), **changes):
-    findings = assessment.verdict.findings
-    planted = {name: Estimate(np.full(21, value)) for name, value in dict(gains).items()}
-    findings = replace(findings, gains=findings.gains | planted, **changes)
-    return replace(assessment, verdict=decide(findings, assessment.held_out))
+def doubted(assessment, **changes):
+    evidence = replace(assessment.verdict.evidence, **changes)
+    return replace(assessment, verdict=Evaluator(assessment.held_out).verdict(evidence))
 
 
 def test_every_estimator_finds_a_known_value_from_the_logs_alone(assessment):
     values = {row["estimator"]: row["value"] for row in records.estimator_rows(assessment)}
-    assert len(values) == 8
+    assert len(values) == 4
     assert values == pytest.approx(dict.fromkeys(values, 1.875), abs=0.25)
     estimate = records.metrics(assessment)["estimate"]
     assert [estimate[key] for key in ("reliable", "propensities", "horizon")] == [True, "logged", 4]
@@ -86,32 +84,15 @@ def test_other_outcomes_and_a_baseline_are_estimated(assessment):
     assert metrics["better_than_baseline"] == "yes"
 
 
-@pytest.mark.parametrize(
-    ("gains", "changes", "doubt"),
-    [
-        ({"model_rollouts": 1e6}, {}, "outside what the logged rewards allow"),
-        ({"weighted_doubly_robust": 0}, {}, "the estimators disagree"),
-        ({"fitted_q": -1}, {"effective_episodes": 0}, "the estimators disagree"),
-        ({}, {"unsupported": 0.5}, "leaves the logs' support"),
-    ],
-)
-def test_a_doubtful_estimate_says_why_and_decides_nothing(assessment, gains, changes, doubt):
-    doubtful = doubted(assessment, gains, **changes)
-    assert summary(doubtful, TRAINING)[0].endswith("These logs cannot tell.")
-    assert doubt in records.metrics(doubtful)["estimate"]["reason"]
-    assert doubtful.verdict.confounding is None
-
-
-def test_logged_returns_outrank_fitted_q_and_answer_where_they_are_sharper(assessment):
-    assert not doubted(assessment, {"fitted_q": -1}).verdict.doubts
-    for sharp in ("model_rollouts", "weighted_doubly_robust"):
-        assert doubted(assessment, {sharp: 1.875}).verdict.method == sharp
-
-
-def test_a_wild_estimator_that_checks_nothing_is_only_flagged(assessment):
-    wild = doubted(assessment, {"doubly_robust": 1e6})
-    notes = {row["estimator"]: row["note"] for row in records.estimator_rows(wild)}
-    assert (notes["doubly_robust"], wild.verdict.answer) == ("outside the possible range", "yes")
+def test_a_policy_that_leaves_the_logs_gets_no_figure_anywhere(assessment):
+    doubtful = doubted(assessment, unsupported=0.5)
+    metrics, lines = records.metrics(doubtful), summary(doubtful, TRAINING)
+    assert lines[0].endswith("These logs cannot tell.")
+    assert "no figure for the gain: it leaves the logs' support" in " ".join(lines)
+    assert metrics["answer"] == "cannot tell: gain unknown"
+    assert not {"value", "chance"} & (metrics["gain"] | metrics["outcomes"]["cost"]).keys()
+    assert doubtful.verdict.confounding is None and not records.estimator_rows(doubtful)
+    assert records.ranking(doubtful)[-1]["kind"] == "policy"
 
 
 def test_the_summary_warns_of_a_poor_or_stuck_policy(assessment):
@@ -138,7 +119,10 @@ def test_a_baseline_that_may_know_the_test_episodes_settles_nothing(assessment, 
     agent = Lab.of("test/Echo-v0", 300).agent({"name": "bc"}, 1)
     known = its_test and Provenance.of(with_split(logs, its_test))
     doubts = Baseline.of(Policy(agent, provenance=known), logs).doubts
-    metrics = records.metrics(replace(assessment, baseline=assessment.baseline.doubted(doubts)))
+    known = Baseline(Rule(logs.spec, 0), None, doubts)
+    metrics = records.metrics(
+        assess(assessment.shipped, Evaluator(assessment.held_out), None, known)
+    )
     assert metrics["replace_baseline"] == ("no" if doubt else "yes")
     assert doubt in (metrics["baseline"]["reason"] or "")
 

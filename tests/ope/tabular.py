@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from reverie.ope.importance import Trajectories
-from reverie.ope.linear_q import Pairs
 from tests.pipeline import make_episodes
 
 STATES, ACTIONS, HORIZON, GAMMA = 3, 2, 5, 0.9
@@ -17,7 +15,7 @@ class Tabular:
         self.reward = rng.normal(size=(STATES, ACTIONS))
         self.logging = rng.dirichlet(np.full(ACTIONS, 20), STATES)
         self.policy = 0.15 + 0.7 * np.eye(ACTIONS)[self.reward.argmax(1)]
-        self.q, self.value = self.q_of(self.policy), self.value_of(self.policy)
+        self.value = self.value_of(self.policy)
 
     def q_of(self, policy):
         """By the number of steps left."""
@@ -50,19 +48,3 @@ class Tabular:
             action=actions[kept],
             propensity=self.logging[states, actions][kept],
         )
-
-    def trajectories(self, episodes, model_error):
-        steps = episodes.steps()
-        state, action = episodes.observation[steps, 0].astype(int), episodes.action[steps]
-        q = np.array(self.q)[HORIZON - episodes.step_numbers()[steps], state] + model_error[state]
-        ratio = self.policy[state, action] / episodes.propensity[steps]
-        taken, followed = q[np.arange(len(q)), action], (q * self.policy[state]).sum(1)
-        return Trajectories(episodes.lengths, episodes.reward[steps], ratio, taken, followed, GAMMA)
-
-    def pairs(self, episodes):
-        """With exact features: a constant, and an indicator for each state and action but one."""
-        state, cells = episodes.observation[:, 0].astype(int), np.eye(STATES * ACTIONS)
-        cells[:, 0] = 1
-        cells = cells.reshape(STATES, ACTIONS, -1)
-        chosen = (self.policy[..., None] * cells).sum(1)[state]
-        return Pairs(episodes, cells[state, episodes.action], chosen, episodes.reward[:, None])

@@ -7,7 +7,6 @@ from reverie.choosing.validation import EstimatedValidator
 from reverie.dataset.split import Part
 from reverie.evaluation import records
 from reverie.evaluation.assessment import Baseline, Simulated, assess
-from reverie.ope.horizon import Horizon
 from reverie.policy.agent import Agent
 from reverie.policy.playing import Played
 from tests.pipeline import Lab, make_episodes, prepare, with_split
@@ -29,7 +28,7 @@ def assessed(place, imagined=False, simulated=None, twin=False):
         place.data.memory, None, place.train({"name": "bc"}, 5, validator=Scripted([0])).kept
     )
     baseline = Baseline(agent, None) if twin else None
-    return records.metrics(assess(agent, place.held_out(imagined=imagined), simulated, baseline))
+    return records.metrics(assess(agent, place.evaluator(imagined=imagined), simulated, baseline))
 
 
 @either_way
@@ -67,11 +66,6 @@ def test_the_simulator_is_compared_over_as_many_steps_as_the_logs_have():
     assert metrics["better_than_logs"] != "yes"
 
 
-def test_early_ends_stay_possible_when_a_clock_ends_the_rest():
-    logs = make_episodes([np.ones(n) for n in [5] * 6 + [1, 2, 3, 4]])
-    assert Horizon.of(logs, logs, 0.99) == Horizon(steps=5, shortest=1, clocked=True)
-
-
 def test_rollouts_start_all_over_sorted_logs_and_a_policy_gains_nothing_over_itself():
     segment = np.arange(2000) >= 1000
     place = lab(10.0 * segment[:, None].repeat(2, 1), features=segment.repeat(3)[:, None])
@@ -100,5 +94,5 @@ def test_whatever_auto_finds_in_pure_noise_the_verdict_claims_nothing():
     validator = EstimatedValidator(lambda: place.held_out(part=Part.VALIDATION, imagined=True))
     learner = place.train({"name": "auto"}, 200, validator=validator).kept
     shipped = Agent(place.data.memory, place.data.imitator, learner)
-    verdict = assess(shipped, place.held_out(), None, None).verdict
+    verdict = assess(shipped, place.evaluator(), None, None).verdict
     assert (verdict.answer, verdict.doubts) == ("cannot tell", ())

@@ -1,102 +1,95 @@
+"""The parts of the method, each against a plain version or a known value."""
+
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from reverie.ope import importance
-from reverie.ope.fqe import fitted_q
-from reverie.ope.intervals import average, mean_of
-from reverie.ope.linear_q import Moments, weights_at
-from tests.ope.tabular import ACTIONS, GAMMA, HORIZON, STATES, Tabular
+from reverie.dataset.aim import Aim
+from reverie.ope.estimate import Estimate, Simulation
+from reverie.ope.histories import Habit, Histories
+from reverie.ope.regression import Regression, Terms
+from reverie.ope.scores import Scores
+from tests.ope.tabular import GAMMA, HORIZON, STATES, Tabular
 
 
-def every_estimate(problem, count, rng):
-    training, episodes = problem.episodes(count, rng), problem.episodes(count, rng)
-    logs = problem.trajectories(episodes, model_error=rng.normal(0, 0.3, (STATES, ACTIONS)))
-    fitted = fitted_q(problem.pairs(training), problem.pairs(episodes), GAMMA, HORIZON)
-    weighted = importance.doubly_robust(replace(logs, q=fitted.q, v=fitted.v), weighted=True)
-    return {
-        "fitted_q": fitted.held_out[0],
-        "direct_method": fitted.direct,
-        "per_decision_is": importance.importance_sampling(logs, weighted=False),
-        "weighted_is": importance.importance_sampling(logs, weighted=True),
-        "doubly_robust": importance.doubly_robust(logs, weighted=False),
-        "weighted_doubly_robust": importance.doubly_robust(logs, weighted=True),
-        "magic": importance.magic(logs),
-        "headline": average([fitted.held_out[0], weighted]),
-    }
+def noise(mean, error, count=400, seed=0):
+    values = np.random.default_rng(seed).normal(size=count)
+    return Scores(mean + error * count**0.5 * (values - values.mean()) / values.std(ddof=1))
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_every_estimator_converges_to_the_truth(seed):
-    problem = Tabular(seed)
-    values = {
-        k: e.value for k, e in every_estimate(problem, 20_000, np.random.default_rng(0)).items()
-    }
-    assert values == pytest.approx(dict.fromkeys(values, problem.value), abs=0.06)
-    assert (
-        abs(problem.episodes(5000, np.random.default_rng(0)).returns(GAMMA).mean() - problem.value)
-        > 0.3
-    )
+def test_scores_give_students_interval_and_pair_by_subtraction():
+    ours, theirs = np.random.default_rng(0).normal(size=(2, 12))
+    paired = stats.ttest_rel(ours, theirs).confidence_interval()
+    assert (Scores(ours) - Scores(theirs)).interval() == pytest.approx(paired)
 
 
-def test_every_interval_covers_the_truth_in_85_of_100_trials():
-    covered = {}
-    for trial in range(100):
-        problem = Tabular(trial)
-        for name, estimate in every_estimate(
-            problem, 300, np.random.default_rng(1000 + trial)
-        ).items():
-            covered[name] = covered.get(name, 0) + (
-                abs(estimate.value - problem.value) <= estimate.margin()
-            )
-            assert estimate.margin() < 2, "an interval must not cover by being vast"
-    assert min(covered.values()) >= 85, covered
+def test_equal_clusters_count_as_their_means_and_weights_as_copies():
+    scores, units = np.random.default_rng(0).normal(size=60), np.arange(60) % 6
+    clustered, means = Scores.of(scores, units, np.ones(60)), scores.reshape(10, 6).mean(0)
+    assert clustered.interval() == pytest.approx(Scores(means).interval())
+    copies = 1 + np.arange(60) % 3
+    repeated = Scores.of(scores.repeat(copies), np.arange(60).repeat(copies), np.ones(120))
+    assert Scores.of(scores, np.arange(60), copies).interval() == pytest.approx(repeated.interval())
 
 
-def two_episodes(**changes):
-    ones = np.ones(3)
-    logs = importance.Trajectories(
-        np.array([2, 1]), np.array([1.0, 4, 8]), np.array([2, 0.5, 1]), 0 * ones, 0 * ones, 0.5
-    )
-    return replace(logs, **changes)
+def regressed(problem, episodes):
+    state = episodes.observation[:, 0].astype(int)
+    features, habit = np.float32(np.eye(STATES)[state]), Habit(problem.logging[state])
+    histories = Histories(episodes, features, np.ones(len(state)), habit, episodes.reward[:, None])
+    terms = Terms.of(histories, Aim(GAMMA), HORIZON, effects=100)
+    return Regression(histories, terms)(problem.policy[state])[0]
 
 
-def test_importance_sampling_by_eye():
-    logs = two_episodes()
-    assert importance.importance_sampling(logs, False).value == pytest.approx(
-        (2 * 1 + 0.5 * 4 + 8) / 2
-    )
-    # The short episode keeps its weight of 1 at the second step.
-    assert importance.importance_sampling(logs, True).value == pytest.approx(10 / 3 + 0.5 * 4 / 2)
-    even, skewed = (two_episodes(gamma=0.0, ratio=np.array([r, 1.0, 1])) for r in (1, 0))
-    assert [importance.effective_episodes(each) for each in (even, skewed)] == [2, 1]
+def test_the_regressions_error_is_how_far_it_really_strays():
+    problem = Tabular(1)
+    true = problem.value - problem.value_of(problem.logging)
+    found = [regressed(problem, problem.episodes(500, np.random.default_rng(s))) for s in range(80)]
+    values, errors = np.transpose([(each.value, each.error) for each in found])
+    assert values.mean() == pytest.approx(true, abs=errors.mean() / 2)
+    assert values.std() == pytest.approx(errors.mean(), rel=0.2)
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-def test_doubly_robust_is_importance_sampling_without_a_model_and_exact_with_a_perfect_one(
-    weighted,
-):
-    plain = importance.importance_sampling(two_episodes(), weighted)
-    assert importance.doubly_robust(two_episodes(), weighted).value == pytest.approx(plain.value)
-    perfect = two_episodes(q=np.array([3.0, 4, 8]), v=np.array([3.0, 4, 8]))
-    assert importance.doubly_robust(perfect, weighted).value == pytest.approx(5.5)
+def test_the_regression_allows_for_episodes_that_the_logs_cut_short():
+    problem, rng = Tabular(1), np.random.default_rng(0)
+    whole = problem.episodes(20_000, rng)
+    lengths = np.minimum(whole.lengths, rng.integers(1, 2 * HORIZON, len(whole)))
+    kept = whole.step_numbers() <= whole.spread(lengths)
+    columns = {name: getattr(whole, name)[kept] for name in ("observation", "action", "reward")}
+    ended = whole.terminated & (lengths == whole.lengths)
+    cut = replace(whole, lengths=lengths, terminated=ended, propensity=None, **columns)
+    cut.reward[cut.ends] = 0
+    assert regressed(problem, cut).value == pytest.approx(regressed(problem, whole).value, rel=0.05)
 
 
-def test_the_interval_of_a_few_values_is_students():
-    values = np.array([1.0, 4, 2, 8, 5])
-    assert mean_of(values).interval() == pytest.approx(
-        stats.ttest_1samp(values, 0).confidence_interval()
-    )
-    assert (mean_of(values + 1) - mean_of(values)).interval() == pytest.approx((1, 1))
+def corrected(real):
+    """The worlds say 1, and the regression finds the same in their logs."""
+    return Estimate(real, Simulation(1 + np.linspace(-0.1, 0.1, 8), noise(1, 0.01)))
 
 
-def test_the_horizon_is_exact_and_an_unstable_backup_is_damped():
-    features = np.array([[1.0, -1], [1, 1]])
-    steady = Moments(features.T @ features, features.T @ features, features.T @ np.ones((2, 1)))
-    assert weights_at(steady, 0.5, np.arange(4))[:, 0, 0] == pytest.approx(
-        [0, 1, 1.5, 1.75], abs=1e-3
-    )
-    doubling = Moments(steady.gram, features.T @ (features * [1, 2]), features.T @ [[0.0], [1]])
-    assert np.abs(weights_at(doubling, 0.9, np.arange(200))).max() < 10
+def test_real_returns_correct_the_worlds_as_far_as_their_precision_allows():
+    vague, sharp = (corrected(noise(1.1, error)) for error in (1, 0.01))
+    assert vague.value == pytest.approx(1, abs=0.005)
+    assert sharp.value == pytest.approx(1.1, abs=0.01)
+    assert sharp.margin < 0.8 * vague.margin
+
+
+def test_real_returns_overrule_worlds_that_agree_on_a_wrong_gain():
+    _, low, high = corrected(noise(3, 0.4)).bounded
+    assert 1.5 < low < 3 < high
+
+
+def test_an_arm_with_no_events_has_wilsons_bound():
+    skews = np.full(120, 1 / 120)
+    bound = Estimate(Scores(np.zeros(120)), skews=skews).bounded
+    wilson = stats.binomtest(0, 120).proportion_ci(method="wilson")
+    assert (bound.low, bound.high) == pytest.approx(wilson, abs=0.002)
+
+
+@pytest.mark.parametrize("skews", [None, np.full(400, 0.01)])
+def test_the_chance_is_that_of_the_interval(skews):
+    estimate = Estimate(noise(1, 0.1), skews=skews)
+    assert estimate.chance > 0.999
+    at_the_edge = replace(estimate, real=estimate.real.shifted(-estimate.bounded.low))
+    assert at_the_edge.chance == pytest.approx(0.975)

@@ -11,22 +11,25 @@ from reverie.dataset.spec import ContinuousActions
 from reverie.dataset.split import Part
 from reverie.memory.params import HistoryParams
 from reverie.memory.simple import simple_memory
+from reverie.ope.evaluator import Evaluator
 from reverie.ope.held_out import HeldOut
-from reverie.ope.intervals import mean_of
 from reverie.ope.rollouts import RolloutGains
-from reverie.ope.verdict import decide, judge
 from reverie.policy.rule import Rule
 from reverie.policy.stand_in import StandIn
 from reverie.simulator.fitting import fit_worlds
 from tests.ope.tabular import ACTIONS, GAMMA, STATES, Tabular
-from tests.pipeline import Lab, make_episodes, prepare
+from tests.pipeline import Lab, make_episodes
 
 
 def held_out(logs, imagined=True, gamma=GAMMA, updates=80, part=Part.TEST):
     logs = replace(logs, part=np.full(len(logs), part))
     worlds = fit_worlds(logs, 6, updates, seed=0, bootstrap=True) if imagined else None
     memory = simple_memory(logs, False, HistoryParams())
-    return HeldOut(logs, part, memory, None, worlds, Aim(gamma), seed=0)
+    return HeldOut(logs, part, memory, worlds, Aim(gamma), seed=0)
+
+
+def judge(actor, known):
+    return Evaluator(known)(actor)
 
 
 def by_state(spec, actions):
@@ -49,18 +52,48 @@ def test_the_interval_covers_true_gains_and_is_narrow_enough_to_find_them():
     assert np.mean(found) >= 0.8
 
 
+def moods(count, rng, rule=None, steps=8):
+    """A mood is hidden, and shows faintly at each step. The logs mostly call those who have seemed
+    glad so far, and the glad pay more anyway. A call costs 0.3, and cheers the glum for good."""
+    glad, seen, called, paid = rng.random(count) < 0.5, [], [], []
+    for _ in range(steps):
+        seen.append(2.0 * glad - 1 + rng.normal(0, 1.5, count))
+        habit = rng.random(count) < np.where(np.mean(seen, 0) > 0, 0.8, 0.2)
+        called.append(habit if rule is None else np.broadcast_to(rule(seen[-1]), count))
+        paid.append(glad - 0.3 * called[-1] + rng.normal(0, 0.5, count))
+        glad = glad | called[-1] & (rng.random(count) < 0.3)
+    observation, action = (np.transpose([*x, x[-1]]).ravel() for x in (seen, called))
+    return make_episodes(np.transpose(paid), observation=observation[:, None], action=1 * action)
+
+
+def test_the_interval_covers_true_gains_where_the_logs_follow_a_hidden_state():
+    rules = [lambda x: x < 0, lambda x: x > 1, lambda x: x < -1, lambda x: x < 1]
+    logged, *values = (
+        moods(100_000, np.random.default_rng(9), rule).returns().mean() for rule in (None, *rules)
+    )
+    covered, answered = [], []
+    for seed in range(3):
+        logs = moods(1500, np.random.default_rng(seed))
+        evaluate = Evaluator(held_out(logs, gamma=1, updates=120))
+        for rule, true in zip(rules, np.subtract(values, logged), strict=True):
+            verdict = evaluate(Rule(logs.spec, lambda rows, rule=rule: 1 * rule(rows.x0)))
+            covered.append(verdict.low <= true <= verdict.high)
+            answered.append(verdict.answer == ("yes" if true > 0 else "no"))
+    assert np.mean(covered) >= 0.9 and np.mean(answered) >= 0.7
+
+
 def test_the_logging_policys_stand_in_gains_nothing():
     known = held_out(Tabular(0).episodes(600, np.random.default_rng(0)))
     verdict = judge(StandIn(known.worlds), known)
     assert -0.5 < verdict.low < 0 < verdict.high < 0.5
 
 
-def test_without_worlds_the_other_estimators_answer():
+def test_without_worlds_the_regression_answers():
     problem = Tabular(0)
     logs, best = problem.episodes(3000, np.random.default_rng(0)), problem.reward.argmax(1)
     verdict = judge(by_state(logs.spec, best), held_out(logs, imagined=False))
     truth = problem.value_of(np.eye(ACTIONS)[best]) - problem.value_of(problem.logging)
-    assert (verdict.method, verdict.answer) == ("weighted_doubly_robust", "yes")
+    assert (verdict.method, verdict.answer) == ("regression", "yes")
     assert verdict.low < truth < verdict.high
 
 
@@ -144,9 +177,10 @@ def test_a_rule_that_takes_an_action_that_the_logs_never_took_is_not_trusted(ima
     logs = Tabular(0).episodes(300, np.random.default_rng(0))
     logs = replace(logs, action=0 * logs.action, propensity=np.ones(len(logs.action)))
     known = held_out(logs, imagined)
-    if not imagined:
-        known = replace(known, imitator=prepare(replace(logs, part=np.arange(300) % 3)).imitator)
-    assert "leaves the logs' support" in judge(Rule(logs.spec, 1), known).doubts[0]
+    verdict = judge(Rule(logs.spec, 1), known)
+    assert "leaves the logs' support" in verdict.doubts[0]
+    assert np.isnan([verdict.gain, verdict.low, verdict.high, verdict.chance, *verdict.value]).all()
+    assert "no figure" in str(verdict) and "nan" not in str(verdict)
     assert not judge(Rule(logs.spec, 0), known).doubts
 
 
@@ -174,7 +208,7 @@ def test_a_few_episodes_prove_nothing():
     assert "the sample is too small" in verdict.doubts[0]
 
 
-def test_long_episodes_leave_fitted_q_unchecked():
+def test_long_episodes_are_too_much_for_the_regression_alone():
     rng = np.random.default_rng(0)
     logs = make_episodes(rng.normal(size=(30, 60)), action=rng.integers(2, size=30 * 61))
     verdict = judge(Rule(logs.spec, 0), held_out(logs, imagined=False, gamma=0.99))
@@ -190,34 +224,19 @@ def test_amounts_that_never_vary_in_a_state_give_no_bound():
         Rule(spec, lambda rows: rows.x0), held_out(replace(logs, spec=spec), updates=200)
     )
     assert "always take nearly the same action" in " ".join(verdict.doubts)
-    assert verdict.detectable > 10
-
-
-def test_on_short_episodes_the_interval_spans_a_fitted_q_that_disagrees():
-    known = held_out(Tabular(0).episodes(200, np.random.default_rng(0)), updates=20)
-    findings = judge(StandIn(known.worlds), known).findings
-
-    def low(second):
-        figures = {"model_rollouts": 1.0, "fitted_q": second}
-        gains = {
-            name: mean_of(value + np.linspace(-0.1, 0.1, 20)) for name, value in figures.items()
-        }
-        return decide(replace(findings, gains=gains, effective_episodes=0), known).low
-
-    assert low(1.0) > 0.7
-    assert low(0.4) == pytest.approx(0.37, abs=0.01)
+    assert np.isnan(verdict.gain)
 
 
 def test_a_candidate_is_charged_for_what_only_its_own_worlds_see():
     """The same rule scores less if the worlds that it learnt in flatter it."""
     logs = Tabular(0).episodes(100, np.random.default_rng(0))
     choosers, rule = held_out(logs, updates=10, part=Part.VALIDATION), Rule(logs.spec, 0)
-    gain = choosers.rollouts(rule).gains[0].value
+    gain = choosers.rollouts(rule).gains[0].mean()
 
     def score(own_gain):
         def own(_):
-            return RolloutGains([mean_of(np.full(3, own_gain))], 0, None)
+            return RolloutGains(np.full((1, 3), own_gain), 0, 0, None, 1)
 
-        return _score(rule, choosers, own).estimate.value
+        return _score(rule, Evaluator(choosers), own).estimate.value
 
     assert score(gain - 5) == score(gain) == pytest.approx(score(gain + 5) + 5, abs=0.5)

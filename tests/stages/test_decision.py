@@ -83,7 +83,9 @@ def test_rules_get_the_policys_verdict_and_are_ranked_with_paired_differences(fi
     assert [row.get("name") or row["kind"] for row in ranking[-2:]] == ["logs", "never"]
     (tickets,) = (row for row in ranking if row.get("name") == "tickets")
     assert -0.3 < tickets["lead"]["ci_low"] <= tickets["lead"]["ci_high"] < 0.3
-    assert tickets["worst_tenth"] > ranking[-2]["worst_tenth"]
+    assert rules["tickets"]["gain"] != pytest.approx(  # the lead is on the test episodes alone
+        finished.metrics("evaluate")["gain"]["value"] - tickets["lead"]["gain"], abs=2e-3
+    )
 
 
 @pytest.mark.parametrize(
@@ -113,6 +115,7 @@ def test_the_reasons_are_the_policys_own(finished):
     }
     assert [row["share"] for row in found["switches"]] == pytest.approx([0.25, 0.25], abs=0.04)
     assert "size is over" in found["segments"][0]["who"]
+    assert all(row["ci_low"] < row["gain"] < row["ci_high"] for row in found["segments"])
     total = sum(row["share"] * row["gain"] for row in found["segments"])
     assert total == pytest.approx(finished.metrics("evaluate")["gain"]["value"], rel=0.01)
     printed = reverie(finished, "explain")

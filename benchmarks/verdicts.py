@@ -1,0 +1,175 @@
+"""The verdict against known gains: how often its interval holds, and how wide it is.
+
+It needs what benchmarks/worlds.py does. Settings were chosen on seeds below 5, and on 101.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+import reverie
+from benchmarks.runs import arguments, number, publish
+from benchmarks.suite_tasks import problems
+from benchmarks.trials import (
+    ALL_RULES,
+    ALL_TASKS,
+    PLACEBOS,
+    Trial,
+    fitted,
+    read,
+    results,
+    shipped,
+    true_rule_gains,
+)
+from reverie.api import AUTO
+from reverie.simulator.params import SimulatorParams
+
+SEEDS, FIVE_SEEDS, PLACEBO_SEEDS = [102], range(102, 107), range(102, 122)
+TICKETS = "call about tickets"
+
+Case = dict[str, Any]
+
+
+def case(verdict: reverie.Verdict, true: float) -> Case:
+    figures = {"gain": verdict.gain, "low": verdict.low, "high": verdict.high, "true": true}
+    return figures | {"answer": verdict.answer, "doubts": verdict.doubts}
+
+
+def policy_verdict(task: str, seed: int) -> Case:
+    (logs, gamma), true = read(task, seed), Trial(shipped, task, seed).result()["gain"]
+    return case(reverie.evaluate(fitted(task, seed), logs, gamma=gamma, seed=seed), true)
+
+
+def rule_verdicts(task: str, seed: int) -> dict[str, Case]:
+    logs, gamma = read(task, seed)
+    return {
+        name: case(
+            reverie.evaluate(rule, logs, gamma=gamma, seed=seed), true_rule_gains(task)[name]
+        )
+        for name, rule in ALL_RULES[task].items()
+    }
+
+
+def default_verdicts(task: str, seed: int) -> dict[str, Case]:
+    """As the default preset has them: smaller worlds, on a tenth of the episodes."""
+    logs, gamma = read(task, seed)
+    tenth = reverie.Logs(logs.episodes.take(np.arange(0, len(logs), 10)), (), ())
+    with (
+        patch.dict(AUTO["world_model"], simulator=SimulatorParams().model_dump()),
+        patch(f"{__name__}.read", lambda *_: (tenth, gamma)),
+    ):
+        return rule_verdicts(task, seed)
+
+
+def larger_verdict(task: str, seed: int) -> Case:
+    """Of the ticket rule, on five times the episodes."""
+    kind = problems.TASKS[task]
+    with patch.object(kind, "episodes", 5 * kind.episodes):
+        logs, gamma = read(task, seed)
+    verdict = reverie.evaluate(ALL_RULES[task][TICKETS], logs, gamma=gamma, seed=seed)
+    return case(verdict, true_rule_gains(task)[TICKETS])
+
+
+def site_verdict(_: str, seed: int) -> Case:
+    with TemporaryDirectory() as folder:
+        trap = import_module("traps").randomised_by_site(Path(folder), np.random.default_rng(seed))
+        return case(reverie.evaluate(trap.rule, reverie.read_logs(trap.path, **trap.settings)), 0)
+
+
+def summed_up(cases: Sequence[Case]) -> list[str]:
+    given = [each for each in cases if not each["doubts"]]
+    errors = [abs(each["gain"] - each["true"]) for each in given]
+    widths = [(each["high"] - each["low"]) / 2 for each in given]
+    wrong = sum(each["answer"] == ("no" if each["true"] > 0 else "yes") for each in cases)
+    held = sum(each["low"] <= each["true"] <= each["high"] for each in given)
+    means = (number(np.mean(each)) if given else "" for each in (errors, widths))
+    return [str(len(cases) - len(given)), f"{held} of {len(given)}", *means, str(wrong)]
+
+
+def policies(seeds: Sequence[int]) -> None:
+    rows = [
+        [task, number(x["true"]), _interval(x), x["answer"]]
+        for task, found in results(policy_verdict, ALL_TASKS, seeds).items()
+        for x in found
+    ]
+    publish("estimates.md", "policies", ["task", "true gain", "verdict", "answer"], rows)
+
+
+def coverage(seeds: Sequence[int]) -> None:
+    ruled, small = (
+        results(each, [*ALL_RULES], seeds) for each in (rule_verdicts, default_verdicts)
+    )
+    cases = results(policy_verdict, ALL_TASKS, seeds)
+    for task, found in ruled.items():
+        cases[task] = cases.get(task, []) + [x for each in found for x in each.values()]
+    rows = [[task, *summed_up(found)] for task, found in cases.items() if task in ruled]
+    totals = {
+        "all 14 tasks": [x for found in cases.values() for x in found],
+        "all rules, default preset": [x for f in small.values() for y in f for x in y.values()],
+    }
+    for label, found in totals.items():
+        doubted, held, _, _, wrong = summed_up(found)
+        rows.append([label, doubted, held, "", "", wrong])
+    header = ["task", "doubted", "interval holds", "error", "half-width", "wrong answers"]
+    publish("estimates.md", "coverage", header, rows)
+
+
+def widths(seeds: Sequence[int]) -> None:
+    def row(label: str, cases: list[Case]) -> list[str]:
+        true, gain, low, high = (
+            np.mean([x[k] for x in cases]) for k in ("true", "gain", "low", "high")
+        )
+        yes = sum(each["answer"] == "yes" for each in cases)
+        return [label, *map(number, (true, gain, (high - low) / 2)), f"{yes} of {len(cases)}"]
+
+    rules = results(rule_verdicts, ["Retention"], seeds)["Retention"]
+    rows = [
+        row("Retention, the ticket rule", [each[TICKETS] for each in rules]),
+        row(
+            "the same on 30,000 episodes",
+            results(larger_verdict, ["Retention"], seeds[:2])["Retention"],
+        ),
+        row(
+            "Retention, the shipped policy",
+            results(policy_verdict, ["Retention"], seeds)["Retention"],
+        ),
+    ] + [
+        row(f"{task}, `best`", [each["best"] for each in found])
+        for task, found in results(rule_verdicts, ["Coffee", "Collections"], seeds[:3]).items()
+    ]
+    publish("estimates.md", "widths", ["", "true gain", "estimate", "half-width", '"yes"'], rows)
+
+
+def placebos(seeds: Sequence[int]) -> None:
+    found = results(site_verdict, ["randomised_by_site"], seeds)
+    found |= results(policy_verdict, PLACEBOS, seeds)
+    rows = [
+        [task, f"{sum(x['answer'] == 'yes' for x in cases)} of {len(cases)}", summed_up(cases)[1]]
+        for task, cases in found.items()
+    ]
+    publish("estimates.md", "placebos", ["logs", '"yes"', "interval holds 0"], rows)
+
+
+def _interval(found: Case) -> str:
+    if math.isnan(found["gain"]):
+        return "no figure"
+    return "{} ({} to {})".format(*(number(found[key]) for key in ("gain", "low", "high")))
+
+
+def main() -> None:
+    given = arguments(__doc__, seeded=True)
+    usual = {policies: SEEDS, coverage: SEEDS, widths: FIVE_SEEDS, placebos: PLACEBO_SEEDS}
+    tables = {each.__name__: partial(each, given.seeds or seeds) for each, seeds in usual.items()}
+    for name in given.only or tables:
+        tables[name]()
+
+
+if __name__ == "__main__":
+    main()
