@@ -134,7 +134,7 @@ def widths(seeds: Sequence[int]) -> None:
         row("Retention, the ticket rule", [each[TICKETS] for each in rules]),
         row(
             "the same on 30,000 episodes",
-            results(larger_verdict, ["Retention"], seeds[:2])["Retention"],
+            results(larger_verdict, ["Retention"], seeds[:1])["Retention"],
         ),
         row(
             "Retention, the shipped policy",

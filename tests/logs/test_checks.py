@@ -190,10 +190,10 @@ def test_a_randomised_test_shows_a_total_that_was_corrected_later(load):
     assert "total follows the action" in doubt
 
 
-def test_weighted_rows_are_a_doubt_and_the_weight_is_no_feature(load):
+def test_a_weight_of_unknown_meaning_is_a_doubt_and_no_feature(load):
     table = decisions(200)
-    episodes = load(csv(table.assign(sample_weight=1 + table["count"] % 3))).episodes
-    assert "weighted by sample_weight" in episodes.doubts[0]
+    episodes = load(csv(table.assign(row_weight=1 + table["count"] % 3))).episodes
+    assert "weighted by row_weight" in episodes.doubts[0]
     assert [feature.name for feature in episodes.spec.features] == ["level", "count"]
     assert load(csv(table.assign(sample_weight=1.0, weight=70 + table.level))).warnings == []
 

@@ -74,7 +74,7 @@ def test_a_head_behind_tls_need_only_be_listening(monkeypatch):
 
 def test_params_with_no_cluster_section_serve_and_ray_is_not_imported(tmp_path):
     workspace = Workspace.create(tmp_path)
-    before, *_ = (tmp_path / "params.yaml").read_text().partition("cluster:")
+    before, *_ = (tmp_path / "params.yaml").read_text().partition("\ncluster:")
     (tmp_path / "params.yaml").write_text(before)
     assert " ray" not in workspace.shell("python -X importtime -m stages.collect")
     assert workspace.metrics("collect")["transitions"] == 1500
