@@ -33,7 +33,6 @@ lint: .venv/extras
 
 # The exit status alone does not say whether anything would run.
 fresh: .venv/installed
-	@$(BIN)/python -m stages.link
 	@$(BIN)/dvc repro --dry --allow-missing | grep -q "up to date" || \
 		{ echo "dvc.lock does not match the code or params.yaml. Run 'make run' and commit."; exit 1; }
 

@@ -1,12 +1,15 @@
 # Each stage lists the params that it reads and the code that it imports; a test holds it to that.
 # Diagnostic JSON stands under `plots`: an uncached file under `outs` would turn off the run cache.
 stages:
-  # Links code outside the workspace into .reverie/, so that DVC sees it change.
+  # Runs once in each clone, and when a simulator's package or the baseline changes.
   link:
     cmd: python -m stages.link
     params: [env.id, logs.path, evaluate.baseline, behaviour.policy]
     outs:
-      - .reverie/linked: {cache: false, persist: true}
+      - .reverie/simulator: {cache: false, persist: true}
+      - .reverie/baseline: {cache: false, persist: true}
+      - metrics/link/simulator.md5: {cache: false, persist: true}
+      - metrics/link/baseline.md5: {cache: false, persist: true}
 
   collect:
     cmd: python -m stages.collect
@@ -14,14 +17,12 @@ stages:
     deps:
       - ${logs.path}
       - environments
-      - .reverie/simulator
+      - metrics/link/simulator.md5
       - stages/collect.py
       - stages/stage.py
       - stages/scratch.py
       - stages/__init__.py
-      - .reverie/linked
       - reverie/__init__.py
-      - reverie/workspace/links.py
       - reverie/dataset
       - reverie/envs
       - reverie/logs
@@ -43,9 +44,7 @@ stages:
       - stages/stage.py
       - stages/scratch.py
       - stages/__init__.py
-      - .reverie/linked
       - reverie/__init__.py
-      - reverie/workspace/links.py
       - reverie/dataset
       - reverie/simulator
       - reverie/memory
@@ -67,9 +66,7 @@ stages:
       - stages/stage.py
       - stages/scratch.py
       - stages/__init__.py
-      - .reverie/linked
       - reverie/__init__.py
-      - reverie/workspace/links.py
       - reverie/dataset
       - reverie/memory
       - reverie/nets
@@ -88,9 +85,7 @@ stages:
       - stages/stage.py
       - stages/scratch.py
       - stages/__init__.py
-      - .reverie/linked
       - reverie/__init__.py
-      - reverie/workspace/links.py
       - reverie/dataset
       - reverie/imitator
       - reverie/runtime
@@ -110,15 +105,13 @@ stages:
       - data/imitator
       - algorithms
       - environments
-      - .reverie/simulator
+      - metrics/link/simulator.md5
       - stages/train.py
       - stages/inputs.py
       - stages/stage.py
       - stages/scratch.py
       - stages/__init__.py
-      - .reverie/linked
       - reverie/__init__.py
-      - reverie/workspace/links.py
       - reverie/algos
       - reverie/dataset
       - reverie/simulator
@@ -143,7 +136,7 @@ stages:
     cmd: python -m stages.evaluate
     params: [seed, env, world_model, limits, evaluate]
     deps:
-      - ${evaluate.baseline}
+      - metrics/link/baseline.md5
       - data/collect
       - data/world_model
       - data/embed
@@ -151,16 +144,14 @@ stages:
       - data/train
       - algorithms
       - environments
-      - .reverie/simulator
+      - metrics/link/simulator.md5
       - rules.py
       - stages/evaluate.py
       - stages/inputs.py
       - stages/stage.py
       - stages/scratch.py
       - stages/__init__.py
-      - .reverie/linked
       - reverie/__init__.py
-      - reverie/workspace/links.py
       - reverie/algos
       - reverie/dataset
       - reverie/simulator
@@ -172,12 +163,17 @@ stages:
       - reverie/ope
       - reverie/policy
       - reverie/report/summary.py
+      - reverie/workspace/baseline.py
+      - reverie/workspace/git.py
       - reverie/runtime
     outs: [data/evaluate, data/policy]
     metrics:
+      - metrics/answer.json: {cache: false}
+    plots:
       - metrics/evaluate.json: {cache: false}
       - metrics/evaluate/reasons.json: {cache: false}
-    plots:
+      - metrics/evaluate/scores.json: {cache: false}
+      - metrics/evaluate/gain.csv: {cache: false}
       - metrics/evaluate/estimators.csv:
           {cache: false, template: bar_horizontal, x: value, y: estimator, title: Estimates}
       - metrics/evaluate/actions.csv:
@@ -193,16 +189,17 @@ stages:
         - ${behaviour.policy}
         - algorithms
         - environments
-        - .reverie/simulator
+        - metrics/link/simulator.md5
         - stages/behaviour.py
+        - reverie/workspace/links.py
+        - reverie/workspace/baseline.py
+        - reverie/workspace/git.py
         - stages/online.py
         - stages/inputs.py
         - stages/stage.py
         - stages/scratch.py
         - stages/__init__.py
-        - .reverie/linked
         - reverie/__init__.py
-        - reverie/workspace/links.py
         - reverie/algos
         - reverie/dataset
         - reverie/simulator
@@ -232,16 +229,14 @@ stages:
         - data/train
         - algorithms
         - environments
-        - .reverie/simulator
+        - metrics/link/simulator.md5
         - stages/finetune.py
         - stages/online.py
         - stages/inputs.py
         - stages/stage.py
         - stages/scratch.py
         - stages/__init__.py
-        - .reverie/linked
         - reverie/__init__.py
-        - reverie/workspace/links.py
         - reverie/algos
         - reverie/dataset
         - reverie/simulator
@@ -260,16 +255,11 @@ stages:
       plots:
         - metrics/finetune/curves.csv: {cache: false, x: step, y: score, title: Online score}
 
-# The other stages' figures. Most move with the seed and the processor, and `dvc metrics diff` takes
-# its files in no fixed order, so where these are listed it may not open with the answer.
-metrics:
-  - metrics/collect.json
-  - metrics/world_model.json
-  - metrics/embed.json
-  - metrics/imitator.json
-  - metrics/train.json
-
 plots:
+  - Gain over the logs:
+      x: gain
+      y:
+        metrics/evaluate/gain.csv: likelihood
   - Validation return:
       x: epoch
       y:

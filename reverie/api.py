@@ -231,7 +231,9 @@ def _evaluator(
             sample = episodes.sample(Part.TEST, TRAINING_STEPS, generator(seed, "memory"))
             memory = simple_memory(sample, True, HistoryParams(**AUTO["history"]))
         simulator = ModelParams(**AUTO["world_model"]).simulator
-        ensembles = logs._ensembles.setdefault(judged, Ensembles(episodes, simulator, seed))
+        ensembles = logs._ensembles.setdefault(
+            judged, Ensembles(episodes, simulator, seed, None, seed)
+        )
         models, effort = (memory, ensembles.judges), (share, ensembles.diligence)
         logs._latest.clear()
         logs._latest[key] = Evaluator(HeldOut(episodes, Part.TEST, *models, aim, seed, *effort))

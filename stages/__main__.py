@@ -1,11 +1,3 @@
-"""`python .reverie/stages NAME`: a stage, from a workspace that holds no copy of them."""
+"""An earlier Reverie's dvc.yaml runs this folder."""
 
-import runpy
-import sys
-from importlib import import_module
-from pathlib import Path
-
-sys.path[:1] = [str(Path(__file__).parent.parent), str(Path.cwd())]
-import_module("stages")
-import_module("stages.link").main()  # the links may still lead to another Python's Reverie
-runpy.run_module(f"stages.{sys.argv[1]}", run_name="__main__")
+raise SystemExit("This dvc.yaml is of an earlier Reverie. Run `reverie refresh`.")

@@ -14,7 +14,8 @@ from reverie.online.trainer import OnlineTrainer
 from reverie.policy import Policy
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import derive
-from stages.inputs import OWN_ALGORITHMS, is_filled
+from reverie.workspace.links import is_filled
+from stages.inputs import OWN_ALGORITHMS
 from stages.online import finish, make_loop
 from stages.stage import Stage, run
 

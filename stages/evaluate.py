@@ -5,7 +5,7 @@ from pathlib import Path
 
 from reverie.algos.registry import import_algorithms
 from reverie.envs.simulator import EnvParams
-from reverie.evaluation import records
+from reverie.evaluation import for_review, records
 from reverie.evaluation.appraisal import Seeds, appraise
 from reverie.evaluation.cautions import warnings
 from reverie.evaluation.latency import latency
@@ -17,6 +17,7 @@ from reverie.policy.provenance import Provenance
 from reverie.report.summary import summary, timing_line
 from reverie.runtime.settings import Finite
 from reverie.runtime.writing import OWN, write
+from reverie.workspace.baseline import FETCHED, baseline_hash, fetch, folder_of
 from stages import inputs
 from stages.inputs import TRAINED
 from stages.scratch import note_timings
@@ -29,7 +30,9 @@ def main(stage: Stage) -> None:
     import_algorithms(inputs.OWN_ALGORITHMS)
     params, training = stage.param("evaluate", EvaluateParams), inputs.load_outcome()
     kept, last = inputs.load_agent(TRAINED), inputs.load_agent(LAST) if LAST.exists() else None
-    ensembles, baseline = inputs.load_ensembles(stage), Path(params.baseline)
+    ensembles, baseline = inputs.load_ensembles(stage), folder_of(params.baseline)
+    if (digest := baseline_hash(params.baseline)) and baseline == FETCHED:
+        fetch(params.baseline, FETCHED)
 
     found = appraise(
         Seeds(kept, last, training["shipped"]),
@@ -38,7 +41,7 @@ def main(stage: Stage) -> None:
         view=inputs.open_simulator(stage, kept.spec),
         limits=stage.param("limits", dict[str, Finite]),
         rules=load_rules(params.rules or {}, RULES, ensembles.logs),
-        baseline=Policy.load(baseline) if inputs.is_filled(baseline) else None,
+        baseline=Policy.load(baseline) if digest else None,
     )
 
     provenance = Provenance.of(ensembles.logs, dict(found.verdict.ceilings))
@@ -49,8 +52,11 @@ def main(stage: Stage) -> None:
         record_gif(stage.output / "episode.gif", policy.agent, env, stage.seed)
     metrics = records.metrics(found)
     if "baseline" in metrics:
-        metrics["baseline"]["md5"] = inputs.policy_hash(baseline)
+        metrics["baseline"]["md5"] = digest
     metrics = stage.write_metrics(metrics, warnings(found, training))
+    write_json(Path("metrics/answer.json"), tidy(for_review.headline(metrics)))
+    write_json(stage.plots / "scores.json", tidy(for_review.grouped_scores(found)))
+    stage.write_table("gain", for_review.gain_curve(found.verdict), ("gain", "likelihood"))
     reasons = {**found.reasons, "frontier": training.get("frontier")}
     write_json(stage.plots / "reasons.json", tidy(reasons))
     write_json(stage.output / "examples.json", tidy({"examples": found.examples}))

@@ -1,6 +1,5 @@
 """What the later stages take from the earlier ones."""
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -22,11 +21,6 @@ EMBEDDED, IMITATOR = Path("data/embed"), Path("data/imitator")
 TRAINED, OWN_ALGORITHMS = Path("data/train"), Path("algorithms")
 
 
-def is_filled(folder: Path) -> bool:
-    """Whether an optional input is meant: DVC needs it to exist, so none is an empty folder."""
-    return not folder.is_dir() or any(not file.name.startswith(".") for file in folder.iterdir())
-
-
 def load_agent(learner: Path) -> Agent:
     memory = load_memory(EMBEDDED / EMBEDDED_MEMORY)
     return Agent(memory, Forest.load(IMITATOR), load_learner(learner))
@@ -46,17 +40,3 @@ def load_ensembles(stage: Stage) -> Ensembles:
     """Those that the world_model stage did not fit are fitted when they are needed."""
     params = stage.param("world_model", ModelParams).simulator
     return Ensembles(read_episodes(COLLECTED), params, stage.seed, WORLD_MODEL)
-
-
-def policy_hash(folder: Path) -> str:
-    """What dvc.lock said of these files as `data/policy`: `reverie report` knows them by it."""
-    listing = [
-        {"md5": _md5(file.read_bytes()), "relpath": file.name}
-        for file in sorted(folder.iterdir())
-        if file.suffix in (".json", ".safetensors")
-    ]
-    return f"{_md5(json.dumps(listing).encode())}.dir"
-
-
-def _md5(content: bytes) -> str:
-    return hashlib.md5(content, usedforsecurity=False).hexdigest()

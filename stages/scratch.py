@@ -20,16 +20,28 @@ SCRATCH = Path(".scratch")
 
 def fingerprint(stage: str, look_up: Callable[[str], Any]) -> str:
     """A hash of all that dvc.yaml says a stage depends on: its params, inputs and code."""
+    params, files = _declared(stage, look_up)
+    digest = hashlib.sha256(json.dumps([*params.values()]).encode())
+    for path in files:
+        with path.open("rb") as file:
+            digest.update(bytes(path) + hashlib.file_digest(file, "sha1").digest())
+    return digest.hexdigest()[:16]
+
+
+def snapshot(stage: str, look_up: Callable[[str], Any]) -> dict[str, Any]:
+    """The same things by name, with a file's size and time for its content."""
+    params, files = _declared(stage, look_up)
+    return params | {str(path): (path.stat().st_size, path.stat().st_mtime_ns) for path in files}
+
+
+def _declared(stage: str, look_up: Callable[[str], Any]) -> tuple[dict[str, Any], list[Path]]:
     declared = YAML(typ="safe").load(Path("dvc.yaml"))["stages"][stage]
-    declared = declared.get("do", declared)
-    digest = hashlib.sha256(json.dumps([look_up(key) for key in declared["params"]]).encode())
+    declared, files = declared.get("do", declared), []
     for template in declared["deps"]:
         root = Path(re.sub(r"\$\{(.+?)\}", lambda match: str(look_up(match[1])), template))
-        for path in sorted([root, *root.rglob("*")]):
-            if path.is_file() and "__pycache__" not in path.parts:
-                with path.open("rb") as file:
-                    digest.update(bytes(path) + hashlib.file_digest(file, "sha1").digest())
-    return digest.hexdigest()[:16]
+        files += [path for path in sorted([root, *root.rglob("*")]) if path.is_file()]
+    read = [path for path in files if not {"__pycache__", ".DS_Store"} & {*path.parts}]
+    return {key: look_up(key) for key in declared["params"]}, read
 
 
 def note_timings(trained: Path, **seconds: float) -> dict[str, Any]:

@@ -24,8 +24,7 @@ from reverie.runtime.errors import ReverieError, needing_room
 from reverie.runtime.params import read_params
 from reverie.runtime.settings import Index, parse
 from reverie.runtime.writing import OWN, write
-from reverie.workspace.links import link
-from stages.scratch import SCRATCH, TensorBoard, fingerprint
+from stages.scratch import SCRATCH, TensorBoard, fingerprint, snapshot
 
 T = TypeVar("T")
 
@@ -45,7 +44,7 @@ class Stage:
     def param(self, key: str, kind: Any) -> Any: ...
     def param(self, key: str, kind: Any) -> Any:
         """The validated value of a key, which may be dotted. dvc.yaml must list it."""
-        self.in_force[key] = parse(kind, self._look_up(key), key)
+        self.in_force[key] = parse(kind, self.look_up(key), key)
         return self.in_force[key]
 
     @property
@@ -74,9 +73,9 @@ class Stage:
 
     @cached_property
     def _fingerprint(self) -> str:
-        return fingerprint(self.name, self._look_up)
+        return fingerprint(self.name, self.look_up)
 
-    def _look_up(self, key: str) -> Any:
+    def look_up(self, key: str) -> Any:
         value: Any = self.params
         for part in key.split("."):
             if not isinstance(value, Mapping) or part not in value:
@@ -109,10 +108,11 @@ def run(name: str, main: Callable[[Stage], None]) -> None:
     try:
         _configure_logging()
         stage = Stage(name)
-        link(stage.params)
+        before = snapshot(name, stage.look_up)
         stage.output.mkdir(parents=True, exist_ok=True)
         with stage.cleanup, needing_room(Path()):
             main(stage)
+        _refuse_changes(before, snapshot(name, Stage(name).look_up))
         write_json(stage.output / "_params.json", to_jsonable_python(stage.in_force))
     except (ReverieError, OSError) as error:
         logging.getLogger("reverie").debug("", exc_info=True)
@@ -122,6 +122,15 @@ def run(name: str, main: Callable[[Stage], None]) -> None:
     write_json(
         SCRATCH / "timings" / f"{name}.json", {"seconds": round(time.perf_counter() - started, 2)}
     )
+
+
+def _refuse_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
+    """DVC records params and inputs as they are when a stage ends, not as the stage read them."""
+    if changed := [key for key in {**before, **after} if before.get(key) != after.get(key)]:
+        raise ReverieError(
+            f"{changed[0]} changed while the stage ran, so dvc.lock would record what was never "
+            "run. Set it as you want it, and run `dvc repro` again."
+        )
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -139,11 +148,8 @@ def _configure_logging() -> None:
 def tidy(value: Any, key: str = "") -> Any:
     """Four digits, or two decimals if that is more; and no key without a value."""
     if isinstance(value, Mapping):
-        return {
-            k: tidy(v, k)
-            for k, v in value.items()
-            if v is not None and not (isinstance(v, Mapping) and not v)
-        }
+        tidied = {k: tidy(v, k) for k, v in value.items()}
+        return {k: v for k, v in tidied.items() if v is not None and v != {}}
     if isinstance(value, list):
         return [tidy(each, key) for each in value]
     value = value.item() if hasattr(value, "item") else value

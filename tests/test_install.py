@@ -54,7 +54,7 @@ def edit(path, line="# edited"):
         file.write(f"{line}\n")
 
 
-def test_from_a_wheel_a_workspace_follows_its_library_and_its_simulator(source, tmp_path):
+def test_from_a_wheel_a_workspace_follows_its_simulator_and_holds_to_its_pin(source, tmp_path):
     packages, environment = install("wheel", source, tmp_path)
     (packages / "signs").mkdir()
     shutil.copy(ROOT / "tests/signpost.py.txt", packages / "signs/__init__.py")
@@ -67,20 +67,20 @@ def test_from_a_wheel_a_workspace_follows_its_library_and_its_simulator(source, 
 
     assert ran(work.shell("dvc exp run -S algo.gamma=0.5")) == ["train", "evaluate"]
     assert work.shell("dvc metrics diff --all").splitlines()[1].split()[1] == "answer"
-    assert "Created,parent,answer,better_than_logs," in work.shell("dvc exp show --csv")
+    assert "Created,parent,answer,gain.value," in work.shell("dvc exp show --csv")
 
-    for name in ("cli/report.py", "online/loop.py", "serving/batch.py"):
-        edit(packages / "reverie" / name)
-    edit(packages / "reverie/evaluation/records.py")
-    assert stale(work) == {"evaluate"}
     edit(packages / "signs/__init__.py")
+    assert stale(work) == {"link"}
+    work.shell("dvc repro link")
     assert stale(work) == {"collect", "train", "evaluate"}
+    edit(packages / "reverie/evaluation/records.py")
+    assert "not the one that requirements-reverie.txt names" in work.shell("dvc repro", check=False)
 
 
 def test_from_a_git_url_a_queued_experiment_has_the_library_the_logs_and_the_baseline(
     source, tmp_path
 ):
-    packages, environment = install("git", source, tmp_path)
+    _, environment = install("git", source, tmp_path)
     write_logs(tmp_path / "shop.csv", 60, 0)
     Workspace(tmp_path, environment).shell(
         "reverie init work --preset smoke --logs shop.csv --max-steps 28 -S logs.outcomes=waste"
@@ -92,10 +92,8 @@ def test_from_a_git_url_a_queued_experiment_has_the_library_the_logs_and_the_bas
     work.commit()
 
     work.shell("cp data/policy/* data/baseline")
-    edit(packages / "reverie/choosing/records.py", "metrics = lambda *_: {'marked': 1}")
     work.shell("dvc exp run --queue && dvc exp run --run-all")
     (commit,) = work.shell("dvc exp list --sha-only").split()
-    assert "marked" in work.shell(f"git show {commit}:metrics/train.json")
     assert "better_than_baseline" in work.shell(f"git show {commit}:metrics/evaluate.json")
     assert ".reverie" not in work.shell(f"git ls-tree -r --name-only {commit}")
 

@@ -10,23 +10,22 @@ jobs:
   report:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
-          fetch-depth: 0
+          fetch-depth: 2
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       # The results are in git, so the report needs neither the data nor torch.
       - run: pip install gymnasium jinja2 matplotlib ruamel.yaml typer
       - run: test -d reverie || pip install --no-deps --requirement requirements-reverie.txt
-      # Add --fail-on-regression to hold back a change that makes the policy worse.
+      # HEAD is the pull request merged into its base, so its first parent is the base as it is now.
+      # Add --fail-on-regression to let through only a change that is better or no worse.
       - name: Compare with the base branch
         shell: bash
-        env:
-          BASE: ${{ github.event.pull_request.base.sha }}
-        run: python -m reverie report "$BASE" | tee report.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+        run: python -m reverie report HEAD^1 | tee report.md >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() && hashFiles('report.html') != '' }}
         with:
           name: report

@@ -11,13 +11,12 @@ from reverie.cli.inspect import PARAMS, assign
 from reverie.report.results import Results
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.params import read_params
+from reverie.workspace.baseline import SHIPPED, USUAL, folder_of
 from reverie.workspace.extensions import load_own_algorithms
 
 if TYPE_CHECKING:
     from reverie.policy import Policy
     from reverie.serving.reading import Fresh
-
-SHIPPED, BASELINE = Path("data/policy"), Path("data/baseline")
 
 
 def finite(value: float | None) -> float | None:
@@ -45,7 +44,7 @@ def live_folder() -> Path:
     """The last run's policy, unless there is a baseline that it has not been told to replace."""
     run = Results("workspace", lambda p: Path(p).read_bytes() if Path(p).is_file() else None)
     answer = run.parsed("metrics/evaluate.json").get("replace_baseline")
-    baseline = Path(run.params.get("evaluate.baseline") or BASELINE)
+    baseline = folder_of(run.params.get("evaluate.baseline") or str(USUAL))
     if answer != "yes" and (baseline / "learner.json").exists():
         return baseline
     if answer == "no":

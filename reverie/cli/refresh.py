@@ -50,7 +50,8 @@ def refresh(
         path.unlink()
     for folder in VENDORED:
         _remove_if_only_caches(Path(folder))
-    (LINKS / "linked").unlink(missing_ok=True)  # so that DVC makes the links again
+    for each in LINKS.glob("*"):
+        each.unlink()  # so that DVC makes the links again
     if changed := git("status", "--short", "--", ".").decode():
         print(f"{changed}Read `git diff`, run `dvc repro`, and commit.")
     else:
@@ -62,7 +63,7 @@ def _merged(path: Path, ours: bytes) -> bytes:
         return ours
     if path == PIN:
         pinned = pin(path.read_text(encoding="utf-8")).encode()
-        if pinned.splitlines()[0] != ours.splitlines()[0]:
+        if not pinned.startswith(ours.partition(b"\n")[0]):
             print(f"{PIN} keeps its URL. Point that at the commit that you have installed.")
         return pinned
     if path == PIPELINE:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from reverie.report.change import TOLERANCE
+from reverie.report.change import MARGIN, TOLERANCE, Bar
 from reverie.report.comparison import Comparison
 from reverie.report.markdown import markdown
 from reverie.runtime.errors import ReverieError
@@ -31,11 +31,20 @@ def report(
         bool, typer.Option("--experiments", help="Add every experiment that started from the base.")
     ] = False,
     tolerance: Annotated[
-        float, typer.Option(min=0, help="A change within this share of the score is noise.")
+        float, typer.Option(min=0, help="A change within this share of the gain never counts.")
     ] = TOLERANCE,
+    margin: Annotated[
+        float,
+        typer.Option(
+            min=0, max=1, help="`no worse` surely loses less than this share of the gain."
+        ),
+    ] = MARGIN,
     fail_on_regression: Annotated[
         bool,
-        typer.Option("--fail-on-regression", help=f"Exit with {REGRESSION_STATUS} on `worse`."),
+        typer.Option(
+            "--fail-on-regression",
+            help=f"Exit with {REGRESSION_STATUS} unless it is `better` or `no worse`.",
+        ),
     ] = False,
     html: Annotated[Path, typer.Option(help="Where to write the page.")] = Path("report.html"),
     no_html: Annotated[bool, typer.Option("--no-html", help="Write no page.")] = False,
@@ -59,14 +68,14 @@ def report(
                 f"git tracks {html}, so it may hold no rows. Name another with --html."
             )
     with _blaming_the_results():
-        comparison = Comparison(read_runs(names), tolerance)
+        comparison = Comparison(read_runs(names), Bar(tolerance, margin))
         typer.echo(markdown(comparison), nl=False)
         if not no_html:
             if rows:
                 keep_out_of_git(html.resolve())
             write(html, page(comparison, rows), PAGE)
             typer.echo(f"\nThe page is {html}.", err=True)
-    if fail_on_regression and any(each.word == "worse" for _, each in comparison.verdicts):
+    if fail_on_regression and not all(each.passes for _, each in comparison.verdicts):
         raise typer.Exit(REGRESSION_STATUS)
 
 

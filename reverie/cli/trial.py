@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reverie.cli.inspect import LogSettings
-from reverie.cli.policies import SHIPPED, Folder, finite, live_folder, load_policy, read_for
+from reverie.cli.policies import Folder, finite, live_folder, load_policy, read_for
 from reverie.report.results import Results
 from reverie.runtime.errors import ReverieError
+from reverie.workspace.baseline import SHIPPED
 
 if TYPE_CHECKING:
     from reverie.serving.readout import Readout

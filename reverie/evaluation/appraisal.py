@@ -58,7 +58,13 @@ def appraise(
     limits, live = check_limits(limits, logs), Baseline.of(baseline, logs) if baseline else None
     models, effort = (network.memory.shared, ensembles.judges), network.sample_share
     held_out = HeldOut(
-        logs, Part.TEST, *models, params.aim(logs), seed, effort, ensembles.diligence
+        logs,
+        Part.TEST,
+        *models,
+        params.aim(logs),
+        ensembles.judges_seed,
+        effort,
+        ensembles.diligence,
     )
 
     named = {Rival("rule", name): rule for name, rule in rules.items()}
@@ -110,7 +116,7 @@ def _distilled(
     """On the training episodes alone, and in the worlds that were fitted to them."""
     worlds, training, rollouts = ensembles.simulator, held_out.training, None
     if worlds is not None:
-        rollouts = ModelRollouts(worlds, held_out.horizon.steps, held_out.aim, held_out.seed)
+        rollouts = ModelRollouts(worlds, held_out.horizon.steps, held_out.aim, ensembles.seed)
     logged = zip(training.outcomes, held_out.earned(training)[1:], strict=True)
     room = [limits.get(name, np.inf) - spent.value for name, spent in logged]
     with one_thread():

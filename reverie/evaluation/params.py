@@ -23,7 +23,7 @@ class EvaluateParams(AimParams):
     episodes: Count = 100
     """test episodes for each seed, when there is a simulator"""
     baseline: str = "data/baseline"
-    """a saved policy to compare with; an empty folder (never null) is none"""
+    """a policy to compare with: its folder, or a git tag or commit; an empty folder is none"""
     rules: dict[str, RuleParams] | None = {}  # noqa: RUF012 (pydantic copies it)
     """your own, by name: {always: ACTION}, or {function: "rules:NAME"} from rules.py"""
     tree: bool | None = None

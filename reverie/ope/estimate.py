@@ -12,11 +12,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from reverie.ope.correction import corrected
 from reverie.ope.scores import Scores
-
-SHARED_BIAS = 1.0
-"""The worlds' common bias, in deviations between them. On 59 rules and policies with known gains,
-their median error was 1.4 of those deviations. Intervals covered 89% with none, and 98% with 1."""
 
 Answer = Literal["yes", "no", "cannot tell"]
 
@@ -46,10 +43,6 @@ class Simulation(NamedTuple):
     """What the estimator of the real scores finds in logs that the worlds imagined."""
     misfit: float = 0.0
     """By how much the worlds miss the logged return, beyond noise."""
-
-    @property
-    def deviation(self) -> float:
-        return float(self.gains.std(ddof=1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,14 +104,9 @@ class Estimate:
         """The mean and the variance."""
         if self.simulation is None:
             return self.real.value, self.real.error**2
-        (gains, imagined, misfit), deviation = self.simulation, self.simulation.deviation
-        simulated, correction = float(gains.mean()), self.real.value - imagined.value
-        # The regression's own error shows on the imagined logs, and may be another on real ones.
-        noise = math.hypot(self.real.error, imagined.error, imagined.value - simulated)
-        bias = max(math.hypot(SHARED_BIAS * deviation, misfit), beyond_noise(correction, noise))
-        trust = bias**2 / (bias**2 + noise**2) if bias else 0.0
-        sampling = deviation**2 * (1 + 1 / len(gains))
-        return simulated + trust * correction, sampling + (1 - trust) * bias**2
+        (gains, imagined, misfit), real = self.simulation, self.real
+        correction, error = real.value - imagined.value, math.hypot(real.error, imagined.error)
+        return corrected(gains.tolist(), correction, error, imagined.value, misfit)
 
     @property
     def _quantile(self) -> float:
@@ -129,8 +117,3 @@ class Estimate:
         if self.skews is None or not self.skews.any():
             return 0.0
         return float((self.skews**3).sum() / (self.skews**2).sum())
-
-
-def beyond_noise(difference: float, error: float) -> float:
-    """The part of a difference that two standard errors do not explain."""
-    return math.sqrt(max(difference**2 - (2 * error) ** 2, 0))

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reverie.ope.estimate import SHARED_BIAS, Estimate
+from reverie.ope.correction import SHARED_BIAS
+from reverie.ope.estimate import Estimate
 from reverie.ope.scores import Scores
 
 SIMULATED, REGRESSED, WEIGHED = "model_rollouts", "regression", "cross_fitted_doubly_robust"

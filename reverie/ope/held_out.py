@@ -12,7 +12,7 @@ from reverie.dataset.spec import ContinuousActions
 from reverie.dataset.split import Part
 from reverie.memory.memories import Memory
 from reverie.nets.device import one_thread
-from reverie.ope.estimate import beyond_noise
+from reverie.ope.correction import beyond_noise
 from reverie.ope.horizon import Horizon
 from reverie.ope.rollouts import ModelRollouts
 from reverie.ope.scores import Scores

@@ -1,29 +1,134 @@
-"""Whether a change made the policy better."""
+"""Whether a change made the policy better, and whether it may pass the gate."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
+from reverie.report.pairing import Difference, act_alike, centre, paired, share_episodes
 from reverie.report.results import Results
 
-TOLERANCE = 0.05
+TOLERANCE, MARGIN = 0.05, 0.5
 TASK = ("env.id", "env.kwargs", "env.max_steps")
 MACHINE = ("device", "cluster.")
-DATA = ("collect", "logs")
+ZERO = {"value": 0, "ci_low": 0, "ci_high": 0}
+
+Word = Literal["better", "no worse", "worse", "cannot tell", "over a limit", "stale"]
 
 
 class Change(NamedTuple):
-    word: Literal["better", "worse", "within noise", "not comparable"]
+    word: Word
     reason: str
 
+    @property
+    def passes(self) -> bool:
+        return self.word in ("better", "no worse")
 
-def compare(old: Results, new: Results, tolerance: float = TOLERANCE) -> Change:
-    """By the simulator if there is one, and else by the estimates.
 
-    `tolerance` is the share of a score that counts as noise even when no interval says so.
-    """
-    word, reason = _by_scores(old, new, tolerance)
-    return Change(word, reason if word == "not comparable" else _chance(old, new) + reason)
+class Bar(NamedTuple):
+    """Both are shares of the old run's gain over its logs."""
+
+    tolerance: float = TOLERANCE
+    """A change within this is neither better nor worse, however sure it is."""
+    margin: float = MARGIN
+    """A change is no worse if it surely loses less than this."""
+
+
+class Measured(NamedTuple):
+    name: str
+    change: Difference
+    gain: float
+    """The old run's, over its logs."""
+    kept: Difference
+    """The change plus the margin."""
+    doubt: str | None = None
+
+
+def compare(old: Results, new: Results, bar: Bar) -> Change:
+    for side in (new, old):
+        if "estimate" not in side.metrics["evaluate"]:
+            return Change("cannot tell", f"{side.name} has no results.")
+        if stale := side.inputs.stale:
+            listed = ", ".join(stale[:5]) + " and more" * (len(stale) > 5)
+            reason = f"The results in {side.name} do not match {listed}. Run dvc repro, and commit."
+            return Change("stale", reason)
+    if changed := _differing(old, new, TASK):
+        return Change("cannot tell", f"It is another task: {', '.join(changed)} changed.")
+    limits = new.metrics["evaluate"].get("limits", {})
+    if act_alike(old, new) and not _differing(old, new, ("limits",)):
+        return Change("no worse", "The policy acts as it did.")
+    if broken := [name for name, limit in limits.items() if not limit["met"]]:
+        return Change("over a limit", f"It does not surely keep the limit on {', '.join(broken)}.")
+    if isinstance(measured := _measured(old, new, bar), str):
+        return Change("cannot tell", measured)
+    word, reason = _weighed(measured, bar, new.metrics["evaluate"]["better_than_logs"])
+    return Change(word, _chance(old, new) + reason)
+
+
+def moved_outcomes(old: Results, new: Results) -> Iterator[str]:
+    """A sentence for each outcome that has moved beyond its noise."""
+    before, after = (run.metrics["evaluate"].get("outcomes", {}) for run in (old, new))
+    for place, (name, ours) in enumerate(after.items(), 1):
+        if "value" in ours and "value" in (theirs := before.get(name, {})):
+            change = Difference.of_intervals(ours, theirs)
+            if share_episodes(old, new):
+                change = paired(old, new, place)
+            if abs(change.value) > change.margin:
+                yield (
+                    f"{name} {'rose' if change.value > 0 else 'fell'} from {theirs['value']:.4g} "
+                    f"to {ours['value']:.4g} an episode: {change}."
+                )
+
+
+def _measured(old: Results, new: Results, bar: Bar) -> Measured | str:
+    """In the simulator if there is one, and else on the episodes that both are evaluated on."""
+    before, after, share = old.metrics["evaluate"], new.metrics["evaluate"], 1 - bar.margin
+    if "return" in before and "return" in after:
+        theirs, ours, logged = before["return"], after["return"], before["return"]["logged"]
+        change, kept = (Difference.of_intervals(ours, theirs, x, logged) for x in (1, share))
+        return Measured("The return", change, centre(theirs) - logged, kept)
+    if share_episodes(old, new):
+        for side, metrics in ((new, after), (old, before)):
+            if "value" not in metrics["gain"]:
+                return f"The logs give no figure for {side.name}: {metrics['estimate']['reason']}."
+        change, kept = (paired(old, new, share=x) for x in (1, share))
+        name, doubt = (
+            "On the same episodes, the gain",
+            _doubt(after["estimate"], before["estimate"]),
+        )
+        return Measured(name, change, before["gain"]["value"], kept, doubt)
+    baseline = after.get("baseline", {})
+    if baseline.get("md5", "") == old.inputs.policy and "gain" in baseline and "value" in baseline:
+        change = Difference.of_intervals(baseline["gain"], ZERO)
+        gain = baseline["value"] - after["estimate"]["logged"]
+        kept = change._replace(floor=change.floor + bar.margin * gain)
+        doubt = _doubt(after["estimate"], baseline)
+        return Measured("On the new logs, the gain", change, gain, kept, doubt)
+    differing = "other episodes or another kind of simulator"
+    if old.discount != new.discount:
+        differing = "another discount or horizon"
+    return (
+        f"The two estimates rest on {differing}. Set evaluate.baseline to the commit of "
+        f"{old.name}, and both policies are evaluated alike."
+    )
+
+
+def _weighed(measured: Measured, bar: Bar, better_than_logs: str) -> Change:
+    name, change, gain, kept, doubt = measured
+    said, slack = f"{name} changed by {change}.", bar.tolerance * abs(gain)
+    if change.value + change.margin < -slack:
+        return Change("worse", said + f" Beware: {doubt}." * bool(doubt))
+    if doubt:
+        return Change("cannot tell", f"{said} But {doubt}.")
+    if change.value - change.margin > slack and better_than_logs == "yes":
+        return Change("better", said)
+    margin = f"{bar.margin:.0%} of the earlier gain of {gain:.4g}"
+    if change.floor >= -min(slack, bar.margin * abs(gain)) or (gain > 0 and kept.floor > 0):
+        return Change("no worse", f"{said} With 95% confidence it loses less than {margin}.")
+    return Change("cannot tell", f"{said} It may lose more than {margin}.")
+
+
+def _doubt(*estimates: Mapping[str, Any]) -> str | None:
+    reasons = (each.get("reason", "") for each in estimates if not each["reliable"])
+    return next((f"an estimate is not reliable: {reason}" for reason in reasons), None)
 
 
 def _chance(old: Results, new: Results) -> str:
@@ -40,103 +145,6 @@ def _chance(old: Results, new: Results) -> str:
             "machines, which round differently. "
         )
     return ""
-
-
-def _by_scores(old: Results, new: Results, tolerance: float) -> Change:
-    for side in (old, new):
-        if "estimate" not in side.metrics["evaluate"]:
-            return Change("not comparable", f"{side.name} has no results.")
-        if side.inputs.not_yet_run:
-            return _stale(side)
-    if changed := _differing(old, new, TASK):
-        return Change("not comparable", f"It is another task: {', '.join(changed)} changed.")
-    before, after = old.metrics["evaluate"], new.metrics["evaluate"]
-    if "return" in before and "return" in after:
-        return _by_change("return", before["return"], after["return"], tolerance)
-
-    for side in (old, new):
-        if side.inputs.logs is None:
-            return Change("not comparable", f"{side.name} has no dvc.lock that names its logs.")
-    changed = [key for key in _differing(old, new, DATA) if key != "logs.path"]
-    if old.discount.gamma != new.discount.gamma:
-        was, now = old.discount.gamma, new.discount.gamma
-        changed.append(f"the discount (evaluate.gamma) went from {was:g} to {now:g}")
-    changed += ["evaluate.per or evaluate.horizon"] * (old.discount[1:] != new.discount[1:])
-    if not changed and old.inputs.logs == new.inputs.logs:
-        for side, metrics in ((old, before), (new, after)):
-            if "value" not in metrics["estimate"]:
-                return Change("not comparable", f"The logs give no figure for {side.name}.")
-        verdict = _by_change("estimated value", before["estimate"], after["estimate"], tolerance)
-        return _qualified(verdict, after, before["estimate"])
-    # Results from before baselines had a hash are taken at their word.
-    if "baseline" in after and after["baseline"].get("md5") in (old.inputs.policy, None):
-        if "value" not in after["baseline"].get("gain", {}):
-            return Change(
-                "not comparable", "The logs give no figure for the gain over the baseline."
-            )
-        gain, size = after["baseline"]["gain"], _size(after["baseline"], after["estimate"])
-        claim = f"On the new logs, the gain over evaluate.baseline is {gain['value']:+.4g}"
-        claim += new.discount.words
-        verdict = _weighed(claim, gain["value"], _margin(gain), tolerance, size)
-        return _qualified(verdict, after, after["baseline"])
-    return Change(
-        "not comparable",
-        f"The estimates rest on other {'settings: ' + ', '.join(changed) if changed else 'logs'}. "
-        f"Set evaluate.baseline to the policy of {old.name}, and both are judged on the same "
-        "episodes.",
-    )
-
-
-def centre(figures: Mapping[str, Any]) -> float:
-    return figures["mean" if "mean" in figures else "value"]
-
-
-def _stale(run: Results) -> Change:
-    changed = run.inputs.not_yet_run
-    listed = ", ".join(changed[:5]) + " and more" * (len(changed) > 5)
-    return Change(
-        "not comparable",
-        f"The metrics in {run.name} were made before {listed} changed. Run dvc repro.",
-    )
-
-
-def _by_change(
-    name: str, before: Mapping[str, Any], after: Mapping[str, Any], tolerance: float
-) -> Change:
-    claim = f"The {name} went from {centre(before):.4g} to {centre(after):.4g}"
-    margin = math.hypot(_margin(before), _margin(after))
-    return _weighed(claim, centre(after) - centre(before), margin, tolerance, _size(before, after))
-
-
-def _weighed(claim: str, gain: float, margin: float, tolerance: float, size: float) -> Change:
-    noise = max(margin, tolerance * size)
-    reason = (
-        f"{claim}. Up to {noise:.3g} counts as noise: the larger of the 95% margin, {margin:.3g}, "
-        f"and a tolerance of {100 * tolerance:g}%."
-    )
-    return Change(
-        "within noise" if abs(gain) <= noise else "better" if gain > 0 else "worse", reason
-    )
-
-
-def _qualified(verdict: Change, after: Mapping[str, Any], other: Mapping[str, Any]) -> Change:
-    """Nothing is called better that `evaluate` did not prove."""
-    word = "not comparable" if verdict.word == "better" else verdict.word
-    if not (after["estimate"]["reliable"] and other["reliable"]):
-        return Change(word, f"{verdict.reason} Beware: an estimate is marked unreliable.")
-    if word != verdict.word and after.get("better_than_logs") != "yes":
-        return Change(word, f"{verdict.reason} But it is not proved better than the logs.")
-    return verdict
-
-
-def _margin(figures: Mapping[str, Any]) -> float:
-    """The longer arm, since an interval is cut off at the best and the worst possible."""
-    low, high = figures.get("ci_low", -math.inf), figures.get("ci_high", math.inf)
-    return max(centre(figures) - low, high - centre(figures))
-
-
-def _size(*figures: Mapping[str, Any]) -> float:
-    return max(abs(centre(each)) for each in figures)
 
 
 def _differing(old: Results, new: Results, sections: tuple[str, ...]) -> list[str]:

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from reverie.report.change import Change, centre, compare
+from reverie.report.change import Bar, Change, compare, moved_outcomes
+from reverie.report.pairing import centre
 from reverie.report.results import OPTIONAL_STAGES, Results
+
+MOST_ACTIONS = 10
 
 Table = dict[str, list[str | None]]
 """Each row's name, and its cell for each run."""
@@ -18,11 +21,32 @@ class Comparison:
     """The first run is the one that the others are judged against."""
 
     runs: list[Results]
-    tolerance: float
+    bar: Bar
 
     @cached_property
     def verdicts(self) -> list[tuple[Results, Change]]:
-        return [(run, compare(self.runs[0], run, self.tolerance)) for run in self.runs[1:]]
+        return [(run, compare(self.runs[0], run, self.bar)) for run in self.runs[1:]]
+
+    @property
+    def moved(self) -> list[tuple[Results, str]]:
+        """The outcomes that have moved beyond their noise."""
+        return [(run, said) for run in self.runs[1:] for said in moved_outcomes(self.runs[0], run)]
+
+    @property
+    def changed_data(self) -> Table:
+        if not all(run.metrics["collect"] for run in self.runs):
+            return {}
+        table = _side_by_side([dict(_data(run)) for run in self.runs])
+        return {key: row for key, row in table.items() if len({*row}) > 1}
+
+    @property
+    def actions(self) -> Table:
+        """The share of steps that each policy gives an action, for those that moved most."""
+        table = _side_by_side([dict(_shares(run)) for run in self.runs])
+        shares = {name: [each or 0 for each in row] for name, row in table.items()}
+        moved = {name: max(row) - min(row) for name, row in shares.items()}
+        most = sorted(shares, key=lambda name: -moved[name])[:MOST_ACTIONS]
+        return {name: [f"{x:.0%}" for x in shares[name]] for name in most if moved[name] >= 0.01}
 
     @property
     def changed_params(self) -> Table:
@@ -54,6 +78,20 @@ def _side_by_side(columns: list[dict[str, Any]]) -> dict[str, list[Any]]:
     return {key: [column.get(key) for column in columns] for key in keys}
 
 
+def _data(run: Results) -> Iterator[tuple[str, str]]:
+    collected = run.metrics["collect"]
+    yield "hash of the logs", (run.inputs.logs or "")[:8]
+    yield from ((key, f"{collected[key]:,}") for key in ("episodes", "transitions"))
+    yield "mean return", f"{collected['return']['mean']:.4g}"
+    for row in run.table("collect/features"):
+        yield f"feature {row['feature']}", row["kind"]
+
+
+def _shares(run: Results) -> Iterator[tuple[str, float]]:
+    for row in run.table("evaluate/actions"):
+        yield f"{row['group']} {row['action']}".removeprefix("action "), float(row["policy"])
+
+
 def _answer(run: Results) -> str | None:
     evaluated = run.metrics["evaluate"]
     if "gain" not in evaluated:
@@ -63,6 +101,11 @@ def _answer(run: Results) -> str | None:
         f"Better than the logs? {evaluated['better_than_logs'].capitalize()}{measured}. From the "
         f"logs alone, the gain is {_span(evaluated['gain'])}{run.discount.words}."
     )
+    if current := evaluated["gain"].get("over_current"):
+        answer = current["answer"].capitalize()
+        said += f" Better than the version in use? {answer}: {_span(current)}."
+    if answer := evaluated.get("replace_baseline"):
+        said += f" Replace the live policy? {answer.capitalize()}."
     if strength := evaluated["gain"].get("confounding"):
         said += (
             " To undo that, something unlogged would have to make both the policy's actions and a "

@@ -27,8 +27,8 @@ class Inputs(NamedTuple):
     """A hash of the policy that it made."""
     sources: frozenset[tuple[Path, str]] = frozenset()
     """The hash of all the code and data that it read, and that no stage made."""
-    not_yet_run: tuple[str, ...] = ()
-    """The params and files that have changed since."""
+    stale: tuple[str, ...] = ()
+    """The params and files that its results do not match."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,10 @@ class Results:
         stages = [*STAGES, *(name for name in OPTIONAL_STAGES if self.params.get(f"{name}.run"))]
         found = {name: self.parsed(f"metrics/{name}.json") for name in stages}
         return {name: found.get(name, {}) for name in STAGES + OPTIONAL_STAGES}
+
+    @cached_property
+    def scores(self) -> dict[str, Any]:
+        return self.parsed("metrics/evaluate/scores.json")
 
     @property
     def discount(self) -> Discount:

@@ -40,6 +40,8 @@ class Ensembles:
     params: SimulatorParams
     seed: int
     folder: Path | None = None
+    judges_seed: int = 0
+    """Apart from the run's, so that two runs on the same logs are evaluated with the same luck."""
     _found: dict[str, Worlds] = field(default_factory=dict, init=False)
 
     @property
@@ -81,7 +83,10 @@ class Ensembles:
         steps = most_steps(
             int(self.logs.lengths[self.logs.members(part)].sum()), self.params.updates
         )
-        return self.logs.draw(part, steps, generator(self.seed, "worlds", part))
+        return self.logs.draw(part, steps, generator(self._seed(part), "worlds", part))
+
+    def _seed(self, part: Part) -> int:
+        return self.judges_seed if part == Part.TEST else self.seed
 
     def _applies(self, name: str) -> bool:
         return can_simulate(self.logs) and not (name == JUDGES and is_one_step(self.logs))
@@ -104,7 +109,7 @@ class Ensembles:
             episodes,
             count=self.params.judges if name == JUDGES else self.params.worlds,
             updates=self.params.updates,
-            seed=derive(self.seed, name),
+            seed=derive(self._seed(PARTS[name][0]), name),
             label=name,
             emphasis=emphasis,
             bootstrap=name == JUDGES,

@@ -1,23 +1,18 @@
-"""The stage `link`, which readies a clone, or an experiment's copy, for the other stages."""
+"""`python -m reverie.workspace STAGE`: a stage, from a workspace that holds no copy of them."""
 
+import runpy
 import sys
-from pathlib import Path
 
 from reverie.runtime.errors import ReverieError
-from reverie.runtime.params import read_params
-from reverie.workspace.git import keep_out_of_git
-from reverie.workspace.links import input_paths, link
-
-
-def main() -> None:
-    try:
-        link(params := read_params(Path("params.yaml")))
-        # `dvc exp run` commits whatever a stage depends on, unless git ignores it.
-        for path in input_paths(params):
-            keep_out_of_git(path)
-    except (ReverieError, OSError) as error:
-        sys.exit(f"Error in link: {error}")
-
+from reverie.workspace.links import SOURCE
+from reverie.workspace.pin import check_pin
 
 if __name__ == "__main__":
-    main()
+    if len(sys.argv) < 2:
+        sys.exit("This dvc.yaml is of an earlier Reverie. Run `reverie refresh`.")
+    try:
+        check_pin()
+    except ReverieError as error:
+        sys.exit(f"Error in {sys.argv[1]}: {error}")
+    sys.path.insert(0, str(SOURCE))
+    runpy.run_module(f"stages.{sys.argv[1]}", run_name="__main__")

@@ -20,7 +20,8 @@ def with_own_stages(path: Path, ours: bytes) -> bytes:
     yaml = YAML()
     pipeline, earlier = yaml.load(ours), yaml.load(path.read_bytes())
     stages = {k: x for k, x in earlier["stages"].items() if k not in pipeline["stages"]}
-    sections = {k: x for k, x in earlier.items() if k not in pipeline}
+    first = yaml.load(_first_version(path))
+    sections = {k: x for k, x in earlier.items() if k not in pipeline and x != first.get(k)}
     if not stages and not sections:
         return ours
     for name, stage in reversed(stages.items()):
@@ -32,9 +33,13 @@ def with_own_stages(path: Path, ours: bytes) -> bytes:
 
 def with_own_edits(path: Path, ours: bytes) -> bytes | None:
     """A three-way merge, from the file as it was first committed. None if the two conflict."""
-    first = git("log", "--format=%H", "--", path).split()[-1].decode()
     with tempfile.TemporaryDirectory() as folder:
         base, new = Path(folder, "base"), Path(folder, "new")
-        base.write_bytes(git("show", f"{first}:./{path.as_posix()}"))
+        base.write_bytes(_first_version(path))
         new.write_bytes(ours)
         return ask_git("merge-file", "--stdout", path, base, new)
+
+
+def _first_version(path: Path) -> bytes:
+    first = git("log", "--format=%H", "--", path).split()[-1].decode()
+    return git("show", f"{first}:./{path.as_posix()}")

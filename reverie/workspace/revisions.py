@@ -1,14 +1,14 @@
 """Runs as git and DVC hold them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from reverie.report.results import STAGES, Inputs, Results, dotted
+from reverie.report.results import Inputs, Results
 from reverie.runtime.errors import ReverieError
+from reverie.workspace.baseline import SHIPPED
 from reverie.workspace.git import ask_git, git
-
-CODE = ("reverie", "stages", "algorithms", "environments", "rules.py", "requirements-reverie.txt")
+from reverie.workspace.staleness import Lock, edited, mismatches, replaced_logs
 
 
 def read_runs(names: list[str]) -> list[Results]:
@@ -34,32 +34,18 @@ def _of_commit(name: str, commit: str) -> Results:
     return Results(shown, lambda path: ask_git("cat-file", "blob", f"{commit}:./{path}"))
 
 
-def _with_inputs(
-    run: Results, base: Results | None = None, commits: list[str] | None = None
-) -> Results:
-    """Code has not been run if git shows it to differ from the base's, and dvc.lock does not."""
-    stages = run.parsed("dvc.lock").get("stages", {})
-    read, made = (_hashes(stages, kind) for kind in ("deps", "outs"))
-    sources = frozenset(read - made)
-    ran_with = [
-        dotted(stages.get(name, {}).get("params", {}).get("params.yaml", {})) for name in STAGES
-    ]
-    stale = sorted({k for each in ran_with for k, x in each.items() if run.params.get(k) != x})
-    shared = sources & base.inputs.sources if base else ()
-    if alike := {path for path, _ in shared if path.parts[0] in CODE}:
-        listing = git("diff", "--name-only", "--relative", *commits or (), "--", *alike)
-        stale += listing.decode().splitlines()
-    logs = dict(read).get(Path(ran_with[0].get("logs.path") or ""))
-    return replace(
-        run, inputs=Inputs(logs, dict(made).get(Path("data/policy")), sources, (*stale,))
-    )
+def _with_inputs(run: Results, base: Results | None = None, commits: Sequence[str] = ()) -> Results:
+    """`commits` are the base's and the run's, or the base's alone if the run is the workspace.
 
-
-def _hashes(stages: dict[str, Any], kind: str) -> set[tuple[Path, str]]:
-    listed = (
-        each for name in ("link", "embed", *STAGES) for each in stages.get(name, {}).get(kind, [])
-    )
-    return {(Path(each["path"]), each.get("md5")) for each in listed}
+    A source that has the base's hash must be the base's in git too."""
+    lock = Lock.of(run)
+    stale = [*mismatches(run, lock)]
+    if base is not None:
+        stale += edited(lock.sources & base.inputs.sources, [*commits])
+        stale += replaced_logs(run) if len(commits) == 1 else []
+    logs = dict(lock.read).get(Path(run.params.get("logs.path") or ""))
+    made = logs, dict(lock.made).get(SHIPPED), frozenset(lock.sources), (*dict.fromkeys(stale),)
+    return replace(run, inputs=Inputs(*made))
 
 
 def _resolve(name: str) -> str:

@@ -14,12 +14,10 @@ from reverie.workspace.pin import PIN, pin
 LISTS = (".gitignore", ".dvcignore", ".gitattributes")
 VENDORED = ("reverie", "stages", "presets")
 PIPELINE, README = Path("dvc.yaml"), Path("README.md")
-THROUGH_LINKS = {
-    r"cmd: python -m stages\.link": f"cmd: python -m reverie.workspace\n    deps: [{PIN}]",
-    r"python -m stages\.": "python .reverie/stages ",
-    r"- stages/": "- .reverie/stages/",
-    r"- reverie/": "- .reverie/library/",
-    r"(?m)^metrics:|^  - metrics/\w+\.json": r"# \g<0>",
+PINNING = {
+    r"cmd: python -m stages\.link": f"cmd: python -m reverie.workspace link\n    deps: [{PIN}]",
+    r"python -m stages\.": "python -m reverie.workspace ",
+    r"(?m)(^( +)- (stages|reverie)/.*\n)+": rf"\2- {PIN}\n",
 }
 """From the repository's dvc.yaml to a pinned workspace's."""
 
@@ -37,7 +35,7 @@ def template_files(vendor: bool = True) -> dict[Path, bytes]:
     files[README] = Path(__file__).with_name("README.md").read_bytes()
     if not vendor:
         pipeline = files[PIPELINE].decode()
-        for pattern, replacement in THROUGH_LINKS.items():
+        for pattern, replacement in PINNING.items():
             pipeline = re.sub(pattern, replacement, pipeline)
         files |= {PIPELINE: pipeline.encode(), PIN: pin().encode()}
     return files

@@ -11,10 +11,11 @@ from typer.testing import CliRunner
 
 from reverie.cli.main import app
 from reverie.envs.tasks.shop import write_logs
+from reverie.runtime.errors import ReverieError
 from reverie.runtime.params import read_params
 from reverie.workspace.migrations import RENAMED
 from reverie.workspace.params_file import flatten, update
-from reverie.workspace.pin import PIN, pin
+from reverie.workspace.pin import PIN, check_pin, pin
 from reverie.workspace.template import template_files
 from tests.stages.workspace import ROOT
 
@@ -114,18 +115,35 @@ def test_refresh_moves_the_pin_and_keeps_what_the_user_put_there(monkeypatch):
     PIN.write_text(own := "# Reverie 6.\nreverie[serve] @ git+https://e.org/r@abc\npygame==2\n")
     git("commit -qam pin")
     assert "keeps its URL" in reverie("refresh")
-    assert PIN.read_text() == own
+    assert PIN.read_text().partition("\n")[2] == own
     install(monkeypatch, {"url": "https://e.org/r", "vcs_info": {"vcs": "git", "commit_id": "def"}})
     reverie("refresh")
     requirements = [line for line in PIN.read_text().splitlines() if line[0] != "#"]
     assert requirements == ["reverie[serve] @ git+https://e.org/r@def", "pygame==2"]
 
 
+def test_a_stage_runs_only_under_the_pinned_commit_and_code(monkeypatch):
+    def at(commit):
+        source = {"url": "https://e.org/r", "vcs_info": {"vcs": "git", "commit_id": commit}}
+        install(monkeypatch, source)
+
+    at("a" * 40)
+    PIN.write_text(pinned := pin())
+    check_pin()
+    PIN.write_text(pinned.replace("hash ", "hash 0"))
+    with pytest.raises(ReverieError, match="not the one that requirements-reverie"):
+        check_pin()
+    PIN.write_text(pinned)
+    at("b" * 40)
+    with pytest.raises(ReverieError, match="not the one that requirements-reverie"):
+        check_pin()
+
+
 def test_refresh_merges_the_users_workflow_and_stages_with_the_new_ones(monkeypatch):
     workflow, pipeline = Path(".github/workflows/review.yml"), Path("dvc.yaml")
     new = template_files(vendor=False)
     old = new | {workflow: b"# Old.\n" + new[workflow]}
-    old[pipeline] = new[pipeline].replace(b"stages train", b"stages old")
+    old[pipeline] = new[pipeline].replace(b"workspace train", b"workspace old")
     monkeypatch.setattr("reverie.cli.init.template_files", lambda _: old)
     reverie("init", ".")
     gated = "reverie report --fail-on-regression"
@@ -135,7 +153,10 @@ def test_refresh_merges_the_users_workflow_and_stages_with_the_new_ones(monkeypa
     reverie("refresh")
     assert workflow.read_text() == new[workflow].decode().replace("reverie report", gated)
     stages = YAML().load(pipeline)["stages"]
-    assert (stages["mine"]["cmd"], stages["train"]["cmd"]) == ("ls", "python .reverie/stages train")
+    assert (stages["mine"]["cmd"], stages["train"]["cmd"]) == (
+        "ls",
+        "python -m reverie.workspace train",
+    )
 
     workflow.write_text(own := "# Mine.\n" + workflow.read_text())
     git("commit -qam conflict")
@@ -171,9 +192,8 @@ def test_refresh_changes_one_kind_of_workspace_into_the_other(here):
     git("rm -q stages/mine.py")
     git("commit -qm tidied")
     reverie("refresh", "--pin")
-    changed = {path for path, content in contents(here).items() if pinned.get(path) != content}
-    assert changed == {here / "dvc.yaml"}, "which still lists the other stages' metrics"
-    assert "python .reverie/stages train" in (here / "dvc.yaml").read_text()
+    assert contents(here) == pinned
+    assert "python -m reverie.workspace train" in (here / "dvc.yaml").read_text()
     assert not (here / "reverie").exists()
 
 

@@ -11,6 +11,7 @@ from functools import reduce
 from html.parser import HTMLParser
 from operator import getitem
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 from ruamel.yaml import YAML
@@ -19,16 +20,18 @@ from typer.testing import CliRunner
 from reverie.cli.main import app
 from reverie.report.results import Results
 from reverie.report.story import Story
+from reverie.workspace.baseline import md5
 from reverie.workspace.revisions import read_runs
 from tests.disks import contents, full_disk
 from tests.released.measure import RELEASED
 from tests.stages.workspace import ROOT, Workspace
 
 HOSTILE = "<script>x</script> **b** | `c` [l](http://e.org) www.e.org @all #1 $\\frac$ _i_ &amp;"
+FAILING = ("worse", "cannot tell")
 
 
 class Review(Workspace):
-    def change(self, params=(), logs=None, code=None, **evaluated):
+    def change(self, params=(), logs=None, code=None, scores=None, **evaluated):
         """As if `dvc repro` had run with these params, on those logs, with this result."""
         yaml = YAML(typ="safe")
         given, lock = (yaml.load(self.folder / name) for name in ("params.yaml", "dvc.lock"))
@@ -44,10 +47,17 @@ class Review(Workspace):
         for dependency in lock["stages"]["train"]["deps"]:
             if code and dependency["path"] == "stages/train.py":
                 dependency["md5"] = code
-        yaml.dump(given, self.folder / "params.yaml")
-        yaml.dump(lock, self.folder / "dvc.lock")
         metrics = {k: v for k, v in (self.metrics("evaluate") | evaluated).items() if v}
         (self.folder / "metrics/evaluate.json").write_text(json.dumps(metrics))
+        if scores is not None:
+            (self.folder / "metrics/evaluate/scores.json").write_text(json.dumps(scores))
+        for out in lock["stages"]["evaluate"]["outs"]:
+            if out["path"] == "data/policy" and evaluated:
+                out["md5"] = md5(json.dumps(evaluated).encode())
+            elif (self.folder / out["path"]).is_file():
+                out["md5"] = md5((self.folder / out["path"]).read_bytes())
+        yaml.dump(given, self.folder / "params.yaml")
+        yaml.dump(lock, self.folder / "dvc.lock")
 
     def report(self, *arguments, status=0):
         page = [] if "--html" in arguments else ["--no-html"]
@@ -69,6 +79,23 @@ def estimated(value, margin, reliable=True):
     return interval | {"logged": 1, "reliable": reliable}
 
 
+def offline(gain, opt_outs=0.1, episodes="these", reliable=True, seed=0):
+    """A run with no simulator. Its own interval is wide, but two runs share most of their luck."""
+    shared, own = np.random.default_rng(0).normal(size=40), np.random.default_rng(seed).random(40)
+    luck = shared - shared.mean() + (own - own.mean()) / 10
+    signals = [
+        {"real": (x + size * luck).tolist(), "guessed": 0}
+        for x, size in ((gain, 20), (opt_outs, 3))
+    ]
+    return {
+        "scores": {"episodes": episodes, "quantiles": [2, 1.7], "signals": signals},
+        "return": None,
+        "gain": estimated(gain, 6) | {"discount": 1},
+        "estimate": estimated(1000 + gain, 9, reliable),
+        "outcomes": {"optouts": estimated(opt_outs, 1)},
+    }
+
+
 @pytest.fixture
 def review(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "metrics", tmp_path / "metrics")
@@ -76,7 +103,7 @@ def review(tmp_path, monkeypatch):
         shutil.copy(ROOT / name, tmp_path)
     monkeypatch.chdir(tmp_path)
     review = Review(tmp_path)
-    review.change(**played(500, 500, 500))
+    review.change(scores={}, **played(500, 500, 500))
     review.commit()
     return review
 
@@ -84,10 +111,12 @@ def review(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("scores", "options", "verdict"),
     [
-        ((500, 500, 500), [], "within noise"),
-        ((499, 499, 499), [], "within noise"),
+        ((500, 500, 500), [], "no worse"),
+        ((499, 499, 499), [], "no worse"),
         ((499, 499, 499), ["--tolerance", "0"], "worse"),
-        ((440, 350, 500), [], "within noise"),
+        ((440, 350, 500), [], "no worse"),
+        ((440, 350, 500), ["--margin", "0.1"], "cannot tell"),
+        ((300, 50, 500), [], "cannot tell"),
         ((440, 420, 460), [], "worse"),
         ((560, 540, 580), [], "better"),
     ],
@@ -97,7 +126,7 @@ def test_a_change_counts_once_it_passes_the_margin_and_the_tolerance(
 ):
     review.change({"seed": 1}, **played(*scores))
     assert review.verdict(*options) == verdict
-    text = review.report(*options, "--fail-on-regression", status=3 * (verdict == "worse"))
+    text = review.report(*options, "--fail-on-regression", status=3 * (verdict in FAILING))
     assert "| `seed` | 0 | 1 |" in text
     assert "| `return` | 500 (500 to 500) | {} ({} to {}) |".format(*scores) in text
 
@@ -114,49 +143,100 @@ def test_the_review_says_when_nothing_but_the_machine_or_the_seed_differs(review
         assert "noise between" not in review.report()
 
 
-def test_another_task_is_not_comparable(review):
+def test_another_task_cannot_be_compared(review):
     review.change({"env.kwargs": {"gravity": 1}}, **played(9, 9, 9))
-    assert "not comparable\n\nIt is another task: env.kwargs.gravity" in review.report()
+    assert "cannot tell\n\nIt is another task: env.kwargs.gravity" in review.report()
 
 
-def test_metrics_that_are_stale_or_absent_are_not_comparable(review):
+def test_metrics_that_are_stale_or_absent_fail_the_gate(review):
     review.set({"algo.gamma": 0.5})
-    assert "made before algo.gamma changed" in review.report()
+    assert "do not match algo.gamma" in review.report("--fail-on-regression", status=3)
     shutil.rmtree(review.folder / "metrics")
     assert "workspace has no results" in review.report("--html", "empty.html")
 
 
-def test_code_that_has_not_been_run_is_not_comparable(review):
+def test_code_that_has_not_been_run_is_stale(review):
     (review.folder / "stages").mkdir()
     for name in ("stages/train.py", "stages/unused.py"):
         (review.folder / name).write_text("old")
     review.commit()
     (review.folder / "stages/unused.py").write_text("new")
-    assert review.verdict() == "within noise"
+    assert review.verdict() == "no worse"
     (review.folder / "stages/train.py").write_text("new")
-    assert "made before `stages/train.py` changed" in review.report()
+    assert "do not match `stages/train.py.`" in review.report()
     review.commit()
-    assert review.verdict("HEAD~", "HEAD") == "not comparable"
+    assert review.verdict("HEAD~", "HEAD") == "stale"
     review.change(code="new")
-    assert review.verdict("HEAD~") == "within noise"
+    assert review.verdict("HEAD~") == "no worse"
 
 
-def test_with_no_simulator_estimates_compare_on_the_same_logs_or_through_a_baseline(review):
-    review.change({"env.id": None}, **{"return": None}, estimate=estimated(10, 1))
+def test_new_logs_that_were_committed_with_no_rerun_are_stale(review):
+    (review.folder / "data").mkdir()
+    (review.folder / "data/logs.dvc").write_text("outs:\n- md5: newer.dir\n  path: logs\n")
     review.commit()
-    review.change(estimate=estimated(5, 1, reliable=False))
-    assert re.match(r"## Reverie: worse\n\n.*unreliable", review.report())
-    review.change(estimate=estimated(15, 1, reliable=False))
-    assert re.match(r"## Reverie: not comparable\n\n.*unreliable", review.report())
-    review.change(logs="other")
-    assert review.verdict() == "not comparable"
-    baseline = estimated(2, 9) | {"gain": estimated(3, 1)}
-    review.change(baseline=baseline | {"md5": "another policy"}, estimate=estimated(5, 1))
-    assert "Set evaluate.baseline to the policy of HEAD" in review.report()
-    review.change(baseline=baseline | {"md5": read_runs(["HEAD"])[0].inputs.policy})
-    assert review.verdict() == "better"
+    assert "`data/logs.dvc" in review.report("HEAD~", "HEAD", "--fail-on-regression", status=3)
+    review.change(logs="newer.dir")
+    assert review.verdict("HEAD~") == "no worse"
+
+
+def test_metrics_from_one_side_of_a_merge_and_a_lock_from_the_other_are_stale(review):
+    review.change({"algo.gamma": 0.1}, **played(30, 20, 40))
+    review.shell("git checkout HEAD metrics")
+    assert re.match(r"## Reverie: stale\n\n.*another `metrics/evaluate.json", review.report())
+
+
+@pytest.mark.parametrize(
+    ("new", "verdict"),
+    [
+        (offline(0, seed=1), "worse"),
+        (offline(7, seed=1), "worse"),
+        (offline(9.9, seed=1), "no worse"),
+        (offline(13, seed=1), "better"),
+        (offline(13, seed=1) | {"better_than_logs": "cannot tell"}, "no worse"),
+        (offline(13, seed=1, reliable=False), "cannot tell"),
+        (offline(13, seed=1, episodes="others"), "cannot tell"),
+        (offline(13, seed=1) | {"limits": {"cost": {"met": False}}}, "over a limit"),
+    ],
+)
+def test_with_no_simulator_two_runs_are_paired_on_their_episodes(review, new, verdict):
+    review.change({"env.id": None}, **offline(10))
+    review.commit()
+    review.change(**new)
+    passes = verdict in ("better", "no worse")
+    comment = review.report("--fail-on-regression", status=0 if passes else 3)
+    assert comment.startswith(f"## Reverie: {verdict}\n") and "optouts rose" not in comment
+
+
+def test_an_outcome_that_moved_is_named_above_the_tables(review):
+    review.change({"env.id": None}, **offline(10))
+    review.commit()
+    review.change(**offline(10, opt_outs=0.6, seed=1))
+    assert "optouts rose from 0.1 to 0.6 an episode" in review.report().partition("|")[0]
+
+
+def test_on_other_logs_runs_compare_through_a_baseline(review):
+    review.change({"env.id": None}, **offline(10))
+    review.commit()
+    newer, baseline = offline(15, episodes="others"), estimated(12, 9) | {"gain": estimated(3, 1)}
+    review.change(logs="other", baseline=baseline | {"md5": "another policy"}, **newer)
+    assert "Set evaluate.baseline to the commit of HEAD" in review.report()
+    baseline |= {"md5": read_runs(["HEAD"])[0].inputs.policy}
+    review.change(baseline=baseline, replace_baseline="yes", **newer)
+    comment = review.report()
+    assert comment.startswith("## Reverie: better") and "Replace the live policy? Yes." in comment
+    assert "| `hash of the logs` | d7517139 | other |" in comment
     (review.folder / "dvc.lock").unlink()
-    assert "workspace has no dvc.lock" in review.report()
+    assert "workspace do not match dvc.lock" in review.report()
+
+
+def test_the_comment_shows_the_mix_of_actions_and_stays_within_githubs_limit(review):
+    mix = "group,action,logged,policy\naction,0,0.5,0.02\naction,1,0.5,0.98\n"
+    (review.folder / "metrics/evaluate/actions.csv").write_text(mix)
+    names = [f"column {n} " * 9 for n in range(3000)]
+    review.change({"limits": dict.fromkeys(names, 1)}, warnings=dict(enumerate(names)))
+    comment = review.report()
+    assert re.search(r"\| `1` \| \d+% \| 98% \|", comment) and "and 2960 more" in comment
+    assert len(comment) <= 65_536 and comment.endswith("The rest is on the report's page.\n")
 
 
 def test_the_comment_and_the_page_give_the_verdict_that_evaluate_gave(review):
@@ -169,12 +249,12 @@ def test_the_comment_and_the_page_give_the_verdict_that_evaluate_gave(review):
 
 def gaining(**discount):
     gain = {"value": 3, "ci_low": 1, "ci_high": 5} | discount
-    return {"return": None, "gain": gain, "estimate": estimated(10, 1)}
+    return offline(3, episodes=str(discount.get("discount") == 1)) | {"gain": gain}
 
 
 @pytest.mark.parametrize(
     ("gamma", "stored", "discount"),
-    [(None, {"discount": 0.9}, 0.9), (0.9, {}, 0.9), (1, {}, 1)],
+    [(None, {"discount": 0.9}, 0.9), (0.9, {}, 0.9), (1, {"discount": 1}, 1)],
 )
 def test_a_discount_is_named_beside_the_gain_and_runs_that_differ_in_it_do_not_compare(
     review, gamma, stored, discount
@@ -183,8 +263,8 @@ def test_a_discount_is_named_beside_the_gain_and_runs_that_differ_in_it_do_not_c
     review.commit()
     review.change({"evaluate.gamma": gamma}, **gaining(**stored))
     comment, plain = review.report(), discount == 1
-    assert comment.startswith("## Reverie: " + ("within noise" if plain else "not comparable"))
-    assert ("went from 1 to 0.9" in comment) != plain
+    assert comment.startswith("## Reverie: " + ("no worse" if plain else "cannot tell"))
+    assert ("another discount" in comment) != plain
     assert ("the gain is 3 (1 to 5), discounted by 0.9 a step." in comment) != plain
     assert ("discounted" in comment) != plain
     header = " ".join(Story(Results.of_workspace()).answer)
@@ -234,7 +314,7 @@ def test_several_revisions_make_one_table(review):
         review.change({"algo.gamma": gamma}, **played(score, score, score))
         review.shell(f"git commit -qam {name} && git tag {name}")
     text = review.report("HEAD~2", "low", "high", "--fail-on-regression", status=3)
-    assert "| `verdict` |  | worse | within noise |\n| `algo.gamma` | 0.99 | 0.5 | 0.9 |" in text
+    assert "| `verdict` |  | worse | no worse |\n| `algo.gamma` | 0.99 | 0.5 | 0.9 |" in text
 
 
 class Parsed(HTMLParser):
@@ -287,7 +367,7 @@ def test_the_report_needs_no_more_than_the_workflow_installs(review):
     script = f"import sys; sys.modules.update(dict.fromkeys({absent})); import reverie.__main__"
     command = [sys.executable, "-c", script, "report"]
     printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(ROOT)})
-    assert printed.startswith(b"## Reverie: within noise")
+    assert printed.startswith(b"## Reverie: no worse")
 
 
 @pytest.mark.parametrize(
@@ -301,12 +381,3 @@ def test_the_workflow_rewrites_its_own_last_comment_or_adds_one(listed, call):
     script = ["bash", "-ec", gh + steps[-1]["run"]]
     (called,) = subprocess.check_output(script, env=os.environ | given, text=True).splitlines()
     assert call in called
-
-
-def test_nothing_is_called_better_that_is_not_proved_better_than_the_logs(review):
-    review.change({"env.id": None}, **{"return": None}, estimate=estimated(10, 1))
-    review.commit()
-    review.change(estimate=estimated(20, 1), better_than_logs="cannot tell")
-    assert review.verdict() == "not comparable"
-    review.change(better_than_logs="yes")
-    assert review.verdict() == "better"

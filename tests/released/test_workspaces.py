@@ -10,6 +10,8 @@ from tests.released.measure import RELEASED, command, dotted, read_yaml, recorde
 from tests.released.upgrading import as_released, upgraded
 
 RUNS = ("cccb7b5/cartpole", "cccb7b5/shop", "cccb7b5/pendulum", "f8b6aa1/shop")
+WITHDRAWN = {"estimate.worst_tenth", "estimate.logged_worst_tenth"}
+"""The changelog says why."""
 
 
 @pytest.mark.parametrize("run", ["cccb7b5", "f8b6aa1", *RUNS])
@@ -42,7 +44,7 @@ def test_results_and_logs_stay_whole_and_out_of_git(run, options, tmp_path):
 
 def assert_same_keys_and_columns(workspace, run):
     for stage, keys in recorded(run)["metrics"].items():
-        assert set(keys) <= set(measure.metric_keys(workspace, stage)), stage
+        assert set(keys) - WITHDRAWN <= set(measure.metric_keys(workspace, stage)), stage
     found = measure.table_columns(workspace)
     for name, columns in recorded(run)["tables"].items():
         assert set(columns) <= set(found[name]), name

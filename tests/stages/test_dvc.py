@@ -16,17 +16,15 @@ def test_an_experiment_reruns_little_reads_well_and_is_undone_from_the_cache(wor
     before = workspace.outputs()
     assert ran(workspace.shell("dvc exp run -S algo.gamma=0.95")) == ["train", "evaluate"]
     assert workspace.shell("git diff --numstat params.yaml").split()[:2] == ["1", "1"]
-    table = workspace.shell("dvc metrics diff main --md")
-    assert "mean_value" in table
-    # A reason for doubt comes and goes with the results.
-    assert len([row for row in table.splitlines() if ".reason" not in row]) <= 31
+    table = workspace.shell("dvc metrics diff main --all").splitlines()
+    assert table[1].split()[1] == "answer" and len(table) < 20 and max(map(len, table)) <= 100
 
     workspace.shell(
         f"git checkout -qb experiment && git commit -qam gamma && git clone -q . {tmp_path}/clone"
     )
     clone = Workspace(tmp_path / "clone")
-    assert "mean_value" in clone.shell("dvc metrics diff origin/main --md")
-    assert "up to date" in clone.shell("python -m stages.link && dvc repro --dry --allow-missing")
+    assert "mean_value" in clone.shell("dvc metrics diff origin/main --targets metrics/train.json")
+    assert "up to date" in clone.shell("dvc repro --dry --allow-missing")
 
     assert ran(workspace.shell("dvc exp run -S algo.gamma=0.99")) == []
     assert workspace.outputs() == before
@@ -56,6 +54,7 @@ def test_what_a_file_browser_leaves_behind_reruns_nothing(workspace):
 def test_the_learning_curves_are_dvc_plots(workspace):
     plots = json.loads(workspace.shell("dvc plots show --json"))
     assert not plots.get("errors")
+    assert next(iter(plots["data"])) == "Gain over the logs"
     assert {"Validation return", "metrics/world_model/trajectories.png"} <= set(plots["data"])
 
 
@@ -70,3 +69,12 @@ def test_rules_rerun_evaluate_alone_and_limits_rerun_training(workspace):
     assert set(json.loads(workspace.shell("dvc status --json"))) == {"evaluate"}
     workspace.set({"limits": {"cost ($)": 5}})
     assert set(json.loads(workspace.shell("dvc status --json"))) == {"train", "evaluate"}
+
+
+def test_a_param_that_is_edited_while_its_stage_runs_never_reaches_the_lock(workspace):
+    edit = "from reverie.workspace.params_file import Path, update\n"
+    edit += "update(Path('params.yaml'), {'algo.gamma': 0.5})\n"
+    (workspace.folder / "algorithms/meddling.py").write_text(edit)
+    output = workspace.shell("dvc repro train", check=False)
+    assert "algo changed while the stage ran" in output
+    assert "gamma: 0.5" not in (workspace.folder / "dvc.lock").read_text()

@@ -77,6 +77,7 @@ class Workspace:
     def run_here(self, stages=STAGES):
         """In this process, without DVC."""
         with contextlib.chdir(self.folder):
+            import_module("stages.link").main()
             for name in stages:
                 shutil.rmtree(f"data/{name}", ignore_errors=True)
                 run(name, import_module(f"stages.{name}").main)
