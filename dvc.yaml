@@ -169,10 +169,10 @@ stages:
     outs: [data/evaluate, data/policy]
     metrics:
       - metrics/answer.json: {cache: false}
-    plots:
-      - metrics/evaluate.json: {cache: false}
       - metrics/evaluate/reasons.json: {cache: false}
       - metrics/evaluate/scores.json: {cache: false}
+    plots:
+      - metrics/evaluate.json: {cache: false}
       - metrics/evaluate/gain.csv: {cache: false}
       - metrics/evaluate/estimators.csv:
           {cache: false, template: bar_horizontal, x: value, y: estimator, title: Estimates}

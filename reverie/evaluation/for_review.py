@@ -64,7 +64,7 @@ def grouped_scores(found: Assessment) -> dict[str, Any]:
         digest.update(np.ascontiguousarray(column).tobytes())
     freedom = min(gains[0].freedom, sizes["real"] - 1)
     return {
-        "episodes": digest.hexdigest()[:16],
+        "episodes": [len(episodes), digest.hexdigest()[:16]],
         "quantiles": stats.t.ppf([0.975, 0.95], freedom).tolist(),
         "signals": signals,
     }

@@ -102,5 +102,6 @@ class Evaluator:
         return (WithoutSimulator if self.held_out.worlds is None else WithSimulator)(self.held_out)
 
     def _figure(self, gain: Estimate, evidence: Evidence) -> Bounded:
-        silent = any(checks.silences(evidence, self.held_out)) or not math.isfinite(gain.margin)
-        return NO_FIGURE if silent else gain.bounded
+        """A hurried trial run cannot measure support, and only shows that the figures come."""
+        silent = self.held_out.diligence == 1 and any(checks.silences(evidence, self.held_out))
+        return NO_FIGURE if silent or not math.isfinite(gain.margin) else gain.bounded

@@ -116,6 +116,7 @@ def test_refresh_moves_the_pin_and_keeps_what_the_user_put_there(monkeypatch):
     git("commit -qam pin")
     assert "keeps its URL" in reverie("refresh")
     assert PIN.read_text().partition("\n")[2] == own
+    git("commit -qam hashed")
     install(monkeypatch, {"url": "https://e.org/r", "vcs_info": {"vcs": "git", "commit_id": "def"}})
     reverie("refresh")
     requirements = [line for line in PIN.read_text().splitlines() if line[0] != "#"]

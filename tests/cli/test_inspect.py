@@ -8,8 +8,8 @@ from reverie.cli.inspect import inspect
 from reverie.logs.importing import import_logs
 from reverie.logs.params import LogsParams
 from reverie.runtime.errors import ReverieError
-from reverie.workspace.__main__ import main as link_stage
 from reverie.workspace.params_file import update
+from stages.link import main as link_stage
 
 LOGS = "episode,price,action,profit\n0,2.5,wait,1\n0,3.5,order,2\n1,1.5,wait,5\n"
 SETTINGS = ["logs.columns.reward=profit"]

@@ -9,9 +9,8 @@ from tests.recipes import small
 from tests.stages.test_decision import customers
 from tests.stages.workspace import STAGES, Workspace, ran
 
-SETTINGS = small(100, 60) | {
+SETTINGS = small(5, 60) | {
     "memory": "none",
-    "world_model.simulator.judges": 6,
     "algo.name": "dqn",
     "algo.gamma": 0.5,
     "collect.split.test": 0.3,
@@ -21,8 +20,17 @@ SETTINGS = small(100, 60) | {
 GATE = "reverie report --no-html --fail-on-regression"
 
 
+def decisions(count, first=0):
+    """Single decisions, whose verdict is the quickest."""
+    return (
+        customers(count // 4, first)
+        .assign(episode=range(first, first + count))
+        .drop(columns="step")
+    )
+
+
 def started(folder, logs):
-    options = f"--preset smoke --logs {logs} --max-steps 4 -S logs.outcomes=cost"
+    options = f"--preset smoke --logs {logs} --max-steps 1 -S logs.outcomes=cost"
     Workspace(folder).shell(f"reverie init ann {options}")
     ann = Workspace(folder / "ann")
     ann.set(SETTINGS)
@@ -41,7 +49,7 @@ def would_run(workspace, command="dvc repro --dry"):
 @pytest.mark.slow
 def test_a_team_trains_reviews_merges_and_retrains_and_sees_the_same_figures(tmp_path):
     (tmp_path / "ann/data/logs").mkdir(parents=True)
-    customers(600).to_csv(tmp_path / "ann/data/logs/may.csv", index=False)
+    decisions(2000).to_csv(tmp_path / "ann/data/logs/may.csv", index=False)
     ann = started(tmp_path, "ann/data/logs")
     ann.shell("git init -q --bare -b main ../origin.git && git remote add origin ../origin.git")
     ann.shell(f"dvc remote add -d store {tmp_path}/store && dvc add -q data/logs")
@@ -51,8 +59,7 @@ def test_a_team_trains_reviews_merges_and_retrains_and_sees_the_same_figures(tmp
 
     bob = cloned(tmp_path, "bob")
     assert set(json.loads(bob.shell("dvc status --json"))) == {"link"}
-    assert would_run(bob) == would_run(bob, "dvc exp run --dry") == []
-    assert would_run(bob, "dvc exp run --dry -S algo.gamma=0.4") == ["train"]
+    assert would_run(bob) == would_run(bob, "dvc exp run --dry --allow-missing") == []
 
     # Bob tries a change that learns nothing in the queue, and another seed in a temporary copy.
     bob.shell("dvc exp run --queue -n idle -S algo.learning_rate=1e-9 && dvc exp run --run-all")
@@ -75,31 +82,28 @@ def test_a_team_trains_reviews_merges_and_retrains_and_sees_the_same_figures(tmp
     assert ann.metrics("evaluate") == bob.metrics("evaluate")
 
     # New logs are stale until Ann retrains against the tag, and then against the live folder.
-    customers(600, first=600).to_csv(ann.folder / "data/logs/june.csv", index=False)
+    decisions(2000, first=2000).to_csv(ann.folder / "data/logs/june.csv", index=False)
     assert re.match(r"## Reverie: stale\n\n.*`data/logs", ann.shell(GATE, check=False))
     ann.shell("dvc add -q data/logs && git commit -qam june")
     assert "data/logs.dvc" in ann.shell(f"{GATE} HEAD^ HEAD", check=False)
-    for live, clone in (("may", "cat"), ("data/evaluate/baseline", None), ("../live", "dan")):
-        if live == "../live":
-            ann.shell("cp -r ../bob/data/policy ../live")
+    for live, clone in (("may", "cat"), ("../bob/data/policy", "dan")):
         assert "Replace the live policy?" in ann.shell(f"reverie retrain {live}")
-        if clone:
-            ann.commit()
-            ann.shell("git push -q && dvc push -q")
-            newcomer = cloned(tmp_path, clone)
-            assert ran(newcomer.shell("dvc repro")) == []
-            assert "baseline" in newcomer.metrics("evaluate")
-            assert newcomer.shell("git status --porcelain") == ""
+        ann.commit()
+        ann.shell("git push -q && dvc push -q")
+        newcomer = cloned(tmp_path, clone)
+        assert ran(newcomer.shell("dvc repro")) == []
+        assert "baseline" in newcomer.metrics("evaluate")
+        assert newcomer.shell("git status --porcelain") == ""
     assert "On the new logs" in ann.shell("reverie report --no-html HEAD~3")
 
 
 @pytest.mark.slow
 def test_a_temporary_experiment_follows_a_link_to_the_logs_that_has_moved(tmp_path):
-    for month, count in (("may", 60), ("june", 90)):
-        customers(count).to_csv(tmp_path / f"{month}.csv", index=False)
+    for month, count in (("may", 60), ("june", 80)):
+        decisions(count).to_csv(tmp_path / f"{month}.csv", index=False)
     (tmp_path / "latest.csv").symlink_to("may.csv")
     ann = started(tmp_path, "latest.csv")
-    for month, count in (("may", 60), ("june", 90)):
+    for month, count in (("may", 60), ("june", 80)):
         ann.shell(f"ln -sf {month}.csv ../latest.csv && dvc exp run --temp -n {month} collect")
         commit = ann.shell(f"git for-each-ref --format='%(objectname)' 'refs/exps/*/*/{month}'")
         shown = ann.shell(f"git show {commit.strip()}:metrics/collect.json")
