@@ -74,7 +74,7 @@ def test_minutes_are_used_up_by_the_clock_and_more_of_them_never_score_worse(log
         return reverie.evaluate(policy, logs)
 
     hurried, unhurried = fit(0.06), fit(0.2)
-    assert unhurried.answer == "yes" and unhurried.gain > hurried.gain - 0.05
+    assert unhurried.answer == "yes" and unhurried.gain > hurried.gain - 0.05, unhurried
 
 
 def test_rules_are_judged_on_a_frame_in_the_logs_own_terms(logs):

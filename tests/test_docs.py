@@ -55,7 +55,7 @@ def test_the_readme(tmp_path):
     assert "Is this policy better than the one that made the logs?" in trained
     reviewed, _ = follow("README.md", Workspace(tmp_path / "my-policy"), slice(2, None))
     assert ran(reviewed) == ["train", "evaluate"]
-    assert re.search(r"Path +Metric .*\nmetrics/evaluate.json +answer", reviewed)
+    assert re.search(r"Path +Metric .*\nmetrics/answer.json +answer", reviewed)
     assert "## Reverie: " in reviewed
 
 
@@ -92,7 +92,8 @@ def test_your_own_environment_is_learned_and_tracked(workspace):
     assert workspace.metrics("evaluate")["return"]["mean"] == 1
     with (workspace.folder / "environments/signpost.py").open("a") as file:
         file.write("# edited\n")
-    assert set(json.loads(workspace.shell("dvc status --json"))) == {"collect", "train", "evaluate"}
+    stale = set(json.loads(workspace.shell("dvc status --json")))
+    assert stale == {"link", "collect", "train", "evaluate"}
 
 
 @pytest.mark.slow

@@ -21,11 +21,13 @@ def corrected(
     gain there, it may miss in another way on real logs.
     """
     simulated, deviation = fmean(gains), stdev(gains)
-    noise = math.hypot(error, imagined - simulated)
-    bias = max(math.hypot(SHARED_BIAS * deviation, misfit), beyond_noise(correction, noise))
-    trust = bias**2 / (bias**2 + noise**2) if bias else 0.0
-    sampling = deviation**2 * (1 + 1 / len(gains))
-    return simulated + trust * correction, sampling + (1 - trust) * bias**2
+    noise, spread = math.hypot(error, imagined - simulated), deviation**2 * (1 + 1 / len(gains))
+    # Both rest on the same episodes, and share their sampling error (Hausman 1978).
+    shared = min(spread, noise**2)
+    bias = spread - shared + (SHARED_BIAS * deviation) ** 2 + misfit**2
+    bias = max(bias, beyond_noise(correction, noise) ** 2)
+    trust = bias / (bias + noise**2 - shared) if bias else 0.0
+    return simulated + trust * correction, shared + (1 - trust) * bias
 
 
 def beyond_noise(difference: float, error: float) -> float:

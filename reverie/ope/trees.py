@@ -12,7 +12,7 @@ from reverie.dataset.split import Part
 from reverie.imitator.fitting import ImitatorParams, fit_imitator
 from reverie.imitator.forest import Forest
 from reverie.ope.histories import Habit
-from reverie.runtime.seeding import derive
+from reverie.runtime.seeding import derive, generator
 
 FOLDS, DEPTH = 4, 4
 FEWEST_FOR_TREES = 200
@@ -20,8 +20,10 @@ FEWEST_FOR_TREES = 200
 
 
 def folds(episodes: Episodes) -> np.ndarray:
-    """By a cluster's own code, so that it has the same fold in any sample of the episodes."""
-    return (episodes.units if episodes.cluster is None else episodes.cluster) % FOLDS
+    """A cluster goes by its own code, so that it has the same fold in any sample of episodes."""
+    if episodes.cluster is None:
+        return generator("folds").permutation(len(episodes)) % FOLDS
+    return episodes.cluster % FOLDS
 
 
 class Stage(NamedTuple):

@@ -49,10 +49,10 @@ def mismatches(run: Results, lock: Lock) -> Iterator[str]:
         if path.parts[0] == "metrics" and path.suffix in (".json", ".csv"):
             content = run.read(path.as_posix()) or b""
             if hashlib.md5(content, usedforsecurity=False).hexdigest() != md5:
-                yield f"dvc.lock, which has another {path.as_posix()}"
+                yield f"dvc.lock's {path.as_posix()}"
     for path, md5 in sorted(lock.read):
         if made.get(path, md5) != md5:
-            yield f"dvc.lock, whose stages disagree on {path.as_posix()}"
+            yield f"dvc.lock's {path.as_posix()}"
         tracked = run.parsed(f"{path.as_posix()}.dvc").get("outs", [{}])
         if tracked[0].get("md5", md5) != md5:
             yield f"{path.as_posix()}.dvc"

@@ -182,7 +182,7 @@ def test_new_logs_that_were_committed_with_no_rerun_are_stale(review):
 def test_metrics_from_one_side_of_a_merge_and_a_lock_from_the_other_are_stale(review):
     review.change({"algo.gamma": 0.1}, **played(30, 20, 40))
     review.shell("git checkout HEAD metrics")
-    assert re.match(r"## Reverie: stale\n\n.*another `metrics/evaluate.json", review.report())
+    assert re.match(r"## Reverie: stale\n\n.*dvc.lock's `metrics/evaluate.json", review.report())
 
 
 @pytest.mark.parametrize(
@@ -343,7 +343,7 @@ def test_users_text_stays_text_and_the_page_needs_nothing_else(review):
         (review.folder / f"metrics/{name}.csv").write_text(table.format(HOSTILE))
     posted = Parsed(MarkdownIt("gfm-like").render(review.report("--html", "page.html")))
     assert not posted.tags & {"script", "a", "strong", "em", "h1"}
-    assert "".join(posted.texts).count(HOSTILE) == 4
+    assert "".join(posted.texts).count(HOSTILE) == 6
 
     page = Parsed((review.folder / "page.html").read_text())
     assert not page.tags & {"script", "link", "a"}

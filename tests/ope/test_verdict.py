@@ -36,6 +36,7 @@ def by_state(spec, actions):
     return Rule(spec, lambda rows: actions[rows.x0.astype(int)])
 
 
+@pytest.mark.slow
 def test_the_interval_covers_true_gains_and_is_narrow_enough_to_find_them():
     covered, found = [], []
     for seed in range(6):

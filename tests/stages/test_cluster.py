@@ -84,7 +84,7 @@ def test_worlds_and_candidates_are_fitted_on_the_cluster_to_the_same_bytes(works
         with patch.object(Cluster, "begin", autospec=True, side_effect=Cluster.begin) as begun:
             workspace.run_here(stages)
         outputs.append((begun.call_count, workspace.outputs()))
-    assert outputs[1] == (6, outputs[0][1])  # two ensembles, and four populations
+    assert outputs[1] == (8, outputs[0][1])  # two ensembles, and six populations
 
 
 def test_ape_x_gives_the_same_bytes_as_in_one_process(local, workspace):

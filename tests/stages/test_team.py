@@ -22,15 +22,12 @@ GATE = "reverie report --no-html --fail-on-regression"
 
 def decisions(count, first=0):
     """Single decisions, whose verdict is the quickest."""
-    return (
-        customers(count // 4, first)
-        .assign(episode=range(first, first + count))
-        .drop(columns="step")
-    )
+    rows = customers(count // 4, first).drop(columns="step")
+    return rows.assign(episode=range(first, first + count))
 
 
 def started(folder, logs):
-    options = f"--preset smoke --logs {logs} --max-steps 1 -S logs.outcomes=cost"
+    options = f"--preset smoke --logs {logs} --ends terminal -S logs.outcomes=cost"
     Workspace(folder).shell(f"reverie init ann {options}")
     ann = Workspace(folder / "ann")
     ann.set(SETTINGS)
