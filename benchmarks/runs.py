@@ -121,6 +121,7 @@ def _run_stage(name: str, params: dict[str, Any], before: Path | None, folder: P
         shutil.copy(ROOT / "benchmarks/rules.py", draft)
     main, started = import_module(f"stages.{name}").main, time.perf_counter()
     with contextlib.chdir(draft), contextlib.redirect_stdout(io.StringIO()):
+        import_module("stages.link").main()
         main(Stage(name))
     (draft / f"{name}.seconds").write_text(str(time.perf_counter() - started))
     if not folder.exists():

@@ -81,7 +81,7 @@ def fit_learners(
         models = data.memory, worlds
         return HeldOut(logs, Part.VALIDATION, *models, aim, seed, sample_share, ensembles.diligence)
 
-    validator: Validator = EstimatedValidator(held_out, simulator)
+    validator: Validator = EstimatedValidator(held_out, simulator, math.isfinite(granted))
     if view is not None:
         horizon = view.simulator.limit or int(logs.lengths.max())
         validator = PlayedValidator(view, params.episodes(horizon), seed)

@@ -82,6 +82,8 @@ class EstimatedValidator:
     prepare: Callable[[], HeldOut]
     simulator: Worlds | None = None
     """The worlds that some of the candidates learn in."""
+    hurried: bool = False
+    """Worlds that were fitted against the clock may have learnt little of what actions do."""
     method: str = field(default="estimated value on validation episodes of the logs", init=False)
     every_epoch: bool = field(default=False, init=False)
     simulator_steps: int = field(default=0, init=False)
@@ -99,14 +101,17 @@ class EstimatedValidator:
         members, own = map(agent.only, range(agent.members)), None
         if type(agent.learner) in MODEL_BASED and self.simulator and self.held_out.rollouts:
             own = replace(self.held_out.rollouts, worlds=self.simulator)
-        return side_by_side([partial(_score, member, self._evaluator, own) for member in members])
+        given = self._evaluator, own, self.hurried
+        return side_by_side([partial(_score, member, *given) for member in members])
 
     @cached_property
     def _evaluator(self) -> Evaluator:
         return Evaluator(self.held_out)
 
 
-def _score(agent: Agent, evaluator: Evaluator, own: ModelRollouts | None) -> Score:
+def _score(
+    agent: Agent, evaluator: Evaluator, own: ModelRollouts | None, hurried: bool = False
+) -> Score:
     """`own` plays in the worlds that the agent learnt in.
 
     It has fitted their errors. The choosers saw the same episodes and others, and share about half
@@ -127,6 +132,8 @@ def _score(agent: Agent, evaluator: Evaluator, own: ModelRollouts | None) -> Sco
         novelty = played.charges[0] - held_out.rollouts.charges(held_out.rollouts.logging)[0]
         # Each is a sign of leaning on what the logs do not show, so only the largest is charged.
         caution = max(novelty, flattery, gain.margin(ONE_DEVIATION))
+        if hurried and not held_out.one_step:
+            gain = gain.shifted(evaluator.evidence(agent).gains[0].value - gain.value)
     cautious = gain.shifted(held_out.logged[0].value - caution)
     return Score(cautious, unsupported <= MOST_UNSUPPORTED, gain.value > caution)
 

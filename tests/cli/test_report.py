@@ -381,3 +381,14 @@ def test_the_workflow_rewrites_its_own_last_comment_or_adds_one(listed, call):
     script = ["bash", "-ec", gh + steps[-1]["run"]]
     (called,) = subprocess.check_output(script, env=os.environ | given, text=True).splitlines()
     assert call in called
+
+
+def test_a_policy_with_no_figure_makes_a_comment_and_a_page_that_say_so(review):
+    for name in ("world_model", "train", "collect"):  # so that it draws little
+        shutil.rmtree(review.folder / "metrics" / name)
+    review.change({"env.id": None}, **offline(10))
+    blank = {"gain": {"discount": 1, "answer": "cannot tell"}, "better_than_logs": "cannot tell"}
+    blank["estimate"] = {"logged": 1, "reliable": False, "reason": "it leaves the logs"}
+    review.change(**offline(3) | blank | {"outcomes": {"optouts": {"logged": 1}}})
+    assert "the gain is unknown" in review.report("--html", "page.html")
+    assert "The logs give no figure for its gain" in (review.folder / "page.html").read_text()
