@@ -90,7 +90,7 @@ def test_a_weighted_sample_gives_the_gain_of_the_whole(steps):
 def test_an_arm_with_no_events_gets_a_bound_and_no_answer():
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"x": rng.normal(size=2400), "action": np.arange(2400) % 20})
-    rows = rows.assign(propensity=0.05, reward=1.0 * (rows.index % 200 == 0))
+    rows = rows.assign(propensity=0.05, reward=1.0 * (rows.index % 199 == 0) * (rows.action != 7))
     verdict = reverie.evaluate(7, reverie.read_logs(rows, max_steps=1, actions="discrete"))
     assert verdict.answer == "cannot tell" and 0.02 < verdict.high < 0.04
 
