@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 # Two test processes of one thread each.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
-EXTRAS := dev,atari,mujoco,onnx,popgym,ray,render,serve,tensorboard
+EXTRAS := dev,atari,mujoco,onnx,popgym,postgres,ray,render,serve,tensorboard
 INSTALL := $(BIN)/pip install --quiet --no-compile --constraint requirements.lock
 
 .PHONY: run test test-slow test-all lint fresh lock

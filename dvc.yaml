@@ -11,9 +11,27 @@ stages:
       - metrics/link/simulator.md5: {cache: false, persist: true}
       - metrics/link/baseline.md5: {cache: false, persist: true}
 
+  # Exists only when snapshot.run is [on].
+  snapshot:
+    foreach: ${snapshot.run}
+    do:
+      cmd: python -m stages.snapshot
+      params: [logs]
+      deps:
+        - stages/snapshot.py
+        - stages/stage.py
+        - stages/scratch.py
+        - stages/__init__.py
+        - reverie/__init__.py
+        - reverie/dataset
+        - reverie/logs
+        - reverie/runtime
+        - reverie/timeline
+      outs: [data/snapshot]
+
   collect:
     cmd: python -m stages.collect
-    params: [seed, env, observe, collect, logs]
+    params: [seed, env, observe, collect, logs, snapshot]
     deps:
       - ${logs.path}
       - environments
@@ -27,6 +45,7 @@ stages:
       - reverie/envs
       - reverie/logs
       - reverie/runtime
+      - reverie/timeline
     outs:
       - data/collect
     plots:
@@ -96,8 +115,8 @@ stages:
 
   train:
     cmd: python -m stages.train
-    params: [seed, device, env, world_model, algo, limits, train, tensorboard,
-             evaluate.gamma, evaluate.per, evaluate.horizon]
+    params: [seed, device, env, world_model, algo, limits, guardrails, capacity, train,
+             tensorboard, evaluate.gamma, evaluate.per, evaluate.horizon]
     deps:
       - data/collect
       - data/world_model

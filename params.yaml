@@ -2,6 +2,8 @@
 # `reverie params KEY` explains any setting, and `dvc exp run -S KEY=VALUE` tries a change.
 seed: 0  # root of all randomness
 limits: {}  # the most of each outcome in an episode, on average, as {cost: 4}
+guardrails: {}  # what it may never do, as {call: {at_most: 2, per: 7d}}
+capacity: {}  # the most of an action in a day, over all episodes, as {call: 40}
 memory: mdn_rnn  # mdn_rnn, stack or none
 
 # The simulator, if there is one.
@@ -87,6 +89,7 @@ algo:
 # Your own logs, as `reverie inspect FILE` reads them.
 logs:
   path: data/logs
+  url:
   columns:
     episode:
     step:
@@ -107,6 +110,13 @@ logs:
     policy_id:
     cluster:
     weight:
+  tables: {}
+  query:
+  features: {}
+  windows:
+  every:
+  until:
+  follow_up:
   stages: []
   max_steps:
   ends:
@@ -180,6 +190,10 @@ train:
 # Where the work runs, and whether TensorBoard can watch it.
 device: cpu
 tensorboard: false
+
+# Optional: read a live database once.
+snapshot:
+  run: []
 
 # Optional: learn online from nothing, and log it.
 behaviour:

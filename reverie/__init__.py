@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from reverie.ope.verdict import Verdict
     from reverie.policy import EpisodeMemory, Policy
     from reverie.runtime.errors import ReverieError
+    from reverie.serving.deciding import decide
     from reverie.simulator.environment import LearnedSimulator
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "ReverieError",
     "Verdict",
     "WithMemory",
+    "decide",
     "evaluate",
     "fit",
     "read_logs",
@@ -32,6 +34,7 @@ __all__ = [
 
 _MODULES = {
     **dict.fromkeys(("Logs", "evaluate", "fit", "read_logs"), "reverie.api"),
+    "decide": "reverie.serving.deciding",
     "LearnedSimulator": "reverie.simulator.environment",
     "Verdict": "reverie.ope.verdict",
     "EpisodeMemory": "reverie.policy",

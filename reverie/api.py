@@ -7,18 +7,16 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from reverie.choosing.fitting import fit_learners
+from reverie.choosing.fitting import check_constraints, fit_learners
 from reverie.dataset.aim import Aim, AimParams
 from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.split import Part, SplitParams
 from reverie.imitator.fitting import ImitatorParams, can_imitate, fit_imitator
-from reverie.logs.formats.files import frame_source
-from reverie.logs.importing import import_logs
-from reverie.logs.params import ColumnsParams, LogsParams
+from reverie.logs.params import ColumnsParams, LogsParams, without_password
 from reverie.memory.embedding import embed
 from reverie.memory.fitting import TRAINING_STEPS, learn_memory
 from reverie.memory.params import HistoryParams
@@ -34,6 +32,7 @@ from reverie.policy.adapted import Adapted
 from reverie.policy.agent import Agent
 from reverie.policy.provenance import UNKNOWN, Provenance
 from reverie.policy.rule import Rule
+from reverie.policy.rule_frame import logged_frame
 from reverie.runtime.deadline import share_of_time, within
 from reverie.runtime.errors import ReverieError, suggestion
 from reverie.runtime.params import read_params
@@ -43,10 +42,14 @@ from reverie.runtime.settings import Index, Positive, parse
 from reverie.simulator.ensembles import Ensembles
 from reverie.simulator.params import ModelParams
 from reverie.simulator.storage import SIMULATOR
+from reverie.timeline.importing import import_source
 from reverie.training.experience import Embedded
 from reverie.training.params import TrainParams
 from reverie.workspace.defaults import with_defaults
 from reverie.workspace.links import SOURCE
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 log = logging.getLogger("reverie")
 import_scikit_learn()
@@ -79,6 +82,10 @@ class Logs:
             raise ReverieError("Say which policy is in use now: read_logs(..., current=ITS_ID).")
         return Current()
 
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each rewarded decision: its id, time, features, action and reward."""
+        return logged_frame(self.episodes)
+
     def __len__(self) -> int:
         return len(self.episodes)
 
@@ -95,7 +102,7 @@ def read_logs(source: Any, **settings: Any) -> Logs:
     """
     columns, others = (
         ColumnsParams.model_fields,
-        LogsParams.model_fields.keys() - {"path", "columns"},
+        LogsParams.model_fields.keys() - {"path", "url", "columns"},
     )
     if unknown := settings.keys() - columns - others:
         name = min(unknown)
@@ -104,13 +111,12 @@ def read_logs(source: Any, **settings: Any) -> Logs:
         )
     is_path = isinstance(source, str | os.PathLike)
     given = {
-        "path": os.fspath(source) if is_path else "The table",
+        "path": without_password(os.fspath(source)) if is_path else "The table",
         "columns": {key: value for key, value in settings.items() if key in columns},
         **{key: value for key, value in settings.items() if key in others},
     }
-    sources = None if is_path else [frame_source(source)]
     try:
-        imported = import_logs(parse(LogsParams, given, "logs"), sources=sources)
+        imported = import_source(source, parse(LogsParams, given, "logs"))
     except ReverieError as error:
         keywords = "|".join([*columns, *others])
         if named := re.search(rf"\blogs\.(?:columns\.)?({keywords})\b", str(error)):
@@ -134,6 +140,8 @@ def fit(
     per: str = "step",
     horizon: float | None = None,
     limits: Mapping[str, float] | None = None,
+    guardrails: Mapping[Any, Mapping[str, Any]] | None = None,
+    capacity: Mapping[Any, int] | None = None,
 ) -> Policy:
     """Train several candidates and return the best by a cautious estimate, as the preset auto does.
 
@@ -146,6 +154,7 @@ def fit(
     episodes, seed = _episodes(logs), parse(Index, seed, "seed")
     asked = _asked(episodes, gamma, per, horizon)
     limits = check_limits(limits, episodes)
+    check_constraints(guardrails, capacity, episodes)
     seconds = math.inf if minutes is None else 60 * parse(Positive, minutes, "minutes")
     placement, algo = Placement(), AUTO["algo"]
     models, train = ModelParams(**AUTO["world_model"]), TrainParams(**AUTO["train"])
@@ -160,10 +169,17 @@ def fit(
             forest, imitated, _ = fit_imitator(data.episodes, imitator, seed)
             data = replace(data, imitator=forest, probabilities=imitated)
         trained, _ = fit_learners(
-            data, ensembles, algo, train, asked=asked, placement=placement, limits=limits
+            data,
+            ensembles,
+            algo,
+            train,
+            asked=asked,
+            placement=placement,
+            limits=limits,
+            guardrails=guardrails,
+            capacity=capacity,
         )
-    agent = Agent(memory, data.imitator, trained.kept).only(trained.shipped)
-    return Policy(agent, provenance=Provenance.of(episodes, limits))
+    return Policy(trained.agent, provenance=Provenance.of(episodes, limits))
 
 
 @training_as_guest()

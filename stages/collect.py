@@ -8,13 +8,13 @@ from typing import Any
 
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.overview import FEATURE_COLUMNS, feature_table, return_histogram
-from reverie.dataset.params import CollectParams, Observe
+from reverie.dataset.params import CollectParams, Observe, SnapshotParams
 from reverie.dataset.parquet import write_episodes
 from reverie.dataset.split import SplitParams, split
 from reverie.envs.adapter import EnvAdapter
 from reverie.envs.collection import collect, could_have_made
 from reverie.envs.simulator import EnvParams, Simulator
-from reverie.logs.params import LogsParams
+from reverie.logs.params import SNAPSHOT, LogsParams, is_url
 from reverie.runtime.errors import ReverieError
 from stages.stage import Stage, run
 
@@ -33,6 +33,7 @@ def main(stage: Stage) -> None:
         episodes = collect(view, params.transitions, stage.seed)
         episodes = replace(episodes, part=split(episodes.ids, params.split))
     else:
+        check_snapshot(logs, stage.param("snapshot", SnapshotParams))
         episodes, told, warnings = read_logs(logs, env, observe, params.split)
     write_episodes(stage.output, [episodes])
     mean_return = episodes.returns().mean()
@@ -50,14 +51,27 @@ def main(stage: Stage) -> None:
     stage.write_table("features", feature_table(episodes), FEATURE_COLUMNS)
 
 
+def check_snapshot(logs: LogsParams, snapshot: SnapshotParams) -> None:
+    if is_url(logs.path) or (logs.url and not (snapshot.run and Path(logs.path) == SNAPSHOT)):
+        raise ReverieError(
+            f"To read a live database, set logs.url to it, snapshot.run to [on], and logs.path to "
+            f"{SNAPSHOT}. `reverie inspect URL --write` does all three."
+        )
+
+
 def read_logs(
     logs: LogsParams, env: EnvParams, observe: Observe, shares: SplitParams
 ) -> tuple[Episodes, dict[str, Any], list[str]]:
-    from reverie.logs.importing import import_logs
+    from reverie.timeline.importing import import_source, import_timeline
+    from reverie.timeline.snapshot import Timeline
 
     simulator, is_demo = None if env.id is None else Simulator(env), env.id == EnvParams().id
     try:
-        imported = import_logs(logs, None if simulator is None else simulator.spec)
+        spec = None if simulator is None else simulator.spec
+        if logs.url:
+            imported = import_timeline(Timeline.load(SNAPSHOT), spec)
+        else:
+            imported = import_source(logs.path, logs, spec)
         episodes = replace(imported.episodes.observing(observe), part=imported.parts(shares))
         view = simulator and EnvAdapter(simulator, episodes.spec)  # fails now if they do not fit
         if view and is_demo and not could_have_made(view, episodes):

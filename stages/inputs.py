@@ -11,6 +11,7 @@ from reverie.envs.adapter import EnvAdapter
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.imitator.forest import Forest
 from reverie.memory.storage import EMBEDDED_MEMORY, load_memory
+from reverie.policy.advantages import Advantages
 from reverie.policy.agent import Agent
 from reverie.simulator.ensembles import Ensembles
 from reverie.simulator.params import ModelParams
@@ -23,7 +24,7 @@ TRAINED, OWN_ALGORITHMS = Path("data/train"), Path("algorithms")
 
 def load_agent(learner: Path) -> Agent:
     memory = load_memory(EMBEDDED / EMBEDDED_MEMORY)
-    return Agent(memory, Forest.load(IMITATOR), load_learner(learner))
+    return Agent(memory, Forest.load(IMITATOR), load_learner(learner), Advantages.load(TRAINED))
 
 
 def load_outcome() -> dict[str, Any]:

@@ -34,6 +34,8 @@ def main(stage: Stage) -> None:
         view=open_simulator(stage, data.memory.encoder.spec),
         checkpoints=stage.checkpoints,
         limits=stage.param("limits", dict[str, Finite]),
+        guardrails=stage.param("guardrails", Any),
+        capacity=stage.param("capacity", Any),
         cluster=stage.cluster,
     )
 

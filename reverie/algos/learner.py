@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
@@ -80,6 +80,8 @@ class Problem:
     return_deviation: float = 1.0
     masked: bool = False
     """Whether it learns among legal actions, and so knows nothing of when the others are wrong."""
+    guardrails: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """As `Guard.stored`."""
 
 
 @dataclass(frozen=True)

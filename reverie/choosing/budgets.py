@@ -16,7 +16,6 @@ from reverie.choosing.candidates import Candidate
 from reverie.choosing.race import Priced, Trained
 from reverie.choosing.ranking import Selection
 from reverie.ope.evaluator import Evaluator
-from reverie.policy.agent import Agent
 
 log = logging.getLogger(__name__)
 
@@ -107,8 +106,7 @@ def train_within(
 def _measured(trained: Trained, limits: Mapping[str, float], evaluator: Evaluator) -> _Try:
     """By the estimates themselves, since tries that leave the logs must be ranked too."""
     held_out = evaluator.held_out
-    agent = Agent(held_out.memory, trained.experience.data.imitator, trained.kept)
-    gain, *others = evaluator.evidence(agent.only(trained.shipped)).gains
+    gain, *others = evaluator.evidence(trained.agent).gains
     spent, cautious = {}, {}
     for name, ours, logged in zip(held_out.logs.outcomes, others, held_out.logged[1:], strict=True):
         if name in limits:

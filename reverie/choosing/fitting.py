@@ -10,12 +10,16 @@ from typing import Any
 import numpy as np
 
 from reverie.algos.registry import MODEL_BASED
+from reverie.choosing.advising import MOST_ACTIONS, advised, can_advise
 from reverie.choosing.budgets import train_within
 from reverie.choosing.candidates import Candidate, list_candidates
+from reverie.choosing.capacity import arrivals
 from reverie.choosing.race import Trained, train_offline
 from reverie.choosing.spare_time import improve
 from reverie.choosing.validation import EstimatedValidator, PlayedValidator, Validator
 from reverie.dataset.aim import USUAL_DISCOUNT, Aim, AimParams
+from reverie.dataset.columns import spilled
+from reverie.dataset.constraints import read_capacity
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.split import Part
 from reverie.envs.adapter import EnvAdapter
@@ -23,10 +27,13 @@ from reverie.nets.network import Placement
 from reverie.ope.evaluator import Evaluator
 from reverie.ope.held_out import HeldOut
 from reverie.ope.verdict import check_limits
+from reverie.policy.advantages import Scarcity
 from reverie.policy.agent import PLANNERS_SHARE
+from reverie.policy.guardrails import Guard
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.cluster import Cluster
 from reverie.runtime.deadline import seconds_left, share_of_time
+from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import derive
 from reverie.simulator.ensembles import Ensembles
 from reverie.simulator.fitting import can_simulate
@@ -52,6 +59,8 @@ def fit_learners(
     view: EnvAdapter | None = None,
     checkpoints: Checkpoints | None = None,
     limits: Mapping[str, float] | None = None,
+    guardrails: Any = None,
+    capacity: Any = None,
     cluster: Cluster | None = None,
 ) -> tuple[Trained, Validator]:
     """The winner is chosen in the simulator `view` if there is one, else by estimates.
@@ -60,11 +69,15 @@ def fit_learners(
     """
     logs, seed, granted = ensembles.logs, ensembles.seed, seconds_left()
     limits = check_limits(limits, logs)
+    guard, scarce = check_constraints(guardrails, capacity, logs)
+    data = replace(data, guard=guard, guarded=spilled(guard.logged(logs)) if guard else None)
     rows = len(logs.complete_steps(Part.TRAINING))
     candidates = list_candidates(algo, logs.spec.actions, rows, can_simulate(logs))
     aim, follows = asked.aim(logs), algo.get("gamma") is None
     if follows:
         candidates = [_aimed(each, aim, logs) for each in candidates]
+    if scarce and any(each.algorithm.plans for each in candidates):
+        raise ReverieError("A planner cannot be trained to a capacity. Change algo.name.")
     imitations = [each for each in candidates if each.fallback]
     if not logs.reward.any():  # Only the plain imitation has anything to go by.
         candidates = imitations[:1] or candidates
@@ -77,7 +90,8 @@ def fit_learners(
     @cache
     def held_out() -> HeldOut:
         sample_share = PLANNERS_SHARE if any(each.algorithm.plans for each in candidates) else 1
-        worlds = simulator if unexplored else ensembles.choosers
+        worlds = simulator if unexplored or (view and not limits) else None
+        worlds = worlds or ensembles.choosers
         models = data.memory, worlds
         return HeldOut(logs, Part.VALIDATION, *models, aim, seed, sample_share, ensembles.diligence)
 
@@ -94,7 +108,7 @@ def fit_learners(
             episodes = replace(episodes, reward=episodes.reward - price * episodes.outcomes[name])
         if follows and aim.horizon:
             episodes = replace(episodes, reward=episodes.reward * aim.counts(aim.elapsed(episodes)))
-        imagination = Imagination(ensembles, data.memory, prices, aim if follows else None)
+        imagination = Imagination(ensembles, data.memory, prices, aim if follows else None, guard)
         priced = replace(data, episodes=episodes, imagination=imagination)
         return train_offline(
             priced, candidates, validator, params, seed, placement, checkpoints, cluster
@@ -115,7 +129,26 @@ def fit_learners(
         trained = train_within(limits, trained, charging, Evaluator(held_out()))
     elif math.isfinite(granted):
         trained = improve(trained, longer, SPARE_SHARE * granted)
+    # Where a real simulator chooses, no worlds need be fitted only to put a figure on each action.
+    if can_advise(logs) and not trained.kept.plans and (scarce or simulator or view is None):
+        own = validator.held_out if isinstance(validator, EstimatedValidator) else held_out()
+        trained = advised(trained, own, scarce)
     return trained, validator
+
+
+def check_constraints(
+    guardrails: Any, capacity: Any, logs: Episodes
+) -> tuple[Guard | None, dict[int, Scarcity]]:
+    """It is quick, so that a mistake can show before any long work."""
+    scarce = {x: Scarcity(most) for x, most in read_capacity(capacity, logs.spec).items()}
+    if scarce and not can_advise(logs):
+        raise ReverieError(
+            f"capacity is priced in a learned simulator, which takes no images and at most "
+            f"{MOST_ACTIONS} actions here. Leave it out of training, and give it to decide."
+        )
+    if scarce:
+        arrivals(logs)
+    return Guard.for_logs(guardrails, logs), scarce
 
 
 def _aimed(candidate: Candidate, aim: Aim, logs: Episodes) -> Candidate:

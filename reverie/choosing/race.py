@@ -1,7 +1,7 @@
 """The offline loop: race the candidates, then give the winner its full number of seeds."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -12,11 +12,14 @@ from torch import Tensor
 
 from reverie.algos.learner import MEMBERS, Learner
 from reverie.choosing.candidates import Candidate
+from reverie.choosing.capacity import Point
 from reverie.choosing.population import Population, Trainee
 from reverie.choosing.ranking import Selection, choose, laggards, rank, standings
 from reverie.choosing.validation import Score, Validator
 from reverie.nets.cores import in_turn, side_by_side
 from reverie.nets.network import Placement
+from reverie.policy.advantages import Advantages
+from reverie.policy.agent import Agent
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.cluster import Cluster
 from reverie.runtime.deadline import share_of_time
@@ -68,6 +71,15 @@ class Trained:
     """The winner is among them if its later seeds did, which are then left out."""
     experience: Experience
     frontier: tuple[Priced, ...] = ()
+    advantages: Advantages | None = None
+    demand: Mapping[int, list[Point]] = field(default_factory=dict)
+    """For each scarce action, its use and the gain at each price that was tried."""
+
+    @property
+    def agent(self) -> Agent:
+        """The member that ships."""
+        data = self.experience.data
+        return Agent(data.memory, data.imitator, self.kept, self.advantages).only(self.shipped)
 
 
 def train_offline(

@@ -17,6 +17,8 @@ CURVES = ("epoch", "validation_return", "worst_validation_return", *SCORES)
 
 def save_learners(folder: Path, trained: Trained) -> None:
     save_learner(folder, trained.kept)
+    if trained.advantages:
+        trained.advantages.save(folder)
     if any(entry.kept is not entry.last for entry in trained.entries):
         save_learner(folder / "last", trained.last)
 
@@ -80,7 +82,18 @@ def outcome(trained: Trained, validator: Validator) -> dict[str, Any]:
         "unused_reward": trained.experience.unused_reward,
         "alterations": alterations(settings, trained.experience.data.memory.numbers > 0),
         "frontier": [each._asdict() for each in trained.frontier],
+        "capacity": capacities(trained),
     }
+
+
+def capacities(trained: Trained) -> dict[str, Any]:
+    """For each scarce action: its price, and the demand and the gain at each that was tried."""
+    actions, found = trained.agent.spec.actions, {}
+    for place, points in trained.demand.items():
+        assert trained.advantages and actions.kind == "discrete"
+        curve = {"curve": [point._asdict() for point in points]}
+        found[str(actions.labels[place])] = trained.advantages.scarce[place]._asdict() | curve
+    return found
 
 
 def _mean(rows: list[dict[str, float]]) -> dict[str, float]:

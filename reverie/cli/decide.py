@@ -1,22 +1,35 @@
 """`reverie decide`: tomorrow's actions, as a table."""
 
+import csv
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from reverie.cli.inspect import LogSettings
+from reverie.cli.inspect import LogSettings, file_of
 from reverie.cli.policies import Explore, Folder, load_policy, read_for
 from reverie.runtime.errors import ReverieError
 from reverie.workspace.git import keep_out_of_git
 
 
 def decide(
-    logs: Annotated[Path, typer.Argument(help="Each open episode ends in a row with no action.")],
+    logs: Annotated[
+        str, typer.Argument(help="A warehouse; or logs whose open episodes end in a blank action.")
+    ],
     output: Annotated[
         Path, typer.Option("--output", "-o", help="A new .csv, .parquet, .jsonl or .xlsx file.")
     ] = Path("next.csv"),
     policy: Folder = None,
+    at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="By default, the latest in the warehouse.")
+    ] = None,
+    episodes: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Decide only these ids, one to a line.")
+    ] = None,
+    capacity: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ACTION=N", help="Today's, if it is not the policy's own."),
+    ] = None,
     explore: Explore = 0.0,
     seed: Annotated[int | None, typer.Option(min=0, help="Makes the draws repeatable.")] = None,
     trial: Annotated[
@@ -32,26 +45,43 @@ def decide(
     ] = False,
     settings: LogSettings = None,
 ) -> None:
-    """Write the next action of every open episode, with its propensity."""
+    """Write the next action of every open episode, with its propensity and its reason."""
     from reverie.serving.batch import decide_open
     from reverie.serving.work_list import check_name, write_work_list
 
-    if output.resolve().is_relative_to(logs.resolve()):
+    if (file := file_of(logs)) and output.resolve().is_relative_to(file.resolve()):
         raise ReverieError(f"{output} would overwrite or join the logs. Name another file with -o.")
     if legal not in (None, "all"):
         raise ReverieError("--legal takes only all. To name actions, give the logs a legal column.")
     check_name(output)
     loaded = load_policy(policy, seed)
-    fresh = read_for(loaded, logs, settings or [])
+    fresh = read_for(loaded, logs, settings or [], at)
     decided = decide_open(
-        loaded, fresh, explore, trial, all_legal=bool(legal), partial_history=partial_history
+        loaded,
+        fresh,
+        explore,
+        trial,
+        wanted=None if episodes is None else _ids(episodes, [*fresh.keys]),
+        capacity=loaded.capacity | dict(each.rpartition("=")[::2] for each in capacity or ()),
+        all_legal=bool(legal),
+        partial_history=partial_history,
     )
     keep_out_of_git(output)
     escaped = write_work_list(decided, output)
-    others = len(fresh.waiting) - len(decided)
-    print(f"Wrote {len(decided):,} open episodes to {output}. {others:,} others are not open.")
+    closed = int((~fresh.waiting).sum())
+    others = f" {closed:,} others are not open." * (fresh.spent is None)
+    print(f"Wrote {len(decided):,} open episodes to {output}.{others}")
     if escaped:
         print(
             f"A spreadsheet would run {escaped:,} cells as formulas, so each has a ' before it. "
             "In .xlsx, .parquet and .jsonl they stay as they are."
         )
+
+
+def _ids(file: Path, names: list[str]) -> list[list[str]]:
+    """With or without a header."""
+    try:
+        rows = csv.reader(file.read_text(encoding="utf-8-sig").splitlines())
+        return [row for row in rows if row and row != names]
+    except (UnicodeError, csv.Error) as error:
+        raise ReverieError(f"{file} must hold an id on each line, in UTF-8: {error}") from None

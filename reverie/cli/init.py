@@ -16,7 +16,7 @@ from reverie.runtime.params import read_params
 from reverie.runtime.writing import OWN, write_all
 from reverie.workspace.git import ask_git, git, keep_out_of_git
 from reverie.workspace.links import INPUTS, LINKS, SOURCE
-from reverie.workspace.logs_path import bring_within_reach, path_for
+from reverie.workspace.logs_path import bring_within_reach
 from reverie.workspace.merging import with_own_lines
 from reverie.workspace.pin import PIN
 from reverie.workspace.template import LISTS, README, template_files
@@ -28,8 +28,8 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Made if it does not exist.")],
     preset: Annotated[str | None, typer.Option(help="`reverie preset` lists them.")] = None,
     logs: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Learn from these. They stay where they are."),
+        str | None,
+        typer.Option(metavar="FILE", help="A file, folder or URL to learn from. It stays there."),
     ] = None,
     env: inspecting.Env = None,
     max_steps: inspecting.MaxSteps = None,
@@ -54,7 +54,7 @@ def init(
     recipe = read_params(find_preset(preset or ("auto" if logs else "default")))
     changes = inspecting.show_logs(logs, {}, env, max_steps, ends, settings) if logs else {}
     if logs is not None:
-        changes["logs.path"] = path_for(logs, folder).as_posix()
+        changes |= inspecting.located(logs, folder)
     files[PARAMS] = render(flatten(recipe) | changes).encode()
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -70,9 +70,9 @@ def init(
     write_all({folder / path: content for path, content in files.items()}, OWN)
     for usual in INPUTS.values():
         (folder / usual).mkdir(exist_ok=True)
-    if logs is not None:
-        bring_within_reach(logs, folder)
-        keep_out_of_git(logs, folder)
+    if logs is not None and (file := inspecting.file_of(logs)):
+        bring_within_reach(file, folder)
+        keep_out_of_git(file, folder)
     _commit(folder, list(files))
     print(f"The workspace is ready. Next: cd {shlex.quote(str(folder))} && dvc repro")
 

@@ -65,20 +65,17 @@ def load_policy(folder: Path | None, seed: int | None = None) -> "Policy":
     return Policy.load(chosen, seed)
 
 
-def read_for(policy: "Policy", path: Path, settings: list[str]) -> "Fresh":
+def read_for(
+    policy: "Policy", source: str, settings: list[str], at: str | None = None, deciding: bool = True
+) -> "Fresh":
     """With the settings that the policy's logs were read with, or else the workspace's."""
-    from reverie.logs.formats.files import find_sources
-    from reverie.serving.reading import read_fresh
+    from reverie.serving.sources import read_source
 
-    known = policy.provenance
-    section: dict[str, Any] = dict(known.reading if known else {})
+    section: dict[str, Any] = dict(policy.provenance.reading if policy.provenance else {})
     if not section and PARAMS.exists():
         section = read_params(PARAMS).get("logs") or {}
     insisted: dict[str, Any] = {}
     for setting in settings:
         assign(section, setting)
         assign(insisted, setting)
-    section["path"], one_step = str(path), known is not None and known.one_step
-    return read_fresh(
-        find_sources(path), section, policy.spec, one_step, insisted.get("columns", ())
-    )
+    return read_source(policy, source, section, insisted.get("columns", ()), at, deciding)

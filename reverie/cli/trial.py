@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def trial(
     logs: Annotated[
-        Path | None, typer.Argument(help="The trial's logs. Leave out to plan one.")
+        str | None, typer.Argument(help="The trial's logs. Leave out to plan one.")
     ] = None,
     name: Annotated[str, typer.Option(help="As given to `reverie decide --trial`.")] = "trial",
     power: Annotated[
@@ -55,7 +55,7 @@ def trial(
     horizon = run.metrics["evaluate"]["estimate"]["horizon"]
     found = read_out(
         loaded,
-        read_for(loaded, logs, settings or []),
+        read_for(loaded, logs, settings or [], deciding=False),
         name,
         Aim(*run.discount),
         steps or horizon,

@@ -22,7 +22,16 @@ PER_EPISODE = (
     "cluster",
     "weight",
 )
-PER_POSITION = ("observation", "action", "reward", "propensity", "legal", "candidates", "gap")
+PER_POSITION = (
+    "observation",
+    "action",
+    "reward",
+    "propensity",
+    "legal",
+    "candidates",
+    "gap",
+    "time",
+)
 NAMED = ("outcomes", "originals")
 MOST_COPIES = 10
 """Of the average episode. One that weighs less than a copy is kept by lot."""
@@ -61,6 +70,8 @@ class Episodes:
     """float32 [positions, actions, action features], for parametric actions."""
     gap: np.ndarray | None = None
     """float32: the time from this position to the next, when it is not always 1."""
+    time: np.ndarray | None = None
+    """float64: each step's, in seconds since 1970, or as the plain number that the logs gave."""
     outcomes: dict[str, np.ndarray] = field(default_factory=dict)
     """float64: other results of a step, such as its cost. They are never features."""
     originals: dict[str, np.ndarray] = field(default_factory=dict)

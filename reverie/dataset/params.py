@@ -3,9 +3,14 @@
 from typing import Literal
 
 from reverie.dataset.split import SplitParams
-from reverie.runtime.settings import Count, Index, Settings
+from reverie.runtime.settings import Count, Index, Settings, Switch
 
 Observe = tuple[Index, ...] | None
+
+
+class SnapshotParams(Settings):
+    run: Switch = ()
+    """[on] adds the stage that reads logs.url up to logs.until, and keeps that in data/snapshot"""
 
 
 class CollectParams(Settings):

@@ -20,7 +20,7 @@ from reverie.runtime.errors import ReverieError, needing_room
 from reverie.runtime.formats import Format
 
 DATASET = Format[tuple[pa.Table, dict[str, Any]]]("dataset", (lambda stored: stored,))
-"""Version 2 may have clusters and weights, which a reader of version 1 would pass over."""
+"""Version 2 may have clusters, weights and times, which a reader of version 1 would pass over."""
 METADATA_KEY = b"reverie"
 FILE_BYTES = 32 * 2**20
 OUTCOME, ORIGINAL = "outcome.", "original."
@@ -100,6 +100,7 @@ def _to_table(episodes: Episodes, column: str) -> pa.Table:
         "legal": episodes.legal,
         "candidates": episodes.candidates,
         "gap": episodes.gap,
+        "time": episodes.time,
         **{OUTCOME + name: values for name, values in episodes.outcomes.items()},
         **{ORIGINAL + name: values for name, values in episodes.originals.items()},
     }
@@ -151,7 +152,8 @@ def _from_table(table: pa.Table, header: dict[str, Any]) -> Episodes:
         return positions
 
     actions, names = spec.actions, table.schema.names
-    shapes: dict[str, tuple[int, ...]] = {"propensity": (), "gap": (), "legal": (actions.size,)}
+    shapes: dict[str, tuple[int, ...]] = dict.fromkeys(("propensity", "gap", "time"), ())
+    shapes["legal"] = (actions.size,)
     if isinstance(actions, ParametricActions):
         shapes["candidates"] = (actions.size, len(actions.features))
     if isinstance(actions, DiscreteActions):

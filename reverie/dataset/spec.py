@@ -37,6 +37,22 @@ def _indexed(labels: tuple[Label, ...]) -> Labels:
     return Labels(labels)
 
 
+class Made(Frozen):
+    """How the timeline makes a feature from a warehouse's tables."""
+
+    how: Literal["fact", "age", "count", "sum", "last", "since", "formula"]
+    """An `age` is the time since a date among the facts, or with no column, since the start."""
+    table: str = ""
+    column: str = ""
+    """Or the formula."""
+    kind: str | None = None
+    """Only the events of this kind count. For the decisions, it is an action."""
+    window: float | None = None
+    """Only those less than this long ago, in the logs' unit of time."""
+    of_actions: bool = False
+    """Whether the table is the decisions themselves."""
+
+
 class Feature(Frozen):
     """One column of the observation matrix.
 
@@ -60,6 +76,7 @@ class Feature(Frozen):
     """Taken off large readings before they are stored, so that float32 keeps their digits."""
     duration: Annotated[bool, IF_ANY] = False
     """Whether it is a length of time, which is held in seconds."""
+    made: Annotated[Made | None, IF_ANY] = None
 
 
 class DiscreteActions(Frozen):

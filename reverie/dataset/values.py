@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,7 @@ _BARE_LIST = re.compile(r"-?[\d.]++(e[-+]?\d+)?([ ,;|]++-?[\d.]++(e[-+]?\d+)?)+"
 _NUMPY_CALL = re.compile(r"\b(?:np\.\w+|array|tensor)(?=\()|,\s*dtype=[\w.]+")
 
 
+@lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """What is left of a column's name once letter case and spacing no longer count."""
     return re.sub(r"[\s_-]+", "_", _folded(name))

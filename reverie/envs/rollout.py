@@ -18,6 +18,7 @@ class Situation(NamedTuple):
     first: np.ndarray  # [lanes], whether an episode starts here
     legal: np.ndarray | None = None  # [lanes, actions]
     candidates: np.ndarray | None = None  # [lanes, actions, action features]
+    gap: np.ndarray | None = None  # [lanes], the time since the step before, if it is not 1
 
 
 class Choice(NamedTuple):

@@ -105,6 +105,11 @@ def _wants_tree(params: EvaluateParams, network: Agent, view: EnvAdapter | None)
             "Images, lists of candidates and hundreds of actions give no tree. Set "
             "evaluate.ship to network, and evaluate.tree to null."
         )
+    if params.ship == "tree" and network.advantages and network.advantages.scarce:
+        raise ReverieError(
+            "A tree cannot say who gains most from a scarce action. With a capacity, set "
+            "evaluate.ship to network."
+        )
     return asked or (
         params.tree is None and view is None and possible and not network.learner.plans
     )

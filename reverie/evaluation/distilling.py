@@ -147,8 +147,9 @@ class _Student:
             return below + above
 
         member = Member(0, TreeSettings(leaves=tuple(grow(0, ()))))
+        own = self.policy.learner.setup.problem
         problem = Problem(
-            self.memory.width, actions.size, masked=self.policy.learner.setup.problem.masked
+            self.memory.width, actions.size, masked=own.masked, guardrails=own.guardrails
         )
         learner = (Tree if continuous else DiscreteTree)(Setup(problem, [member]))
         reliance = {name: part / explained.total() for name, part in explained.most_common()}

@@ -32,6 +32,8 @@ class Imported:
     report: Report
     periods: np.ndarray | None = None
     """For the pieces of a continuing task, which stretch of time each is."""
+    params: LogsParams | None = None
+    """Of a warehouse, with all that was inferred from it."""
 
     def lines(self) -> list[str]:
         """What each column was taken for, what was left out, and what could not be used."""

@@ -1,12 +1,20 @@
 """Where the logs are, and whatever about them the files cannot say for themselves."""
 
+import re
+from datetime import date
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
+from reverie.dataset.durations import Duration
 from reverie.dataset.spec import Label
 from reverie.runtime.settings import Count, Real, Settings
+
+SNAPSHOT = Path("data/snapshot")
+"""Where a workspace keeps what it has read from `url`."""
+PASSWORD = re.compile(r":(?!//)([^@]*(?:@[^@?]*)*)(?=@)|(?<=[?&])password=([^&]*)&?")
 
 
 def _listed(value: Any) -> Any:
@@ -15,6 +23,22 @@ def _listed(value: Any) -> Any:
 
 def _text(value: Any) -> Any:
     return str(value) if type(value) is int else value
+
+
+def _dated(value: Any) -> Any:
+    return str(value) if isinstance(value, date) else value
+
+
+def is_url(text: str) -> bool:
+    return bool(re.match(r"[a-z][\w+]+://", text))
+
+
+def passwords_in(url: str) -> list[str]:
+    return [secret for found in PASSWORD.findall(url) for secret in found if secret]
+
+
+def without_password(url: str) -> str:
+    return PASSWORD.sub("", url).rstrip("?&") if is_url(url) else url
 
 
 def _known_zone(name: str) -> str:
@@ -90,11 +114,54 @@ class StageParams(Settings):
     """the column of this decision"""
 
 
+class TableParams(Settings):
+    """A table of facts has a key, and one of events a time. The decisions need neither."""
+
+    query: str | None = None
+    """the table is this query over the source's tables"""
+    key: Names = ()
+    """facts are joined by this; with a time too, the row that held at each decision"""
+    starts: Name | None = None
+    """in the episodes' own table: when each began"""
+    ends: Name | None = None
+    """and when it ended; blank while it is open"""
+    time: Name | None = None
+    """when each event became known"""
+    by: Name | None = None
+    """the column that names each event's kind"""
+    dates_only: bool | None = None
+    """true counts each row at the end of its day; null does so if only the decisions have hours"""
+
+    @model_validator(mode="after")
+    def _has_one_role(self) -> Self:
+        if (self.starts or self.ends) and (self.time or not self.key):
+            raise ValueError("a table with starts or ends needs a key, and no time")
+        if self.by and (self.key or not self.time):
+            raise ValueError("a table with by holds events, so it needs a time and no key")
+        return self
+
+
 class LogsParams(Settings):
     path: str = "data/logs"
     """a file or folder of logs, read when collect.source is logs"""
+    url: str | None = None
+    """a live database, such as postgresql://reader@host/sales; see snapshot.run"""
     columns: ColumnsParams = ColumnsParams()
     """which column is which; `reverie inspect FILE` shows what is recognised"""
+    tables: dict[Name, TableParams] = {}  # noqa: RUF012
+    """a warehouse's facts and events, by name; `reverie inspect` proposes them"""
+    query: str | None = None
+    """SQL that gives a row for each decision"""
+    features: dict[Name, str] = {}  # noqa: RUF012
+    """more features of a warehouse, by arithmetic: {balance: amount - payments.paid}"""
+    windows: Annotated[tuple[Duration, ...], BeforeValidator(_listed)] | None = None
+    """events are also counted over these lengths of time; null is 7d and 28d"""
+    every: Duration | None = None
+    """a decision falls due this often from each episode's start, such as 7d"""
+    until: Annotated[Real | str, BeforeValidator(_dated)] | None = None
+    """the cut-off; null is the latest time in the tables"""
+    follow_up: Duration | None = None
+    """how long after its end an episode's events still count; null is for ever"""
     stages: tuple[StageParams, ...] = ()
     """for a row with several decisions: a list of {observation, action}, in the order taken"""
     max_steps: Count | None = None
@@ -149,9 +216,11 @@ class LogsParams(Settings):
     """of text files; null is UTF-8"""
 
     @model_validator(mode="after")
-    def _has_both_bounds(self) -> Self:
+    def _is_consistent(self) -> Self:
         if (self.action_low is None) != (self.action_high is None):
             raise ValueError("action_low and action_high must be set together")
         if self.normalize_actions and self.action_low is None:
             raise ValueError("normalize_actions needs the environment's action_low and action_high")
+        if self.url and passwords_in(self.url):
+            raise ValueError("take the password out of url, and set PGPASSWORD in its place")
         return self

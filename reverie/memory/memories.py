@@ -56,6 +56,11 @@ class Memory(nn.Module, ABC):
         return ()
 
     @property
+    def shown(self) -> Tensor:
+        """The feature whose present value each of a state's leading entries tells of."""
+        return torch.zeros(0, dtype=torch.int64)
+
+    @property
     def may_be_missing(self) -> slice:
         """The entries of a carry that can be NaN."""
         return slice(0)
@@ -113,6 +118,11 @@ class NoMemory(Memory):
         self.numbers, self.carry_width = encoder.numbers, 0
         self.width = max(1, encoder.numbers + encoder.indicators)
 
+    @property
+    def shown(self) -> Tensor:
+        encoder = self.encoder
+        return torch.cat([encoder.numeric, encoder.level_feature, encoder.missing_feature])
+
     def embed(self, episodes: Episodes) -> Tensor:
         return self._state(self.encoder.tensor(episodes.observation))
 
@@ -150,6 +160,11 @@ class TokenMemory(Memory):
     def past(self) -> tuple[int, ...]:
         numbers, shown = self.encoder.numbers, self.numbers + self.encoder.indicators
         return (*range(numbers, self.numbers), *range(shown, self.width))
+
+    @property
+    def shown(self) -> Tensor:
+        numeric, encoder = self.encoder.numeric, self.encoder
+        return torch.cat([numeric, numeric, encoder.level_feature, encoder.missing_feature])
 
     @property
     def may_be_missing(self) -> slice:

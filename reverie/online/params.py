@@ -1,12 +1,19 @@
 """The settings of the online loop, and of the two stages that run it."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from reverie.runtime.settings import Count, Index, NonNegative, Positive, Real, Settings, Share
-
-Switch = Annotated[tuple[Literal["on"], ...], Field(max_length=1)]
+from reverie.runtime.settings import (
+    Count,
+    Index,
+    NonNegative,
+    Positive,
+    Real,
+    Settings,
+    Share,
+    Switch,
+)
 
 APEX_PRIORITY = 0.6
 

@@ -31,6 +31,7 @@ class RolloutGains(NamedTuple):
     by_lane: np.ndarray  # [worlds, lanes]: the gain in the reward, from each start
     spread_ratio: float
     """The deviation of the actor's returns over that of the logging policy's."""
+    uses: np.ndarray  # [actions]: in an episode
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,7 @@ class ModelRollouts:
             unsupported=float(ours.unsupported.sum() / ours.steps.sum()),
             by_lane=(ours.expected - theirs.expected).reshape(len(worlds), -1),
             spread_ratio=float(ours.drawn.std() / theirs.drawn.std()) if theirs.drawn.std() else 1,
+            uses=ours.uses,
         )
 
     def charges(self, played: Imagined) -> np.ndarray:
@@ -82,6 +84,7 @@ def acting_in(worlds: Worlds, actor: Actor, lanes: torch.Size, seed: int) -> Act
         reward = worlds.earned(belief.row)[..., 0, 0].nan_to_num(0)
         seen = worlds.observation(belief.row), reward, belief.age == 0, belief.legal
         now = Situation(*(each.flatten(0, 1).contiguous().numpy() for each in seen))
+        now = now._replace(gap=worlds.gap(belief.row).flatten().numpy())
         action = follower(now if worlds.code.masked else now._replace(legal=None)).action
         if isinstance(actions, ContinuousActions):
             action = actions.to_unit(action, limit=5)  # past the logs' bounds, it must show

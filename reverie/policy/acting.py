@@ -1,11 +1,11 @@
-"""The one way from scores to an action: legal masks, BCQ and exploration.
+"""The one way from scores to an action: legal masks, BCQ, prices and exploration.
 
 What takes `xp` is written in the operations that NumPy and torch share, so that a batch, a single
 observation and the ONNX export all run these same lines. Shapes are [..., actions].
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,40 @@ def chances(xp: Any, scores: Array, options: Array, settings: ActingSettings) ->
         return weights / weights.sum(-1)[..., None]
     greedy = (best(xp, scores, options)[..., None] == xp.arange(scores.shape[-1])) * 1.0
     return mix(greedy, options, settings.epsilon) if settings.acting == "epsilon" else greedy
+
+
+class Preferences(NamedTuple):
+    """What a policy makes of some states, whichever actions are legal there."""
+
+    xp: Any
+    scores: Array
+    settings: ActingSettings
+    imitated: Array = None
+    log_threshold: Array = None
+
+    def options(self, legal: Array) -> Array:
+        if self.imitated is None:
+            return legal
+        return options(self.xp, legal, self.imitated, self.log_threshold)
+
+    def chances(self, legal: Array) -> Array:
+        return chances(self.xp, self.scores, self.options(legal), self.settings)
+
+    def instead(self, legal: Array, barred: Array) -> Array:
+        """[...]: its choice without the barred actions, unless those are all that is legal."""
+        others = legal & ~barred
+        others = others | (legal & ~others.any(-1)[..., None])
+        return best(self.xp, self.scores, self.options(others))
+
+    def gains(self, legal: Array, worth: Array, scarce: Array) -> Array:
+        """Each action's worth over that of its choice among those that are not scarce."""
+        chosen = self.instead(legal, scarce)[..., None] == self.xp.arange(worth.shape[-1])
+        return worth - (worth * chosen).sum(-1)[..., None]
+
+    def affordable(self, legal: Array, worth: Array, prices: Array) -> Array:
+        """The legal actions, less those that gain no more than their price."""
+        dear = (prices > 0) & (self.gains(legal, worth, prices > 0) <= prices)
+        return legal & ~(dear & (legal & ~dear).any(-1)[..., None])
 
 
 def mix(chances: Array, options: Array, epsilon: float) -> Array:

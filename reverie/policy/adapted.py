@@ -61,6 +61,12 @@ class Adapted:
         return act
 
     def decisions(self, episodes: Episodes) -> np.ndarray:
+        guard, unit = self.agent.guard, episodes.reading.get("time_unit")
+        if guard and guard.width and episodes.reading and guard.unit != unit:
+            raise ReverieError(
+                f"{self.name} has guardrails that count {guard.unit or 'step'}s, and these logs "
+                f"count {unit or 'step'}s. Set logs.time_unit to {guard.unit or 'null'}."
+            )
         seen = self.seen(episodes)
         decided = self._decided(episodes, seen)
         if episodes.originals and episodes.lengths.max() > 1:

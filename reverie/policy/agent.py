@@ -18,6 +18,8 @@ from reverie.imitator.forest import Forest
 from reverie.memory.memories import Memory
 from reverie.nets.recording import Recorded
 from reverie.policy import acting
+from reverie.policy.advantages import Advantages
+from reverie.policy.guardrails import Guard, narrowed
 
 PLANNERS_SHARE = 0.1
 
@@ -29,6 +31,7 @@ class Agent:
     memory: Memory
     imitator: Forest | None
     learner: Learner
+    advantages: Advantages | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "memory", self.learner.own_memory(self.memory.shared))
@@ -36,7 +39,7 @@ class Agent:
     def for_rollouts(self) -> "Agent":
         """The same agent, quicker for one thread that asks about the same lanes again and again."""
         return (
-            _RecordedAgent(self.memory, self.imitator, self.learner)
+            _RecordedAgent(self.memory, self.imitator, self.learner, self.advantages)
             if self.learner.records
             else self
         )
@@ -44,6 +47,14 @@ class Agent:
     @cached_property
     def spec(self) -> Spec:
         return self.memory.encoder.spec
+
+    @cached_property
+    def guard(self) -> Guard | None:
+        return Guard.restored(self.learner.setup.problem.guardrails, self.spec)
+
+    @property
+    def is_priced(self) -> bool:
+        return self.advantages is not None and bool(self.advantages.prices.any())
 
     @property
     def members(self) -> int:
@@ -75,6 +86,27 @@ class Agent:
             value = self.learner.value(state, taken, features)
         return None if value is None else value.flatten().cpu().numpy()
 
+    def preferences(
+        self,
+        state: Tensor,
+        legal: np.ndarray | None = None,
+        candidates: np.ndarray | None = None,
+        imitated: np.ndarray | None = None,
+    ) -> acting.Preferences:
+        """For discrete actions. `imitated` spares asking the imitator again."""
+        scores, settings = self.prefer(state, candidates), self.learner.settings
+        assert isinstance(settings, ActingSettings)
+        thresholds = [getattr(m.settings, "bcq_threshold", 0) for m in self.learner.setup.members]
+        if self.imitator is None or not any(thresholds):
+            return acting.Preferences(np, scores, settings)
+        if imitated is None:
+            imitated = self.imitator.probabilities(state.numpy(), legal, candidates)
+        threshold = np.repeat(np.array(thresholds, np.float32), len(scores) // self.members)
+        with np.errstate(divide="ignore"):
+            return acting.Preferences(
+                np, scores, settings, np.log(imitated), np.log(threshold)[:, None]
+            )
+
     def probabilities(
         self,
         state: Tensor,
@@ -82,22 +114,17 @@ class Agent:
         candidates: np.ndarray | None = None,
         imitated: np.ndarray | None = None,
     ) -> np.ndarray:
-        """[rows, actions], for discrete actions. `imitated` spares asking the imitator again."""
-        scores, settings = self.prefer(state, candidates), self.learner.settings
-        assert isinstance(settings, ActingSettings)
-        options = (
-            np.ones(scores.shape, bool) if legal is None else legal | ~legal.any(1, keepdims=True)
-        )
-        thresholds = [getattr(m.settings, "bcq_threshold", 0) for m in self.learner.setup.members]
-        if self.imitator is not None and any(thresholds):
-            if imitated is None:
-                imitated = self.imitator.probabilities(state.numpy(), legal, candidates)
-            threshold = np.repeat(np.array(thresholds, np.float32), len(scores) // self.members)[
-                :, None
-            ]
-            with np.errstate(divide="ignore"):
-                options = acting.options(np, options, np.log(imitated), np.log(threshold))
-        return acting.chances(np, scores, options, settings)
+        """[rows, actions], with each scarce one at its price."""
+        liked = self.preferences(state, legal, candidates, imitated)
+        everything = np.ones(liked.scores.shape, bool)
+        legal = everything if legal is None else legal | ~legal.any(1, keepdims=True)
+        return liked.chances(self.affordable(state, liked, legal))
+
+    def affordable(self, state: Tensor, liked: acting.Preferences, legal: np.ndarray) -> np.ndarray:
+        if not (self.advantages and self.is_priced):
+            return legal
+        worth, prices = self.advantages.worth(state).numpy(), self.advantages.prices.numpy()
+        return liked.affordable(legal, worth, prices)
 
     def choose(
         self,
@@ -143,9 +170,17 @@ class Agent:
             states = self.memory.embed(chunk)
             if isinstance(actions, ContinuousActions):
                 return actions.from_unit(self.prefer(states))
-            return self.probabilities(states, chunk.legal, chunk.candidates).astype(np.float32)
+            return self.probabilities(states, self.allowed(chunk), chunk.candidates).astype(
+                np.float32
+            )
 
         return np.concatenate([*map(decide, episodes.chunks(self.memory.chunk_positions))])
+
+    def allowed(self, episodes: Episodes) -> np.ndarray | None:
+        """At each logged position: the legal actions that its guardrails allow."""
+        if self.guard is None:
+            return episodes.legal
+        return narrowed(episodes.legal, self.guard.logged(episodes))
 
     def _prefer(self, state: Tensor, candidates: Tensor | None) -> Sequence[Tensor]:
         return [self.learner.prefer(state, candidates)]
@@ -182,6 +217,7 @@ class Tracker:
         self._agent, self._choose = agent, choose
         self._carry = torch.zeros(lanes, agent.memory.carry_width)
         self._previous = torch.zeros(lanes, agent.memory.encoder.action_width)
+        self._waits = torch.zeros(lanes, agent.guard.width if agent.guard else 0)
         step = partial(_step, agent.memory)
         self._step = Recorded(step) if agent.memory.recordable else step
 
@@ -189,7 +225,14 @@ class Tracker:
     def __call__(self, now: Situation) -> Choice:
         news = map(torch.from_numpy, (now.first, now.observation, now.reward))
         self.state, self._carry = self._step(self._carry, self._previous, *news)
+        if guard := self._agent.guard:
+            gap = torch.ones(len(now.first)) if now.gap is None else torch.from_numpy(now.gap)
+            waits = guard.waited(self._waits, gap).masked_fill(torch.tensor(now.first)[:, None], 0)
+            allowed = guard.allowed(waits, torch.from_numpy(now.observation)).numpy()
+            now = now._replace(legal=narrowed(now.legal, allowed))
         choice = self._choose(self.state, now)
+        if guard:
+            self._waits = guard.used(waits, torch.from_numpy(choice.action))
         if self._agent.memory.carry_width:  # with nothing carried, no action is remembered
             self._previous = self._agent.encode(choice.action, now.candidates)
         return choice

@@ -17,9 +17,12 @@ from reverie.dataset.values import unpack
 from reverie.imitator.forest import Forest
 from reverie.memory.storage import load_memory, save_memory
 from reverie.nets.guest import as_guest
+from reverie.policy.advantages import Advantages, Scarcity
+from reverie.policy.advice import Advice, Setting, advise
 from reverie.policy.agent import Agent
 from reverie.policy.arguments import checking, options, says_all
 from reverie.policy.history import steps
+from reverie.policy.live_guard import LiveGuard
 from reverie.policy.manifest import policy_files, verify, write_manifest
 from reverie.policy.provenance import Provenance
 from reverie.policy.single_step import SingleStep
@@ -34,7 +37,8 @@ class EpisodeMemory:
     """What a policy remembers of one episode. Only the policy that made it will take it back."""
 
     packed: bytes
-    """The policy's fingerprint, then the carry and the last action as little-endian float32."""
+    """The policy's fingerprint, then the carry, the last action and what its guardrails
+    remember, as little-endian float32."""
 
     def to_bytes(self) -> bytes:
         return self.packed
@@ -66,6 +70,8 @@ class Policy:
         self._read = RowReader(agent.spec)
         self._seeded = None if seed is None else np.random.default_rng(seed)
         self._widths = [agent.memory.carry_width, agent.memory.encoder.action_width]
+        self._tracking = LiveGuard(agent.guard, provenance.reading if provenance else {})
+        self._widths.append(self._tracking.width)
         self.needs_reward = agent.memory.needs_reward
 
     def __getstate__(self) -> dict[str, Any]:
@@ -76,14 +82,15 @@ class Policy:
     def load(cls, path: str | Path, seed: int | None = None) -> Self:
         """`seed` makes exploration, and epsilon or softmax acting, repeatable."""
         verify(folder := last_whole(Path(path)))
-        agent = Agent(load_memory(folder), Forest.load(folder), load_learner(folder))
+        parts = load_memory(folder), Forest.load(folder), load_learner(folder)
+        agent = Agent(*parts, Advantages.load(folder))
         return cls(agent, seed, Provenance.load(folder))
 
     def save(self, path: str | Path) -> None:
         """It replaces a policy that the folder holds, and leaves all other files as they are."""
         with writing_folder(Path(path), policy_files(Path(path))) as draft:
             save_memory(draft, self.agent.memory.shared)
-            for part in (self.agent.imitator, self.provenance):
+            for part in (self.agent.imitator, self.agent.advantages, self.provenance):
                 if part is not None:
                     part.save(draft)
             save_learner(draft, self.agent.learner, resumable=False)
@@ -100,6 +107,30 @@ class Policy:
             or columns.get("next_legal")
             or (setup.worlds is not None and setup.worlds.code.masked)
         )
+
+    @property
+    def guardrails(self) -> dict[str, dict[str, Any]]:
+        """As it was fitted with them."""
+        return self.agent.guard.stored["rules"] if self.agent.guard else {}
+
+    @property
+    def capacity(self) -> dict[Any, int]:
+        """The most of each scarce action in a day, as it was fitted with it."""
+        return {label: each.capacity for label, each in self._scarce()}
+
+    @property
+    def prices(self) -> dict[Any, float]:
+        """What one more use of each scarce action would earn, in the reward's units."""
+        return {label: each.price for label, each in self._scarce()}
+
+    def _scarce(self) -> list[tuple[Any, Scarcity]]:
+        actions, scarce = (
+            self.spec.actions,
+            self.agent.advantages.scarce if self.agent.advantages else {},
+        )
+        return [
+            (actions.labels[x], each) for x, each in scarce.items() if actions.kind == "discrete"
+        ]
 
     @cached_property
     def spec(self) -> Spec:
@@ -119,6 +150,7 @@ class Policy:
         *,
         legal: Any = None,
         candidates: Any = None,
+        at: Any = None,
     ) -> tuple[Any, EpisodeMemory]:
         """The action for one observation, and the memory to pass at the episode's next step.
 
@@ -126,6 +158,7 @@ class Policy:
         `reward` is the one that followed the last action. `legal` is a mask over the actions, a
         collection of their labels, or "all"; a policy that `needs_legal` refuses None. `candidates`
         lists the feature vectors of parametric actions, and the action is then an index into it.
+        `at` is the time, which guardrails with a window need unless the row holds it.
         """
         if self._single_steps is not None and candidates is None:
             return self._act_quickly(self._single_steps, observation, memory, reward, legal)
@@ -135,6 +168,7 @@ class Policy:
             [reward],
             legal=None if legal is None else [legal],
             candidates=None if candidates is None else [candidates],
+            at=at,
         )
         return actions[0], memories[0]
 
@@ -149,6 +183,7 @@ class Policy:
         candidates: Sequence[Any] | None = None,
         taken: Sequence[Any] | None = None,
         explore: float = 0.0,
+        at: Any = None,
     ) -> Decisions:
         """`act` for many episodes at once, with each action's propensity for the logs.
 
@@ -156,14 +191,43 @@ class Policy:
         where there is nothing to say. `taken` gives the action that was really taken at the last
         step, where someone overrode the policy's (for parametric actions, its feature vector).
         `explore` is the chance of a random legal action; for continuous ones, the deviation of
-        Gaussian noise as a share of half their range.
+        Gaussian noise as a share of half their range. `at` is one time, or one for each.
         """
+        given = legal, candidates, taken, explore, at
+        return self._decided(observations, memories, rewards, *given)[0]
+
+    @as_guest()
+    def advise(
+        self,
+        observations: Any,
+        memories: Sequence[EpisodeMemory | bytes | None] | None = None,
+        rewards: Sequence[float | None] | None = None,
+        **options: Any,
+    ) -> tuple[Decisions, Advice]:
+        """What `decide` gives, and then each action's advantage, runner-up and reason."""
+        decisions, setting, action = self._decided(observations, memories, rewards, **options)
+        if setting is None:
+            return decisions, Advice(np.zeros(0), [], [])
+        return decisions, advise(self.agent, setting, action)
+
+    def _decided(
+        self,
+        observations: Any,
+        memories: Sequence[EpisodeMemory | bytes | None] | None,
+        rewards: Sequence[float | None] | None,
+        legal: Sequence[Any] | None = None,
+        candidates: Sequence[Any] | None = None,
+        taken: Sequence[Any] | None = None,
+        explore: float = 0.0,
+        at: Any = None,
+    ) -> tuple[Decisions, Setting | None, np.ndarray]:
         with checking("observation"):
             if hasattr(observations, "columns"):
                 self._read.require(observations.columns)
                 observations = observations.to_dict("records")
             if isinstance(observations, Mapping | str):
                 raise ReverieError("decide takes a list of observations. For one, use act.")
+            observations = [*observations]
             rows = [self._read(each) for each in observations]
         count = len(rows)
         legal = [legal] * count if says_all(legal) else legal
@@ -178,22 +242,27 @@ class Policy:
             if not 0 <= explore <= 1:
                 raise ReverieError(f"explore must lie between 0 and 1, not {explore}.")
         if not count:
-            return Decisions([], np.zeros(0), [])
+            return Decisions([], np.zeros(0), []), None, np.zeros(0)
         memories = [None] * count if memories is None else list(memories)
         features, masks = options(self.spec.actions, count, legal, candidates, self.needs_legal)
         with torch.inference_mode():
             recalled = torch.from_numpy(np.stack([self._unpack(memory) for memory in memories]))
-            carry, previous = recalled.split_with_sizes(self._widths, 1)
+            carry, previous, tracked = recalled.split_with_sizes(self._widths, 1)
             for row, action in enumerate(() if taken is None else taken):
                 if action is not None:
                     previous[row] = self._encode(action)
-            reward = torch.from_numpy(self._rewards(memories, rewards))
-            state, carry = self.agent.memory.step(
-                carry, torch.from_numpy(np.stack(rows)), previous, reward
-            )
-            action, propensity = self.agent.choose(state, masks, features, self.rng, explore)
-            remembered = torch.cat([carry, self.agent.encode(action, features)], 1).numpy()
-        return Decisions([*map(self._label, action)], propensity, [*map(self._pack, remembered)])
+                    tracked[row] = self._tracking.having_taken(tracked[row], self._place(action))
+            seen, reward = np.stack(rows), torch.from_numpy(self._rewards(memories, rewards))
+            state, carry = self.agent.memory.step(carry, torch.from_numpy(seen), previous, reward)
+            tracked = self._tracking.arrived(tracked, observations, at)
+            allowed = self._tracking.allowed(tracked, seen, masks)
+            action, propensity = self.agent.choose(state, allowed, features, self.rng, explore)
+            tracked = self._tracking.having_taken(tracked, action)
+            remembered = torch.cat([carry, self.agent.encode(action, features), tracked], 1).numpy()
+        decisions = Decisions(
+            [*map(self._label, action)], propensity, [*map(self._pack, remembered)]
+        )
+        return decisions, Setting(state, seen, features, masks, allowed), action
 
     @as_guest()
     @torch.inference_mode()
@@ -213,18 +282,31 @@ class Policy:
                 if self.spec.actions.kind == "parametric":
                     offered = cell(row, reading.get("columns", {}).get("candidates", "candidates"))
                     action = (unpack(offered) if isinstance(offered, str) else offered)[action]
-                carry, previous = torch.tensor(self._unpack(memory))[None].split(self._widths, 1)
+                recalled = torch.tensor(self._unpack(memory))[None]
+                carry, previous, tracked = recalled.split(self._widths, 1)
                 news = self._read(row)[None], self._rewards([memory], [reward])
                 observation, earned = map(torch.from_numpy, news)
                 _, carry = self.agent.memory.step(carry, observation, previous, earned)
-                memory = self._pack(torch.cat([carry[0], self._encode(action)]).numpy())
+                tracked = self._tracking.arrived(tracked, [row], None)
+                memory = self._having_taken(carry[0], tracked[0], action)
         return memory
 
     @as_guest()
     def having_taken(self, memory: EpisodeMemory, action: Any) -> EpisodeMemory:
         """The same step's memory, with this action for the one that was drawn."""
-        carry = self._unpack(memory)[: self._widths[0]]
-        return self._pack(np.concatenate([carry, self._encode(action).numpy()]))
+        carry, _, tracked = torch.tensor(self._unpack(memory)).split(self._widths)
+        return self._having_taken(carry, tracked, action)
+
+    def _having_taken(
+        self, carry: torch.Tensor, tracked: torch.Tensor, action: Any
+    ) -> EpisodeMemory:
+        encoded = self._encode(action)
+        tracked = self._tracking.having_taken(tracked, self._place(action))
+        return self._pack(torch.cat([carry, encoded, tracked]).numpy())
+
+    def _place(self, action: Any) -> int:
+        actions = self.spec.actions
+        return actions.index(action) if isinstance(actions, DiscreteActions) else 0
 
     @cached_property
     def _single_steps(self) -> list[SingleStep] | None:
@@ -262,6 +344,8 @@ class Policy:
         weights = {k: v for k, v in self.agent.learner.state().items() if k.endswith(".weights")}
         for _, tensor in sorted((self.agent.memory.state_dict() | weights).items()):
             digest.update(tensor.numpy(force=True).tobytes())
+        if self.guardrails or self.prices:
+            digest.update(repr([self.guardrails, self.prices]).encode())
         return digest.digest()
 
     @checking("memory")

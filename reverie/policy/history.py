@@ -71,7 +71,7 @@ def _reward(row: Mapping[str, Any], formula: str | None, spec: Spec) -> float | 
             return to_number(cell(row, formula), spec.decimal)
         terms = {x: np.array(to_number(cell(row, x), spec.decimal)) for x in operands(formula)}
     except LookupError:
-        return None
+        return to_number(row["reward"], spec.decimal) if "reward" in row else None  # worked out
     return float(calculate(formula, terms))
 
 

@@ -9,7 +9,7 @@ from reverie.runtime.formats import Format
 from reverie.runtime.writing import last_whole, write
 
 MANIFEST, FORMAT = "manifest.json", Format[dict[str, str]]("manifest")
-PARTS = ("memory", "imitator", "learner", "worlds", "provenance")
+PARTS = ("memory", "imitator", "learner", "worlds", "advantages", "provenance")
 FILES = [f"{part}.{suffix}" for part in PARTS for suffix in ("json", "safetensors")]
 REMEDY = "Copy or `dvc pull` the whole folder again."
 

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from reverie.dataset.originals import Values, widened
+from reverie.dataset.durations import EARLIEST_DATE
+from reverie.dataset.episodes import Episodes
+from reverie.dataset.originals import Originals, Values, widened
 from reverie.dataset.spec import (
     MANY_ACTIONS,
     Actions,
@@ -64,6 +66,39 @@ def to_frame(rows: Rows, spec: Spec, as_written: Collection[str]) -> "pd.DataFra
     for each in spec.features:
         columns[each.name] = _shown(each, rows.values[each.name], each.name in as_written, spec)
     return pd.DataFrame(columns)
+
+
+def logged_frame(logs: Episodes) -> "pd.DataFrame":
+    """Every step, under the logs' own names for the id, the time and the action."""
+    import pandas as pd
+
+    steps, spec, names = logs.steps(), logs.spec, logs.reading.get("columns", {})
+    episode, action = (np.ravel(names.get(x) or x).tolist() for x in ("episode", "action"))
+    columns: dict[str, Any] = {
+        episode[0] if len(episode) == 1 else "episode": logs.ids.repeat(logs.lengths),
+        "step": logs.step_numbers()[steps],
+    }
+    if logs.time is not None:
+        time = logs.time[steps]
+        if np.nanmax(time) > EARLIEST_DATE:
+            zone = logs.reading.get("timezone")
+            time = pd.to_datetime((time * 1e6).round(), unit="us", utc=bool(zone))
+            time = time.tz_convert(zone) if zone else time
+        columns[names.get("time") or "time"] = time
+    values = Originals.of(logs).logged(logs)
+    for each in spec.features:
+        own = values[each.name]
+        columns[each.name] = _shown(each, own._replace(numbers=own.numbers[steps]), False, spec)
+    taken = logs.action[steps]
+    if isinstance(spec.actions, ContinuousActions) and not spec.actions.has_choices:
+        taken = widened(taken)[:, 0] if spec.actions.size == 1 else list(widened(taken))
+    elif isinstance(spec.actions, DiscreteActions) and not spec.actions.grid:
+        taken = _labelled(spec.actions.combinations or spec.actions.labels, taken)
+    else:
+        taken = [*map(spec.actions.label, taken)]
+    results = {action[0] if len(action) == 1 else "action": taken, "reward": logs.reward[steps]}
+    results |= {name: outcome[steps] for name, outcome in logs.outcomes.items()}
+    return pd.DataFrame(columns | results | {"terminated": logs.terminals()[steps]})
 
 
 def to_actions(given: Any, frame: "pd.DataFrame | None", actions: Actions) -> np.ndarray:

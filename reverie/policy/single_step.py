@@ -56,6 +56,7 @@ class SingleStep:
         plain = spec.image is None and spec.actions.kind != "parametric" and agent.members == 1
         greedy = getattr(learner.settings, "acting", "greedy") == "greedy"
         on_cpu = learner.setup.placement.device.type == "cpu"
+        plain &= agent.guard is None and not agent.is_priced
         return plain and greedy and on_cpu and learner.recordable and SingleStep(agent).is_faithful
 
     def __call__(

@@ -3,7 +3,7 @@
 The docstring under a field becomes that key's comment in params.yaml.
 """
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
@@ -27,6 +27,8 @@ NonNegative = Annotated[Real, Field(ge=0)]
 Share = Annotated[Real, Field(ge=0, le=1)]
 Index = Annotated[int, BeforeValidator(_not_a_flag), Field(ge=0)]
 Count = Annotated[int, BeforeValidator(_not_a_flag), Field(ge=1)]
+Switch = Annotated[tuple[Literal["on"], ...], Field(max_length=1)]
+"""Of an optional stage, which DVC makes once for each item."""
 
 
 class Settings(BaseModel):

@@ -1,20 +1,29 @@
 """The next action of every open episode in some logs."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import torch
 
+from reverie.dataset.constraints import read_capacity
 from reverie.dataset.episodes import Episodes
-from reverie.envs.rollout import Choice
+from reverie.dataset.values import to_label
 from reverie.logs.reading.legal import UNKNOWN
+from reverie.nets.device import one_thread
 from reverie.policy import Policy
+from reverie.policy.advice import Setting, advise
+from reverie.policy.agent import Agent
+from reverie.policy.guardrails import narrowed
 from reverie.runtime.errors import ReverieError
+from reverie.serving.rationing import ration
 from reverie.serving.reading import Fresh
 from reverie.serving.trial import CONTROL, arms
 
 CHUNK_NUMBERS = 2**24
+ADVICE = ("propensity", "advantage", "runner_up", "reason")
 
 
 def decide_open(
@@ -23,43 +32,98 @@ def decide_open(
     explore: float = 0.0,
     trial: str | None = None,
     *,
+    wanted: Sequence[Any] | None = None,
+    capacity: Mapping[Any, Any] | None = None,
     all_legal: bool = False,
     partial_history: bool = False,
 ) -> pa.Table:
-    """A row for each. In a `trial`, the control arm's action is left blank.
+    """A row for each open episode, or for those `wanted`, in their order. In a `trial`, the control
+    arm's action is left blank. `capacity` is by default the policy's own.
 
     `all_legal` is the caller's word that every action is legal where the logs do not say, and
     `partial_history` that the logs may lack steps.
     """
-    if not logs.waiting.any():
-        raise ReverieError(
-            "No episode is open. An open episode's last row has its features, a blank action, and "
-            "no end flag."
-        )
-    episodes, rng = logs.episodes.take(np.flatnonzero(logs.waiting)), policy.rng
-    if policy.needs_reward and (blank := np.isnan(episodes.returns())).any():
-        raise ReverieError(
-            f"This policy remembers rewards, but episode {episodes.ids[blank.argmax()]} has a past "
-            "step with none. Only its last row may lack one."
-        )
-    rows = logs.layout.rows[logs.layout.ends[logs.waiting]]
+    members = _members(logs, wanted)
+    episodes, rows = logs.episodes.take(members), logs.layout.rows[logs.layout.ends[members]]
+    _check_known(policy, logs, episodes, rows, partial_history)
     if policy.spec.actions.kind == "discrete":
         _check_legal(policy, logs, rows, all_legal)
-    if policy.agent.memory.carry_width and logs.counts_steps and not partial_history:
-        _check_history(logs, rows, episodes.lengths)
-    size = CHUNK_NUMBERS // (policy.agent.memory.width + policy.spec.actions.size)
-    choices = [_choose(policy, chunk, rng, explore) for chunk in episodes.chunks(size)]
-    action, propensity = map(np.concatenate, zip(*choices, strict=True))
-    decided = [*_named([*map(policy.spec.actions.label, action)]), ("propensity", propensity)]
     arm = None if trial is None else arms(episodes.ids, trial)
-    columns = [(name, _column(ids).filter(logs.waiting)) for name, ids in logs.keys.items()]
-    columns += [(name, _column(x, None if arm is None else arm == CONTROL)) for name, x in decided]
+    ours = np.ones(len(episodes), bool) if arm is None else arm != CONTROL
+    room = _room(policy, logs, capacity, ours.mean())
+    size = CHUNK_NUMBERS // (policy.agent.memory.width + policy.spec.actions.size)
+    decided: dict[str, list[Any]] = defaultdict(list)
+    if ours.any():
+        own, rng = episodes.take(np.flatnonzero(ours)), policy.rng
+        for chunk in [own] if room else own.chunks(size):  # A capacity is shared out all at once.
+            for name, values in _choose(policy, chunk, room, explore, rng).items():
+                decided[name] += values
+    columns = [(name, _column(ids[members])) for name, ids in logs.keys.items()]
+    at = pa.array(ours.cumsum() - 1, mask=~ours)
+    actions = _named(decided.pop("action")) if ours.any() else [("action", [])]
+    columns += [
+        (name, _column(x).take(at)) for name, x in (*actions, *((x, decided[x]) for x in ADVICE))
+    ]
     columns += [] if arm is None else [("arm", pa.array(arm))]
     # An id or a part of the action may itself be called `arm`, as in a bandit's logs.
     names: list[str] = []
     for name, _ in columns:
         names.append(f"{name}_2" if name in names else name)
     return pa.table([column for _, column in columns], names)
+
+
+def _members(logs: Fresh, wanted: Sequence[Any] | None) -> np.ndarray:
+    if not logs.waiting.any():
+        raise ReverieError(
+            "No episode is open. An open episode's last row has its features, a blank action, and "
+            "no end flag."
+        )
+    if wanted is None:
+        return np.flatnonzero(logs.waiting)
+
+    def key(parts: Any) -> tuple[str, ...]:
+        return tuple(
+            str(to_label(x)) for x in (parts if isinstance(parts, tuple | list) else [parts])
+        )
+
+    ids = zip(*(column.tolist() for column in logs.keys.values()), strict=True)
+    places = {key(each): place for place, each in enumerate(ids) if logs.waiting[place]}
+    members = np.array([places.get(key(each), -1) for each in wanted], int)
+    if (members < 0).any():
+        raise ReverieError(
+            f"{(members < 0).sum():,} of the episodes to decide are unknown, have ended, or have "
+            f"had this period's decision. The first is {wanted[int(members.argmin())]!r}."
+        )
+    if len(np.unique(members)) < len(members):
+        raise ReverieError("An episode to decide is listed twice. List each once.")
+    return members
+
+
+def _room(policy: Policy, logs: Fresh, capacity: Any, share: float) -> dict[int, int]:
+    """What today's earlier decisions have left. In a trial, the policy's arm has its share."""
+    most = read_capacity(policy.capacity if capacity is None else capacity, policy.spec)
+    spent = logs.spent_today() if most else {}
+    return {place: int(max(0, x - spent.get(place, 0)) * share) for place, x in most.items()}
+
+
+def _check_known(
+    policy: Policy, logs: Fresh, episodes: Episodes, rows: np.ndarray, partial_history: bool
+) -> None:
+    """All that the policy goes by must be in the logs."""
+    guard = policy.agent.guard
+    if policy.needs_reward and (blank := np.isnan(episodes.returns())).any():
+        raise ReverieError(
+            f"This policy remembers rewards, but episode {episodes.ids[blank.argmax()]} has a past "
+            "step with none. Only its last row may lack one."
+        )
+    if guard and guard.needs_clock and (episodes.time is None or np.isnan(episodes.time).any()):
+        raise ReverieError(
+            "This policy's guardrails count within a window of time, so every row needs its time, "
+            "the one to decide on too."
+        )
+    remembers = policy.agent.memory.carry_width or (guard and guard.width)
+    if remembers and logs.counts_steps and not partial_history:
+        _check_history(logs, rows, episodes.lengths)
 
 
 def _check_legal(policy: Policy, logs: Fresh, rows: np.ndarray, all_legal: bool) -> None:
@@ -98,20 +162,55 @@ def _check_history(logs: Fresh, rows: np.ndarray, lengths: np.ndarray) -> None:
 
 
 @torch.inference_mode()
-def _choose(policy: Policy, episodes: Episodes, rng: np.random.Generator, explore: float) -> Choice:
-    memory = policy.agent.memory
-    states, owner = (
-        torch.zeros(len(episodes), memory.width),
-        episodes.spread(np.arange(len(episodes))),
-    )
-    for at, state in memory.replay(episodes):
-        states[owner[at]] = state
-    legal, candidates = episodes.options(episodes.ends)
-    if legal is not None and not (possible := legal.any(1)).all():
-        raise ReverieError(
-            f"No action of the policy's is legal in episode {episodes.ids[possible.argmin()]}."
+@one_thread()
+def _choose(
+    policy: Policy,
+    episodes: Episodes,
+    room: Mapping[int, int],
+    explore: float,
+    rng: np.random.Generator,
+) -> dict[str, list[Any]]:
+    agent, now = policy.agent, _setting(policy.agent, episodes)
+    if room:
+        liked, everything = (
+            agent.preferences(now.state, now.allowed),
+            np.ones((len(episodes), agent.spec.actions.size), bool),
         )
-    return policy.agent.choose(states, legal, candidates, rng, explore)
+        worth, prices = liked.scores, np.zeros(everything.shape[1])
+        if agent.advantages:
+            worth, prices = (
+                agent.advantages.worth(now.state).numpy(),
+                agent.advantages.prices.numpy(),
+            )
+        allowed = narrowed(now.allowed, everything)
+        choice, available = ration(liked, allowed, worth, prices, room, explore, rng)
+        now = now._replace(available=available)
+    else:
+        choice = agent.choose(now.state, now.allowed, now.candidates, rng, explore)
+    advantages, runners_up, reasons = advise(agent, now, choice.action)
+    rounded = [float(f"{each:.4g}") for each in advantages]
+    others = [str(x) if isinstance(x, dict | np.ndarray) else x for x in runners_up]
+    found = [*choice.propensity], rounded, others, reasons
+    return {"action": [*map(agent.spec.actions.label, choice.action)]} | dict(
+        zip(ADVICE, found, strict=True)
+    )
+
+
+def _setting(agent: Agent, episodes: Episodes) -> Setting:
+    """At each episode's closing position, which is the row to decide on."""
+    states = torch.zeros(len(episodes), agent.memory.width)
+    owner = episodes.spread(np.arange(len(episodes)))
+    for at, state in agent.memory.replay(episodes):
+        states[owner[at]] = state
+    (legal, candidates), allowed = episodes.options(episodes.ends), agent.allowed(episodes)
+    allowed = None if allowed is None else allowed[episodes.ends]
+    if allowed is not None and not (possible := allowed.any(1)).all():
+        raise ReverieError(
+            f"No action of the policy's is legal in episode {episodes.ids[possible.argmin()]}"
+            + ", within its guardrails" * bool(agent.guard)
+            + "."
+        )
+    return Setting(states, episodes.observation[episodes.ends], candidates, legal, allowed)
 
 
 def _named(actions: list[Any]) -> list[tuple[str, Any]]:
@@ -123,10 +222,10 @@ def _named(actions: list[Any]) -> list[tuple[str, Any]]:
     return [(f"action_{i}" if len(parts) > 1 else "action", x) for i, x in enumerate(parts)]
 
 
-def _column(values: Any, blank: np.ndarray | None = None) -> pa.Array:
+def _column(values: Any) -> pa.Array:
     try:
-        column = pa.array(values, mask=blank)
+        column = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # labels of several types, such as 0 and "call"
-        return pa.array([*map(str, values)], mask=blank)
+        return pa.array([None if each is None else str(each) for each in values])
     # By its digits, so that an amount of 1.1 is not written as 1.100000023841858.
     return column.cast(pa.string()).cast(pa.float64()) if column.type == pa.float32() else column

@@ -81,6 +81,8 @@ def _metadata(policy: Policy) -> dict[str, Any]:
         "needs_legal": policy.needs_legal,
         "spec": spec.model_dump(mode="json"),
     }
+    if guard := policy.agent.guard:
+        metadata |= {"guardrails": policy.guardrails, "time_unit": guard.unit}
     if private:
         metadata["level_digests"] = {each.name: [*map(digest, each.levels)] for each in private}
     if actions.kind == "discrete":

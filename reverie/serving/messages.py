@@ -32,6 +32,8 @@ class Question(Arrival):
     """For a policy that picks among candidates: each one's features."""
     taken: Any = None
     """The action that was really taken at the last step, if someone overrode the policy."""
+    at: str | FiniteFloat | None = None
+    """The time, for guardrails with a window. It may also be in the observation, as in the logs."""
     episode: str | int | None = None
     """An id for the log, read when an episode starts. By default one is made up."""
 
@@ -46,6 +48,9 @@ class Ending(Arrival):
 class Answer(BaseModel):
     action: Any
     propensity: float
+    advantage: float | None
+    runner_up: Any
+    reason: str
     memory: str
 
 

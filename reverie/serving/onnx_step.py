@@ -13,12 +13,17 @@ from reverie.policy.agent import Agent
 
 
 class PolicyStep(nn.Module):
-    """`Policy.decide` on encoded rows. Its memory is the carry, then the last action."""
+    """`Policy.decide` on encoded rows. Its memory is the carry, the last action, and the waits
+    of its guardrails."""
 
     def __init__(self, agent: Agent) -> None:
         super().__init__()
         self.memory, self._learner, self._actions = agent.memory, agent.learner, agent.spec.actions
         self._widths = [agent.memory.carry_width, agent.memory.encoder.action_width]
+        self._guard, self._advantages = agent.guard, agent.advantages if agent.is_priced else None
+        self._widths.append(agent.guard.width if agent.guard else 0)
+        if self._advantages:  # What is built on first use must not be built in a trace.
+            _ = self._advantages.worth(torch.zeros(1, agent.memory.width)), self._advantages.prices
         self._threshold = getattr(agent.learner.settings, "bcq_threshold", 0)
         self.trees = Trees(agent.imitator) if agent.imitator and self._threshold else None
         self._draws = getattr(agent.learner.settings, "acting", "greedy") != "greedy"
@@ -42,6 +47,8 @@ class PolicyStep(nn.Module):
         elif actions.kind == "parametric":
             inputs["legal"] = torch.ones(rows, slots, dtype=torch.bool)
             inputs["candidates"] = torch.zeros(rows, slots, len(actions.features))
+        if self._guard and self._guard.needs_clock:
+            inputs["elapsed"] = torch.zeros(rows)
         return inputs | ({"draw": torch.zeros(rows)} if self._draws else {})
 
     @property
@@ -50,7 +57,7 @@ class PolicyStep(nn.Module):
 
     def forward(self, inputs: dict[str, Tensor]) -> tuple[Tensor, ...]:
         encoder, actions = self.memory.encoder, self._actions
-        carry, previous = inputs["memory"].split_with_sizes(self._widths, 1)
+        carry, previous, waits = inputs["memory"].split_with_sizes(self._widths, 1)
         observation, reward = inputs["observation"].flatten(1), inputs["reward"]
         if self._offsets.dtype == torch.float64:
             observation = (observation - self._offsets).float()
@@ -62,9 +69,14 @@ class PolicyStep(nn.Module):
             return action, torch.cat([carry, encoder.action(action)], 1)
 
         legal, candidates = inputs["legal"], inputs.get("candidates")
+        if guard := self._guard:
+            waits = guard.waited(waits, inputs.get("elapsed", torch.ones_like(reward)))
+            legal = legal & guard.allowed(waits, observation)
         chances = self._probabilities(state, legal, candidates)
         action = acting.pick(chances, inputs["draw"]) if self._draws else chances.argmax(1)
         memory = torch.cat([carry, encoder.action(action, candidates)], 1)
+        if guard and guard.width:
+            memory = torch.cat([memory, guard.used(waits, action)], 1)
         # A graph cannot refuse. Where nothing is legal it gives a position that no action has.
         return torch.where(legal.any(1), action, torch.ones_like(legal).sum(1)), memory, chances
 
@@ -72,11 +84,13 @@ class PolicyStep(nn.Module):
         settings, encoder = self._learner.settings, self.memory.encoder
         assert isinstance(settings, ActingSettings)
         features = None if candidates is None else encoder.action_features(candidates)[None]
-        scores, options = self._learner.prefer(state[None], features)[0], legal
+        liked = acting.Preferences(torch, self._learner.prefer(state[None], features)[0], settings)
         if self.trees is not None:
             imitated = self.trees(state, candidates)
-            options = acting.options(torch, legal, imitated, math.log(self._threshold))
-        return acting.chances(torch, scores, options, settings)
+            liked = liked._replace(imitated=imitated, log_threshold=math.log(self._threshold))
+        if self._advantages:
+            legal = liked.affordable(legal, self._advantages.worth(state), self._advantages.prices)
+        return liked.chances(legal)
 
 
 class Trees(nn.Module):

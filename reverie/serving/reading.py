@@ -11,14 +11,16 @@ import numpy as np
 
 from reverie.dataset.arithmetic import operands
 from reverie.dataset.columns import in_chunks
+from reverie.dataset.durations import days_of
 from reverie.dataset.episodes import Episodes
-from reverie.dataset.spec import ContinuousActions, DiscreteActions, Spec
+from reverie.dataset.spec import ContinuousActions, DiscreteActions, Spec, position
 from reverie.dataset.values import to_label
 from reverie.logs.formats import read_batches
 from reverie.logs.formats.files import Source
 from reverie.logs.names import matching, role_of, squeezed
 from reverie.logs.params import LogsParams
 from reverie.logs.reading.actions import NOT_A_NAME
+from reverie.logs.reading.assembly import gaps_of
 from reverie.logs.reading.encoding import Encoding
 from reverie.logs.reading.grouping import Groups, group_rows
 from reverie.logs.reading.layout import Layout
@@ -42,6 +44,20 @@ class Fresh(NamedTuple):
     table: Table
     layout: Layout
     """Which of the table's rows stands at each position of `episodes`."""
+    spent: Mapping[str, int] | None = None
+    """Of a warehouse: how often each action has been taken today, in closed episodes too."""
+
+    def spent_today(self) -> dict[int, int]:
+        """By each action's place. In flat logs, today is the day of the latest row to decide."""
+        episodes, actions = self.episodes, self.episodes.spec.actions
+        if self.spent is not None and isinstance(actions, DiscreteActions):
+            places = ((position(actions.labels, name), uses) for name, uses in self.spent.items())
+            return {place: uses for place, uses in places if place is not None}
+        reading = self.table.params.model_dump(include={"time_unit", "timezone"})
+        if episodes.time is None or (days := days_of(episodes.time, reading)) is None:
+            return {}
+        steps, today = episodes.steps(), np.fmax.reduce(days[episodes.ends[self.waiting]])
+        return dict(enumerate(np.bincount(episodes.action[steps][days[steps] == today]).tolist()))
 
     @property
     def counts_steps(self) -> bool:
@@ -89,6 +105,7 @@ def read_fresh(
     # A late reward comes in the next row, which the last step of an unclosed episode lacks.
     pending = table.params.late_rewards & (earning == layout.steps)
     legal, candidates = _options(table, layout, spec)
+    clocked = "time" in columns or not table.params.time_unit
     episodes = Episodes(
         spec=spec,
         ids=layout.ids,
@@ -99,6 +116,8 @@ def read_fresh(
         action=layout.place(_actions(table, layout.steps, spec)),
         reward=layout.place(np.where(unrewarded | pending, np.nan, columns["reward"][earning])),
         legal=legal,
+        gap=gaps_of(table, layout) if clocked else None,
+        time=columns["time"][rows] if "time" in columns else None,
         candidates=candidates,
         policy_id=table.names["policy_id"][columns["policy_id"][last]]
         if "policy_id" in columns

@@ -12,6 +12,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from reverie.policy import Decisions, Policy
+from reverie.policy.advice import Advice
 from reverie.policy.arguments import WrongArgument
 from reverie.serving.decision_log import Conflict, DecisionLog
 from reverie.serving.journal import LogFault, Row
@@ -84,18 +85,23 @@ class _Service:
         self._policy, self._explore, self._log = policy, explore, log
 
     def answer(self, questions: list[Question]) -> list[Answer]:
-        tokens, rows, (labels, propensities, memories) = self._decide(questions)
-        drawn = [each.tolist() if isinstance(each, np.ndarray) else each for each in labels]
+        tokens, rows, ((labels, propensities, memories), advice) = self._decide(questions)
+        drawn = [*map(_plain, labels)]
         given = [*zip(drawn, propensities.tolist(), strict=True)]
         if self._log:
             given = self._log.decided(tokens, rows, given)
         answers = []
         for index, (action, chance) in enumerate(given):
             memory, offered = memories[index], questions[index].candidates
+            lead, other, reason = (each[index] for each in advice)
             if action != drawn[index]:  # a retry, whose first answer stands
+                lead, other, reason = np.nan, None, "as first answered"
                 memory = self._policy.having_taken(memory, offered[action] if offered else action)
             packed = tokens[index].following(memory.to_bytes(), self._log is not None)
-            answers.append(Answer(action=action, propensity=chance, memory=packed))
+            why = {"advantage": None if np.isnan(lead) else float(lead), "runner_up": _plain(other)}
+            answers.append(
+                Answer(action=action, propensity=chance, **why, reason=reason, memory=packed)
+            )
         return answers
 
     def located(self, questions: list[Question]) -> Response | None:
@@ -107,7 +113,9 @@ class _Service:
                 return _refused(error, index)
         return None
 
-    def _decide(self, questions: list[Question]) -> tuple[list[Token], list[Row], Decisions]:
+    def _decide(
+        self, questions: list[Question]
+    ) -> tuple[list[Token], list[Row], tuple[Decisions, Advice]]:
         """Nothing is logged yet."""
 
         def column(name: str) -> list[Any] | None:
@@ -115,14 +123,18 @@ class _Service:
             return values if any(value is not None for value in values) else None
 
         tokens = [Token.read(each.memory, each.episode) for each in questions]
-        decisions = self._policy.decide(
+        decisions = self._policy.advise(
             [each.observation for each in questions],
             [each.memory for each in tokens],
             column("reward"),
-            **{name: column(name) for name in ("legal", "candidates", "taken")},
+            **{name: column(name) for name in ("legal", "candidates", "taken", "at")},
             explore=self._explore,
         )
         return tokens, [*map(self._log.asked, questions, tokens)] if self._log else [], decisions
+
+
+def _plain(action: Any) -> Any:
+    return action.tolist() if isinstance(action, np.ndarray) else action
 
 
 def _refused(error: WrongArgument, *place: int) -> Response:

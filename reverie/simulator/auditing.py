@@ -48,7 +48,7 @@ def audit(evidence: Evidence, in_state: np.ndarray) -> Audited:
         pairs = audit.couple()
         audit.write_relations()
     drawn, columns = audit.varying & ~audit.exact, range(evidence.width)
-    ahead = np.array([bool(audit.reads[column]) for column in columns])
+    ahead = np.array([bool(audit.reads[column]) for column in columns]) | evidence.tallied
     limits = find_bounds(evidence, drawn) | {
         "deadline": find_deadlines(evidence, audit.varying),
         "circles": find_circles(evidence, drawn),
@@ -57,7 +57,11 @@ def audit(evidence: Evidence, in_state: np.ndarray) -> Audited:
     others = np.r_[limits["floor"], limits["ceiling"]] - evidence.width
     again = ((others >= 0) & (others != np.tile(columns, 2))).any()
     depth = np.array(max(map(audit.depth, columns)) + again)
-    books = Books(audit.arrays | limits | {"depth": depth})
+    gaps = evidence.episodes.gap
+    lags = evidence.tallies.lags(np.ones(1) if gaps is None else gaps[evidence.steps])
+    sizes = {"depth": depth, "tallied_lags": np.array(lags)}
+    books = Books(audit.arrays | limits | sizes, evidence.tallies)
+    audit.exact[evidence.tallies.exact] = True
     return Audited(books, audit.stepped, audit.exact, ahead, pairs)
 
 
@@ -66,12 +70,12 @@ class _Audit:
 
     def __init__(self, evidence: Evidence, in_state: np.ndarray) -> None:
         self.evidence, step = evidence, _steady_steps(evidence)
-        self.stepped = ~np.isnan(step)
+        self.stepped = ~np.isnan(step) & ~evidence.tallied
         self.arrays = {name: each.copy() for name, each in Books.blank(evidence.width).items()} | {
             **{"step": np.nan_to_num(step), "carried": self.stepped.copy()},
             **{"optional": evidence.optional, "gap": np.flatnonzero(evidence.part == GAP)},
         }
-        self.varying = ~self.stepped & ~evidence.optional & ~in_state
+        self.varying = ~self.stepped & ~evidence.optional & ~in_state & ~evidence.tallied
         """The columns that may be given a base."""
         self.exact, self.relations = self.stepped.copy(), dict[int, Relation]()
         self.reads: list[set[int]] = [set() for _ in range(evidence.width)]
@@ -138,7 +142,8 @@ class _Audit:
             if weights is not None and self._adopt(column, Relation.of(weights)):
                 self._keep_in_range(column, reach=2)
             earlier[column] = self.depth(column) < MOST_DEPTH - 1
-        tabled = np.flatnonzero(drawn & seen.few & (seen.part != GOING_ON)).tolist()
+        few = seen.few | np.isin(np.arange(seen.width), seen.tallies.since[:, 1])  # new events
+        tabled = np.flatnonzero(drawn & few & (seen.part != GOING_ON)).tolist()
         left = {c: self.terms.search.regress(seen.values(c), self._present)[1] for c in tabled}
         left = {c: x[seen.arrived] / (x[seen.arrived].std() + 1e-30) for c, x in left.items()}
         shared = {(a, b): np.mean(left[a] * left[b]) ** 2 for a, b in combinations(tabled, 2)}

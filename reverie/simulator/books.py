@@ -12,6 +12,8 @@ draw the *remainder* alone, and a column whose base is exact has none. `audit` f
 | nearly follows a few products of others, as an angle does | their sum |
 | counts something within a window of time | that count |
 | moves with other columns of the same step | its regression on them |
+
+What a timeline made needs no finding: see `tallies.py`.
 """
 
 from collections.abc import Mapping
@@ -22,6 +24,7 @@ import torch
 from torch import Tensor
 
 from reverie.simulator.statistics import LARGEST, Statistics
+from reverie.simulator.tallies import Tallies
 
 NEARLY_ZERO = 1e-4
 """A sum that should come to 0 may miss it by its rounding."""
@@ -61,9 +64,12 @@ class Books(Statistics):
     depth: Tensor  # the longest chain of columns that read one another
     lags: Tensor  # how many steps a window can hold
     gap: Tensor  # [0 or 1]: the column of the time between steps
+    tallied_lags: Tensor  # the same as `lags`, for the tallies
 
-    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+    def __init__(self, arrays: Mapping[str, np.ndarray], tallies: Tallies | None = None) -> None:
         super().__init__(arrays)
+        self.tallies = tallies or Tallies()
+        self.past_shape = int(self.tallied_lags), 1 + len(self.tallies.totals)
         self._depth, self.recent_shape = (
             int(self.depth),
             (int(self.lags), 1 + len(self.window_span)),
@@ -81,6 +87,7 @@ class Books(Statistics):
             **{"weights": np.zeros((0, 2 * columns)), "gap": np.zeros(0, int)},
             **{"window_source": np.zeros(0, int), "window_span": np.zeros(0)},
             **{"circles": np.zeros((0, 2), int), "depth": np.array(1), "lags": np.array(0)},
+            "tallied_lags": np.array(0),
         }
 
     def settle(self, step: Step, remainder: Tensor) -> tuple[Tensor, Tensor]:

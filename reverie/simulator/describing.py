@@ -39,9 +39,11 @@ class Description(NamedTuple):
         """`action` is encoded."""
         evidence = Evidence(episodes, action)
         rows, named = evidence.rows, evidence.named
-        in_state = np.isin(np.arange(evidence.width), _states(rows))
+        in_state = np.isin(np.arange(evidence.width), () if evidence.tallies else _states(rows))
         audited = audit(evidence, in_state)
-        encoding = Encoding.fit(rows, evidence.shapes, named, audited.stepped, in_state)
+        plain = evidence.tallied.copy()
+        plain[[*evidence.tallies.last[:, 0].tolist(), *evidence.tallies.formulas]] = False
+        encoding = Encoding.fit(rows, evidence.shapes, named, audited.stepped, in_state, plain)
         left = remainders(audited, episodes, rows, action)
         encoded = encoding.of_logs(rows)[:, : encoding.linear]
         return cls(encoding, audited, _columns(left, audited, named, in_state, encoded))
@@ -69,7 +71,12 @@ def remainders(audited: Audited, episodes: Episodes, rows: Rows, action: np.ndar
     base = books.base(step, step.row.roll(-1, 0)).roll(1, 0).numpy(force=True)
     arrived = rows.known[:, np.isin(part, [FEATURE, GAP])].all(1, keepdims=True)
     known = rows.known & ~rows.first[:, None] & (arrived | ~audited.ahead)
-    return rows._replace(values=np.where(known, rows.values - base, np.nan), known=known)
+    left = rows.values - base
+    if tallies := books.tallies:
+        found = (x.numpy(force=True) for x in tallies.drawn(step.row.roll(1, 0), step.row))
+        left[:, tallies.gated], came = found
+        known[:, tallies.gated] &= came
+    return rows._replace(values=np.where(known, left, np.nan), known=known)
 
 
 def _columns(

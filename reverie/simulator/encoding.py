@@ -36,16 +36,17 @@ class Encoding(Scaled):
         named: np.ndarray,
         stepped: np.ndarray,
         in_state: np.ndarray,
+        plain: np.ndarray,
     ) -> Self:
         """`named` columns are categories or flags, `stepped` ones always change alike, and those
-        `in_state` are drawn as one."""
+        `in_state` are drawn as one. Of a timeline's many `plain` ones, only the value is read."""
         part, index = rows.layout.part(), np.arange(rows.layout.width)
         few = named | (shapes.counts <= FEW_VALUES)
         readable = part != ENDING  # nothing follows an end
-        graded = few & (shapes.counts > 2) & ~in_state
+        graded = few & (shapes.counts > 2) & ~in_state & ~plain
         flags = [(c, x) for c in index[(named | graded) & readable] for x in shapes.distinct[c]]
         numeric = ~named & readable
-        moving = index[numeric & ~stepped & (part == FEATURE)]
+        moving = index[numeric & ~stepped & ~plain & (part == FEATURE)]
         scales = cls.measure(rows, shapes, shapes.heavy & ~few)
         standard = Scaled(scales).standardise(torch.from_numpy(rows.values))[:, moving].numpy()
         drift, jitter = moments(np.diff(standard, axis=0)[~rows.first[1:]])

@@ -11,6 +11,7 @@ from reverie.simulator.books import Books, Step
 from reverie.simulator.relations import Search
 from reverie.simulator.rows import ENDING, FEATURE, GAP, Rows
 from reverie.simulator.scales import FEW_VALUES, Shapes
+from reverie.simulator.tallies import Tallies
 from reverie.simulator.windows import History
 
 AUDITED_STEPS, MOST_TERMS = 30_000, 500
@@ -34,6 +35,8 @@ class Evidence:
         self.change = (self.then - self.now)[self.arrived]
         self.is_feature, self.named = self.part == FEATURE, np.zeros(self.width, bool)
         self.named[: layout.features] = [each.kind != "numeric" for each in episodes.spec.features]
+        self.tallies = Tallies(episodes.spec)
+        self.tallied = np.isin(np.arange(self.width), self.tallies.gated + self.tallies.exact)
         self.few = self.named | (self.shapes.counts <= FEW_VALUES)
         one_sign = (self.change >= 0).all(0) | (self.change <= 0).all(0)
         self.one_way = one_sign & self.is_feature & self.arrived.any()
@@ -58,7 +61,9 @@ class Evidence:
 
         Of the signals only the reward is one, since a live policy is told no other.
         """
-        present = ~self.optional & self.is_feature
+        present = self.is_feature & ~self.tallied
+        present[[*self.tallies.formulas]] = True
+        present &= ~self.optional
         present[self.rows.layout.features] = True
         values = np.r_[present, varying & np.isin(self.part, [FEATURE, GAP])]
         zeros = np.hstack([self.now, self.then]) == 0

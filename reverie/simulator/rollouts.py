@@ -28,6 +28,7 @@ class Imagined(NamedTuple):
     expected: np.ndarray  # [worlds × lanes]: the reward's sum in each lane
     drawn: np.ndarray
     """The same with each reward and end left to chance, as in a real episode."""
+    uses: np.ndarray  # [actions]: how often an episode takes each discrete one, undiscounted
 
 
 def draw_starts(worlds: Worlds, lanes: int, seed: int) -> Tensor:
@@ -62,6 +63,7 @@ def imagine(
     lasting, alive, worth = starts.new_ones(3, *starts.shape[:2])
     expected, drawn, elapsed = starts.new_zeros(3, *starts.shape[:2])
     totals, fate = starts.new_zeros(()), Noise(derive(seed, "ends"), device=worlds.device)
+    uses = starts.new_zeros(worlds.code.size)
     for _, (belief, action, forecast) in zip(
         range(horizon), unfold(worlds, starts, act, seed), strict=False
     ):
@@ -76,6 +78,7 @@ def imagine(
         drawn += (
             alive * aim.worth(elapsed) * earned[..., 1].where(ends, earned[..., 0]).nan_to_num(0)
         )
+        uses += (lasting[..., None] * worlds.code.encode(action)).mean((0, 1))
         alive, lasting = alive * ~ends, lasting * (1 - forecast.end)
         elapsed = elapsed + aim.duration(forecast.gap)
         worth = lasting * aim.worth(elapsed)
@@ -83,5 +86,5 @@ def imagine(
             break
     sums = totals.double().numpy(force=True)
     steps, novel, unsupported = sums[:, -3:].T
-    by_lane = (each.flatten().numpy(force=True) for each in (expected, drawn))
+    by_lane = (each.flatten().numpy(force=True) for each in (expected, drawn, uses))
     return Imagined(sums[:, :-3], steps, novel, unsupported, *by_lane)

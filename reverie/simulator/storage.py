@@ -16,6 +16,7 @@ from reverie.simulator.migrations import MIGRATIONS
 from reverie.simulator.recurrent import Recurrent, Sizes
 from reverie.simulator.stakes import Stakes
 from reverie.simulator.support import Support
+from reverie.simulator.tallies import Tallies
 from reverie.simulator.worlds import Facts, Worlds
 
 SIMULATOR, JUDGES = "simulator", "judges"
@@ -61,7 +62,7 @@ def load_worlds(folder: Path, name: str) -> Worlds:
         spec,
         tuple(description["outcomes"]),
         Encoding(part("encoding.")),
-        Books(part("books.")),
+        Books(part("books."), Tallies(spec)),
         Columns(part("columns.")),
         Stakes(part("stakes.")),
         ActionCode(spec.actions, part("code.")),

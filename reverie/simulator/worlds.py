@@ -50,6 +50,7 @@ class Belief(NamedTuple):
     age: Tensor
     traces: Tensor  # [..., rates, 2 × actions]: running means of `recalled`
     recent: Tensor  # what the books' windows hold
+    past: Tensor  # and those of the tallies
 
     def where(self, kept: Tensor, other: "Belief") -> "Belief":
         """This in the lanes that are kept, and the other in the rest."""
@@ -140,12 +141,11 @@ class Worlds:
     def start(self, observation: Tensor, noise: Noise, legal: Tensor | None = None) -> Belief:
         """From first observations, [worlds, lanes, features]."""
         lanes, row, size = observation.shape[:2], self.blank_row(observation), self.code.size
-        shapes = (2 * size,), (3, self.rows.sizes.memory), (len(self.facts.rates), 2 * size)
-        recalled, memories, traces, recent = (
-            row.new_zeros(*lanes, *shape) for shape in (*shapes, self.books.recent_shape)
-        )
+        shapes = [(2 * size,), (3, self.rows.sizes.memory), (len(self.facts.rates), 2 * size)]
+        shapes += self.books.recent_shape, self.books.past_shape
+        recalled, memories, traces, *windows = (row.new_zeros(*lanes, *each) for each in shapes)
         age = row.new_zeros(lanes, dtype=torch.int64)
-        return self._arrive(row, row, recalled, memories, age, traces, recent, legal, noise)
+        return self._arrive(row, row, recalled, memories, age, traces, windows, legal, noise)
 
     def forecast(self, belief: Belief, action: Tensor, noise: Noise) -> Forecast:
         """`action` is an index, or a vector within [-1, 1]."""
@@ -155,6 +155,8 @@ class Worlds:
         remainder = self.columns.draw(self.rows.head(of_rows, inputs), belief.encoded, noise)
         step = Step(belief.row, read[..., : self.code.size], belief.recent)
         row, sums = self.books.settle(step, remainder)
+        if tallies := self.books.tallies:
+            row = tallies.settle(step.row, step.action, self.gap(row), belief.past, row, remainder)
 
         payoffs = self.payoffs.head(of_payoffs, torch.cat([inputs, of_rows], -1))
         end = (payoffs[..., 0] + self.facts.end_odds).sigmoid() * (self.facts.end_odds > NEVER)
@@ -176,7 +178,8 @@ class Worlds:
         read = self._read(belief, action)
         traces = belief.traces.lerp(read[..., None, :], self.facts.rates)
         step = Step(belief.row, read[..., : self.code.size], belief.recent)
-        carried = belief.memories, belief.age + 1, traces, self.books.remember(step, row)
+        past = self.books.tallies.remember(belief.row, self.gap(row), belief.past, row)
+        carried = belief.memories, belief.age + 1, traces, [self.books.remember(step, row), past]
         return self._arrive(row, belief.row, read, *carried, legal, noise)
 
     def logging_policy(self, belief: Belief) -> LoggingPolicy:
@@ -240,7 +243,7 @@ class Worlds:
         memories: Tensor,
         age: Tensor,
         traces: Tensor,
-        recent: Tensor,
+        windows: list[Tensor],
         legal: Tensor | None,
         noise: Noise,
     ) -> Belief:
@@ -258,7 +261,9 @@ class Worlds:
         )
         if legal is None:
             legal = self.legality(row, self.code.draw_legal(logging_policy, noise))
-        return Belief(row, encoded, recalled, memories, logging_policy, legal, age, traces, recent)
+        return Belief(
+            row, encoded, recalled, memories, logging_policy, legal, age, traces, *windows
+        )
 
 
 def as_shares(outputs: Tensor, stakes: Tensor) -> Tensor:

@@ -38,6 +38,8 @@ class Transitions:
     shares: np.ndarray | None  # [positions, critics]
     following: np.ndarray | None = None
     """The next position of the episode, where that is not simply the next row."""
+    guarded: np.ndarray | None = None
+    """What the guardrails allow. Logged actions may have broken them, and are still learnt from."""
     _resident: list[tuple[Setup, "Resident"]] = field(default_factory=list, init=False)
 
     def batches(
@@ -85,6 +87,9 @@ class Transitions:
         if self.legal is not None:
             columns["legal"], legal = self.legal[at], self.legal[arrival]
             columns["next_allowed"] = legal | ~legal.any(-1, keepdims=True)
+        if self.guarded is not None:
+            guarded = self.guarded[arrival] & columns.get("next_allowed", True)
+            columns["next_allowed"] = guarded | ~guarded.any(-1, keepdims=True)
         threshold = setup.column("bcq_threshold").numpy(force=True)[..., None]
         if self.imitated is not None and threshold.any():
             imitated = self.imitated[arrival]

@@ -22,6 +22,7 @@ from reverie.imitator.groups import Imitated, at_positions
 from reverie.memory.embedding import embed
 from reverie.memory.memories import Memory
 from reverie.memory.storage import EMBEDDED_MEMORY, load_memory
+from reverie.policy.guardrails import Guard
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import generator
 from reverie.training.batches import Transitions, bootstrap_shares
@@ -43,6 +44,9 @@ class Embedded:
     probabilities: np.ndarray | None
     """As `fit_imitator` gave them."""
     imagination: Imagination | None = None
+    guard: Guard | None = None
+    guarded: np.ndarray | None = None
+    """What its guardrails allow at each position."""
 
     @classmethod
     def load(cls, states: Path, imitator: Path) -> Self:
@@ -76,7 +80,7 @@ class Embedded:
         if self.imagination.prices:
             raise ReverieError(f"{learner.name} cannot be trained to limits. Change algo.name.")
         states = concatenate(embed(memory, self.imagination.ensembles.logs))
-        return Embedded(states, memory, None, None, self.imagination)
+        return replace(self, episodes=states, memory=memory, imitator=None, probabilities=None)
 
     def reader(self, device: torch.device) -> Callable[[Tensor], Tensor]:
         """The function from positions to their states."""
@@ -136,6 +140,7 @@ class Experience:
             candidates=episodes.candidates,
             imitated=data.imitated,
             shares=None if shares is None else spilled(shares),
+            guarded=data.guarded,
         )
 
     @property
@@ -164,6 +169,7 @@ class Experience:
             actions=actions.size,
             action_features=len(actions.features) if isinstance(actions, ParametricActions) else 0,
             masked=actions.kind == "discrete" and self.data.episodes.legal is not None,
+            guardrails=self.data.guard.stored if self.data.guard else {},
             reward_scale=self.scale,
             value_range=(float(low - spread / 20), float(high + spread / 20)),
             good_return=float(returns.max()),

@@ -12,17 +12,13 @@ from torch import Tensor
 from reverie.algos.imagine import Imaginer
 from reverie.algos.learner import Batch, OnPolicy
 from reverie.dataset.aim import Aim
-from reverie.dataset.episodes import Episodes
-from reverie.dataset.spec import ContinuousActions
-from reverie.dataset.split import Part
 from reverie.memory.memories import Memory
+from reverie.policy.guardrails import Guard
 from reverie.runtime.errors import ReverieError
-from reverie.runtime.seeding import generator
-from reverie.simulator.behaviour import logged_actions, logged_legal
 from reverie.simulator.ensembles import Ensembles
 from reverie.simulator.noise import Noise
-from reverie.simulator.rows import Rows
-from reverie.simulator.worlds import Belief, Worlds
+from reverie.simulator.worlds import Worlds
+from reverie.training.branching import Branching, Lanes
 
 LANES, STEPS, PASSES = 256, 16, 2
 """A round plays so many lanes for so many steps, and the learner goes over them so many times."""
@@ -40,24 +36,6 @@ EARLY_PULL, THIN_PULL = 8.0, 10.0
 critic knows what that is worth; and where the logs are thin."""
 NARROWEST, LEAST_LOG_CHANCE = 0.05, -12.0
 """Limits on how sure of itself the logging policy is taken to be."""
-REPLAYED_STEPS, BRANCHES, BRANCH_NUMBERS = 100_000, 20_000, 10_000_000
-
-
-class Lanes(NamedTuple):
-    """What the worlds and the policy's memory know. Each is [worlds, lanes, ...]."""
-
-    belief: Belief
-    state: Tensor
-    carry: Tensor
-    elapsed: Tensor  # [..., 1]
-
-    def at(self, lanes: Tensor) -> "Lanes":
-        worlds = torch.arange(len(lanes))[:, None]
-        return Lanes(self.belief.at(lanes), *(each[worlds, lanes] for each in self[1:]))
-
-    def where(self, kept: Tensor, other: "Lanes") -> "Lanes":
-        others = (a.where(kept[..., None], b) for a, b in zip(self[1:], other[1:], strict=True))
-        return Lanes(self.belief.where(kept, other.belief), *others)
 
 
 class ImaginedSteps(NamedTuple):
@@ -84,6 +62,13 @@ class Imagination:
     """What the reward is charged for each unit of an outcome."""
     aim: Aim | None = None
     """Without one, a learner discounts each step by its own gamma."""
+    guard: Guard | None = None
+
+    @cached_property
+    def _branching(self) -> Branching:
+        return Branching(
+            self.worlds, self.memory, self.ensembles.logs, self.aim or Aim(), self.guard
+        )
 
     @cached_property
     def _worth(self) -> Tensor:
@@ -110,12 +95,12 @@ class Imagination:
         members, size = len(learner.setup.members), learner.settings.batch_size
         shape = (worlds, members * GROUP_SIZE * -(-LANES // worlds // GROUP_SIZE))
         leader = (torch.arange(shape[1]) // GROUP_SIZE * GROUP_SIZE).expand(shape)
-        lanes, given = self._draw(shape, noise), 0
+        lanes, given = self._branching.draw(shape, noise), 0
         while given < updates:
             with torch.no_grad():
                 lanes, whole, staying = self._round(learner, lanes, noise)
                 stays = noise.uniform(*shape) < staying.gather(1, leader)
-                lanes = lanes.at(leader).where(stays, self._draw(shape, noise))
+                lanes = lanes.at(leader).where(stays, self._branching.draw(shape, noise))
             assert whole.on_policy is not None and whole.on_policy.pull is not None
             progress = done + share * given / updates
             whole.on_policy.advantage.mul_(progress >= WARM_UP)
@@ -198,7 +183,8 @@ class Imagination:
             lanes.belief,
             self.worlds.logging_policy(lanes.belief),
         )
-        state, legal = (self._by_member(each, learner) for each in (lanes.state, belief.legal))
+        allowed = self._branching.allowed(lanes)
+        state, legal = (self._by_member(each, learner) for each in (lanes.state, allowed))
         drawn, log_probability = learner.explore(state, legal)
         action = self._by_world(drawn)
         if learner.continuous:
@@ -207,7 +193,7 @@ class Imagination:
         else:
             anchor = logging_policy.log_chances().clamp(min=LEAST_LOG_CHANCE)
         forecast = worlds.forecast(belief, action, noise)
-        following = self._advance(lanes, action, forecast.row, noise)
+        following = self._branching.advance(lanes, action, forecast.row, noise)
         found = (
             anchor,
             worlds.novelty(belief, action),
@@ -219,72 +205,6 @@ class Imagination:
         )
         by_member = (self._by_member(each, learner) for each in found)
         return following, ImaginedSteps(state, legal, drawn, log_probability, *by_member)
-
-    def _advance(
-        self,
-        lanes: Lanes,
-        action: Tensor,
-        row: Tensor,
-        noise: Noise,
-        legal: Tensor | None = None,
-    ) -> Lanes:
-        taken, actions = action.flatten(0, 1), self.worlds.spec.actions
-        if isinstance(actions, ContinuousActions):
-            taken = torch.from_numpy(actions.from_unit(taken.numpy()))
-        belief = self.worlds.advance(lanes.belief, action, row, noise, legal)
-        elapsed = lanes.elapsed + (self.aim or Aim()).duration(self.worlds.gap(row))[..., None]
-        remembered = self._remember(
-            belief, lanes.carry.flatten(0, 1), self.memory.encoder.action(taken)
-        )
-        return remembered._replace(elapsed=elapsed)
-
-    def _remember(self, belief: Belief, carry: Tensor, action: Tensor) -> Lanes:
-        row = belief.row.flatten(0, 1)
-        reward = self.worlds.earned(row)[:, 0, 0].nan_to_num(0)
-        remembered = self.memory.step(carry, self.worlds.observation(row), action, reward)
-        state, carry = (each.unflatten(0, belief.age.shape) for each in remembered)
-        return Lanes(belief, state, carry, torch.zeros_like(state[..., :1]))
-
-    def _draw(self, shape: tuple[int, int], noise: Noise) -> Lanes:
-        return self._branches.at(noise.index(self._branches.state.shape[1], *shape))
-
-    @cached_property
-    @torch.no_grad()
-    def _branches(self) -> Lanes:
-        """Logged positions, reached by taking the worlds and the memory through their episodes."""
-        worlds, memory, noise = self.worlds, self.memory, Noise(0)
-        logs: Episodes = self.ensembles.logs.sample(
-            Part.TRAINING, REPLAYED_STEPS, generator("branches")
-        )
-        rows, action, legal = (
-            torch.from_numpy(Rows.of(logs, worlds.layout).values),
-            logged_actions(logs),
-            logged_legal(logs),
-        )
-        kept = min(BRANCHES, BRANCH_NUMBERS // worlds.rows.sizes.inputs) / logs.transitions
-        at, found = torch.from_numpy(logs.starts).expand(len(worlds), -1), []
-        lanes = self._remember(
-            worlds.start(worlds.observation(rows[at]), noise, legal[at]),
-            torch.zeros(at.numel(), memory.carry_width),
-            torch.zeros(at.numel(), memory.encoder.action_width),
-        )
-        left = torch.from_numpy(logs.lengths)
-        while True:
-            counted = (self.aim or Aim()).counts(lanes.elapsed[0, :, 0])
-            chosen = ((noise.uniform(1, len(left))[0] < kept) & counted).nonzero().T
-            found.append(lanes.at(chosen.expand(len(worlds), -1)))
-            going = (left > 1).nonzero()[:, 0]
-            if not len(going):
-                break
-            lanes, at, left = (
-                lanes.at(going.expand(len(worlds), -1)),
-                at[:, going] + 1,
-                left[going] - 1,
-            )
-            lanes = self._advance(lanes, action[at - 1], rows[at], noise, legal[at])
-        beliefs, *others = zip(*found, strict=True)
-        belief = Belief._make(torch.cat(each, 1) for each in zip(*beliefs, strict=True))
-        return Lanes(belief, *(torch.cat(each, 1) for each in others))
 
     def _by_member(self, values: Tensor, learner: Imaginer) -> Tensor:
         """[worlds, members × lanes, ...] to [members, worlds × lanes, ...]."""

@@ -8,7 +8,7 @@ from pydantic_core import to_jsonable_python
 
 from reverie.algos.learner import Learner
 from reverie.algos.registry import ALGORITHMS, DEFAULT_ALGORITHM, ONLINE_ONLY, offline_algorithms
-from reverie.dataset.params import CollectParams
+from reverie.dataset.params import CollectParams, SnapshotParams
 from reverie.envs.simulator import EnvParams
 from reverie.evaluation.params import EvaluateParams
 from reverie.imitator.fitting import ImitatorParams
@@ -42,6 +42,8 @@ def default_keys() -> dict[str, Key]:
     return {
         "seed": Key(0, "root of all randomness"),
         "limits": Key({}, "the most of each outcome in an episode, on average, as {cost: 4}"),
+        "guardrails": Key({}, "what it may never do, as {call: {at_most: 2, per: 7d}}"),
+        "capacity": Key({}, "the most of an action in a day, over all episodes, as {call: 40}"),
         "memory": Key("mdn_rnn", "mdn_rnn, stack or none"),
         "env": Key(_keys(EnvParams()), "the simulator, if there is one"),
         "collect": Key(_keys(CollectParams()), "where the transitions come from"),
@@ -55,6 +57,7 @@ def default_keys() -> dict[str, Key]:
         "train": Key(_keys(TrainParams()), "the offline loop"),
         "device": Key("cpu", "cpu, cuda or auto"),
         "tensorboard": Key(False, "write learning curves to .scratch/tensorboard"),
+        "snapshot": Key(_keys(SnapshotParams()), "optional: read a live database once"),
         "behaviour": Key(behaviour, "optional: learn online from nothing, and log it"),
         "finetune": Key(_keys(FinetuneParams()), "optional: continue the shipped learner online"),
         "cluster": Key(_keys(ClusterParams()), "optional: other machines to work on"),

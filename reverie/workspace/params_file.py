@@ -18,7 +18,16 @@ HEADING = """\
 # The settings that people change most come first. A blank is null.
 # `reverie params KEY` explains any setting, and `dvc exp run -S KEY=VALUE` tries a change."""
 COMMON = {
-    *("seed", "limits", "memory", "env.id", "collect.source", "collect.transitions"),
+    *(
+        "seed",
+        "limits",
+        "guardrails",
+        "capacity",
+        "memory",
+        "env.id",
+        "collect.source",
+        "collect.transitions",
+    ),
     *("collect.split.test", "evaluate.gamma", "evaluate.rules", "algo.name", "algo.gamma"),
     "algo.batch_size",
 }

@@ -123,8 +123,18 @@ class _Held(Source):
         yield io.BytesIO(self.content)
 
 
-def frame_source(frame: Any) -> Source:
-    """A DataFrame, to be read exactly as its Parquet file would be. A named index is a column."""
+def frame_source(frame: Any, name: str = "The table") -> Source:
+    """A DataFrame, to be read exactly as its Parquet file would be."""
+    content = io.BytesIO()
+    try:
+        pq.write_table(arrow_table(frame), content, compression="none")
+    except pa.ArrowException as error:
+        raise _mixed(error) from None
+    return _Held(Path(name), "table", content=content.getvalue())
+
+
+def arrow_table(frame: Any) -> pa.Table:
+    """A named index is a column."""
     if not isinstance(frame, Mapping) and not {"columns", "schema"} & set(dir(type(frame))):
         raise ReverieError(
             "The logs must be a path, or a DataFrame with a row for each step and columns for the "
@@ -132,14 +142,16 @@ def frame_source(frame: Any) -> Source:
         )
     try:
         table = _from_pandas(frame) if hasattr(frame, "reset_index") else pa.table(frame)
-        content = io.BytesIO()
-        pq.write_table(without_views(table), content, compression="none")
+        return without_views(table)
     except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
-        reason = "; ".join(map(str, error.args))
-        raise ReverieError(
-            f"The logs must be a path, or a table with one type in each column: {reason}"
-        ) from None
-    return _Held(Path("The table"), "table", content=content.getvalue())
+        raise _mixed(error) from None
+
+
+def _mixed(error: Exception) -> ReverieError:
+    reason = "; ".join(map(str, error.args))
+    return ReverieError(
+        f"The logs must be a path, or a table with one type in each column: {reason}"
+    )
 
 
 def _from_pandas(frame: Any) -> pa.Table:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from reverie.dataset.columns import in_chunks
+from reverie.dataset.durations import EARLIEST_DATE
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import Feature, Spec
 from reverie.logs.checks.leaks import find_baselines
@@ -24,7 +25,7 @@ from reverie.logs.reading.repeats import check_repeats
 from reverie.logs.reading.settings import check_names
 from reverie.logs.reading.spaces import BLANK
 from reverie.logs.reading.table import Table
-from reverie.logs.reading.times import EARLIEST_DATE, in_units
+from reverie.logs.reading.times import in_units
 from reverie.runtime.errors import ReverieError
 
 BLOCK_VALUES = 2**20
@@ -70,7 +71,8 @@ def assemble(table: Table, simulator: Spec | None) -> tuple[Episodes, np.ndarray
         propensity=read_propensity(table, layout, choices),
         legal=choices.legal,
         candidates=choices.candidates,
-        gap=_gaps(table, layout),
+        gap=gaps_of(table, layout),
+        time=layout.place(table.columns["time"][layout.steps]) if "time" in table.columns else None,
         outcomes={name: _results(table, layout, name, v) for name, v in table.outcomes.items()},
         policy_id=design.policy_ids(table, layout),
         cluster=design.clusters(table, layout),
@@ -181,7 +183,7 @@ def _results(table: Table, layout: Layout, name: str | None, values: np.ndarray)
     return results
 
 
-def _gaps(table: Table, layout: Layout) -> np.ndarray | None:
+def gaps_of(table: Table, layout: Layout) -> np.ndarray | None:
     """The last gap of an episode is taken as 1 unless a closing row gives it."""
     if unit := table.params.time_unit:
         clock = in_units(table.columns["time"], unit)

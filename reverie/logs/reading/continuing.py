@@ -6,10 +6,10 @@ the next, so no cut is taken for an end, and the split keeps the newest pieces f
 
 import numpy as np
 
+from reverie.dataset.durations import EARLIEST_DATE
 from reverie.logs.reading.grouping import Groups
 from reverie.logs.reading.layout import Layout
 from reverie.logs.reading.table import Table
-from reverie.logs.reading.times import EARLIEST_DATE
 
 PIECE = 100
 """Steps: what the default discount looks ahead. It is fixed, so that new logs move no cut."""

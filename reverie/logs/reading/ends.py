@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from reverie.dataset.durations import EARLIEST_DATE
 from reverie.logs.names import MAY_INCLUDE_TIME_OUTS, squeezed
 from reverie.logs.reading.blanks import check_idle, check_unrewarded
 from reverie.logs.reading.grouping import Groups
 from reverie.logs.reading.table import Table
-from reverie.logs.reading.times import EARLIEST_DATE
 from reverie.runtime.errors import ReverieError
 
 DUE = 0.9

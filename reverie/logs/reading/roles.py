@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from reverie.dataset.arithmetic import operands
+from reverie.dataset.durations import EARLIEST_DATE
 from reverie.dataset.values import name_key
 from reverie.logs import names as usual
 from reverie.logs.checks.report import Report, listed
@@ -14,7 +15,6 @@ from reverie.logs.names import in_numbered_order, matching, squeezed
 from reverie.logs.params import LogsParams
 from reverie.logs.reading.cells import Cells
 from reverie.logs.reading.ids import combined
-from reverie.logs.reading.times import EARLIEST_DATE
 from reverie.runtime.errors import ReverieError
 
 FLAGS = ("terminated", "truncated", "done", "start", "closing")

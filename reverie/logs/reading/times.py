@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reverie.dataset.aim import SECONDS
+from reverie.dataset.durations import EARLIEST_DATE
 from reverie.dataset.values import MISSING
 from reverie.logs.formats.nested import try_cast
 from reverie.logs.params import LogsParams
@@ -17,8 +18,6 @@ from reverie.runtime.errors import ReverieError
 if TYPE_CHECKING:
     import pandas as pd
 
-EARLIEST_DATE = 1e8
-"""Seconds since 1970. A smaller number is taken to count the user's own units."""
 OFFSET = r"\d:\d\d.*(?:[Zz]|UTC|GMT|[-+]\d\d?(?::?\d\d)?)(?: \d{4})?\s*$"
 PARTS = (
     r"^(?P<face>.*?\d:\d\d[\d:.,]*(?: ?[AaPp][Mm])?) ?(?P<letters>[A-Z]{1,5})? ?"

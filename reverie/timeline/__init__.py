@@ -1,0 +1,1 @@
+"""A warehouse's tables become decisions: facts, events and rewards, as they stood at the time."""

@@ -1,0 +1,57 @@
+"""A timeline as it was made, which can be kept so that a live database is read only once."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from reverie.dataset.spec import Made
+from reverie.logs.checks.report import Report
+from reverie.logs.params import LogsParams
+from reverie.runtime.errors import ReverieError
+from reverie.runtime.formats import Format
+
+FILE, KEY = "timeline.parquet", b"reverie_timeline"
+SNAPSHOT = Format[dict]("snapshot")
+
+
+class Timeline(NamedTuple):
+    table: pa.Table
+    """Flat logs, with a row for each decision."""
+    features: dict[str, Made] | None
+    """None if the table is only a query's answer."""
+    params: LogsParams
+    report: Report
+    says_ends: bool = False
+    spent: dict[str, int] | None = None
+    """When deciding: how often each action has been taken so far that day."""
+
+    def save(self, folder: Path) -> None:
+        features = {name: x.model_dump() for name, x in (self.features or {}).items()}
+        header = {
+            "version": SNAPSHOT.version,
+            "features": None if self.features is None else features,
+            "params": self.params.model_dump(mode="json", exclude_defaults=True),
+            "report": asdict(self.report) | {"unused": {}},
+            "says_ends": self.says_ends,
+        }
+        pq.write_table(self.table.replace_schema_metadata({KEY: json.dumps(header)}), folder / FILE)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        if not (folder / FILE).is_file():
+            raise ReverieError(f"{folder} holds no snapshot. Run `dvc repro` or `dvc pull`.")
+        table = pq.read_table(folder / FILE)
+        header = json.loads(table.schema.metadata[KEY])
+        header = SNAPSHOT.migrate(header, header["version"], folder)
+        del header["report"]["unused"]
+        return cls(
+            table.replace_schema_metadata(),
+            header["features"] and {name: Made(**x) for name, x in header["features"].items()},
+            LogsParams(**header["params"]),
+            Report(**header["report"]),
+            header["says_ends"],
+        )
