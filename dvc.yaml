@@ -181,7 +181,7 @@ stages:
       - reverie/nets
       - reverie/ope
       - reverie/policy
-      - reverie/report/summary.py
+      - reverie/reporting/summary.py
       - reverie/workspace/baseline.py
       - reverie/workspace/git.py
       - reverie/runtime

@@ -11,8 +11,8 @@ import reverie
 from benchmarks.runs import SCRATCH, arguments, run
 from benchmarks.suite_tasks import Truth, problems, write_logs
 from benchmarks.trials import results
-from reverie.report.change import Bar, compare
-from reverie.report.results import Results
+from reverie.reporting.change import Bar, compare
+from reverie.reporting.results import Results
 
 TASKS, SEEDS = ["Pricing", "Retention"], range(100, 110)
 CHANGES: dict[str, dict[str, Any]] = {

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from gymnasium import register
 
 if TYPE_CHECKING:
-    from reverie.api import Logs, evaluate, fit, read_logs
+    from reverie.api import Logs, evaluate, fit, read_logs, report
     from reverie.memory.wrapper import WithMemory
     from reverie.ope.verdict import Verdict
     from reverie.policy import EpisodeMemory, Policy
@@ -30,10 +30,11 @@ __all__ = [
     "evaluate",
     "fit",
     "read_logs",
+    "report",
 ]
 
 _MODULES = {
-    **dict.fromkeys(("Logs", "evaluate", "fit", "read_logs"), "reverie.api"),
+    **dict.fromkeys(("Logs", "evaluate", "fit", "read_logs", "report"), "reverie.api"),
     "decide": "reverie.serving.deciding",
     "LearnedSimulator": "reverie.simulator.environment",
     "Verdict": "reverie.ope.verdict",

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,7 +37,7 @@ from reverie.policy.rule_frame import logged_frame
 from reverie.runtime.deadline import share_of_time, within
 from reverie.runtime.errors import ReverieError, suggestion
 from reverie.runtime.params import read_params
-from reverie.runtime.progress import showing_progress
+from reverie.runtime.progress import one_bar
 from reverie.runtime.seeding import generator
 from reverie.runtime.settings import Index, Positive, parse
 from reverie.simulator.ensembles import Ensembles
@@ -50,6 +51,8 @@ from reverie.workspace.links import SOURCE
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from reverie.reporting.page import Report
 
 log = logging.getLogger("reverie")
 import_scikit_learn()
@@ -92,6 +95,13 @@ class Logs:
     def __repr__(self) -> str:
         size = f"{len(self):,} episodes, {self.episodes.transitions:,} steps"
         return "\n".join([size, *self.account, *(f"Warning: {each}" for each in self.warnings)])
+
+    def _repr_html_(self) -> str:
+        size, *lines = repr(self).splitlines()
+        cell = '<td style="text-align:left" colspan="{}">{}</td>'
+        rows = (re.split(r"  +", line, maxsplit=1) for line in lines)
+        cells = ("".join(cell.format(3 - len(row), escape(x)) for x in row) for row in rows)
+        return f"<b>{size}</b><table>{''.join(f'<tr>{each}</tr>' for each in cells)}</table>"
 
 
 def read_logs(source: Any, **settings: Any) -> Logs:
@@ -160,7 +170,8 @@ def fit(
     models, train = ModelParams(**AUTO["world_model"]), TrainParams(**AUTO["train"])
     history, imitator = HistoryParams(**AUTO["history"]), ImitatorParams(**AUTO["imitator"])
     ensembles = Ensembles(episodes, models.simulator, seed)
-    with showing_progress(), within(seconds):
+    with one_bar() as bar, within(seconds):
+        bar.begin("Learning a memory and a simulator", 0.35, pieces=2)
         with share_of_time(MODELS_SHARE):
             work = partial(learn_memory, episodes, models, history, seed)
             memory = ensembles.fit_beside(work, SIMULATOR).memory
@@ -168,6 +179,7 @@ def fit(
         if can_imitate(episodes.spec):
             forest, imitated, _ = fit_imitator(data.episodes, imitator, seed)
             data = replace(data, imitator=forest, probabilities=imitated)
+        bar.begin("Training and choosing a policy", 0.65, pieces=7)
         trained, _ = fit_learners(
             data,
             ensembles,
@@ -208,14 +220,13 @@ def evaluate(
     """
     episodes, seed = _episodes(logs), parse(Index, seed, "seed")
     aim = _asked(episodes, gamma, per, horizon).aim(episodes)
-    if limits is None and isinstance(actor, Policy) and actor.provenance:
-        limits = {k: x for k, x in actor.provenance.limits.items() if k in episodes.outcomes}
-    limits = check_limits(limits, episodes)
+    limits = _limits(limits, actor, episodes)
     actors = [actor] if against is None or isinstance(against, Current) else [actor, against]
     acting, seen = zip(*(_acting(each, episodes) for each in actors), strict=True)
     agents = [each.agent for each in actors if isinstance(each, Policy)]
     share = min((agent.sample_share for agent in agents), default=1)
-    with showing_progress():
+    with one_bar() as bar:
+        bar.begin("Judging it on held-out episodes", 1)
         evaluator = _evaluator(logs, _set_apart(episodes, seen, unseen), aim, seed, share, agents)
         ours, *theirs = map(evaluator.evidence, acting)
         if theirs:
@@ -225,6 +236,52 @@ def evaluate(
     if isinstance(against, Current) and verdict.over_current:
         verdict = verdict.over_current
     return replace(verdict, ceilings=limits)
+
+
+@training_as_guest()
+def report(
+    policy: Policy,
+    logs: Logs,
+    *,
+    gamma: float | None = None,
+    per: str = "step",
+    horizon: float | None = None,
+    seed: int = 0,
+    rules: Mapping[str, Any] | None = None,
+    unseen: bool = False,
+) -> "Report":
+    """The page for a manager: a recommendation, and pictures of why. `.save(path)` writes it.
+
+    Args:
+        policy: What `fit` or `Policy.load` returned.
+        logs: What `read_logs` returned.
+        gamma, per, horizon, seed, unseen: As for `evaluate`.
+        rules: Rules to show beside the policy, by name. They are judged on the same episodes.
+    """
+    from reverie.evaluation.appraisal import appraise_alone
+    from reverie.evaluation.records import as_files
+    from reverie.reporting.page import Report
+    from reverie.reporting.results import Results
+
+    if not isinstance(policy, Policy):
+        raise ReverieError(f"Pass a reverie.Policy, not a {type(policy).__name__}.")
+    episodes, seed = _episodes(logs), parse(Index, seed, "seed")
+    aim, agent = _asked(episodes, gamma, per, horizon).aim(episodes), policy.agent
+    adapted = Adapted(agent, episodes.spec)
+    named = {str(name): _acting(rule, episodes)[0] for name, rule in (rules or {}).items()}
+    apart = _set_apart(episodes, [adapted.has_seen(episodes, policy.provenance)], unseen)
+    with one_bar() as bar:
+        bar.begin("Judging it on held-out episodes", 1)
+        evaluator = _evaluator(logs, apart, aim, seed, agent.sample_share, [agent])
+        evaluator = replace(evaluator, limits=_limits(None, policy, episodes))
+        found = appraise_alone(agent if agent.spec == episodes.spec else adapted, evaluator, named)
+    return Report(Results("policy", as_files(found, logs.warnings).get))
+
+
+def _limits(given: Any, actor: Any, episodes: Episodes) -> dict[str, float]:
+    if given is None and isinstance(actor, Policy) and actor.provenance:
+        given = {k: x for k, x in actor.provenance.limits.items() if k in episodes.outcomes}
+    return check_limits(given, episodes)
 
 
 def _acting(actor: Any, episodes: Episodes) -> tuple[Actor, np.ndarray | None]:

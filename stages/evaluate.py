@@ -14,14 +14,15 @@ from reverie.evaluation.recording import record_gif
 from reverie.evaluation.rules import load_rules
 from reverie.policy import Policy
 from reverie.policy.provenance import Provenance
-from reverie.report.summary import summary, timing_line
+from reverie.reporting.summary import summary, timing_line
 from reverie.runtime.settings import Finite
+from reverie.runtime.tidying import tidy
 from reverie.runtime.writing import OWN, write
 from reverie.workspace.baseline import FETCHED, baseline_hash, fetch, folder_of
 from stages import inputs
 from stages.inputs import TRAINED
 from stages.scratch import note_timings
-from stages.stage import Stage, run, tidy, write_json
+from stages.stage import Stage, run, write_json
 
 POLICY, RULES, LAST = Path("data/policy"), Path("rules.py"), TRAINED / "last"
 
@@ -45,7 +46,7 @@ def main(stage: Stage) -> None:
     )
 
     provenance = Provenance.of(ensembles.logs, dict(found.verdict.ceilings))
-    policy = Policy(found.shipped, provenance=provenance)
+    policy = Policy(found.agent, provenance=provenance)
     policy.save(POLICY)
     if params.gif:
         env = stage.param("env", EnvParams)

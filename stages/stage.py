@@ -1,9 +1,6 @@
 """What every stage does alike: read params, write metrics, and report a user's mistake plainly."""
 
-import csv
-import json
 import logging
-import math
 import os
 import shutil
 import sys
@@ -11,18 +8,18 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
-from io import StringIO
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
 from pydantic_core import to_jsonable_python
 
-from reverie.dataset.values import as_text
+from reverie.dataset.overview import as_csv
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.cluster import Cluster, ClusterParams
 from reverie.runtime.errors import ReverieError, needing_room
 from reverie.runtime.params import read_params
 from reverie.runtime.settings import Index, parse
+from reverie.runtime.tidying import as_json, with_warnings
 from reverie.runtime.writing import OWN, write
 from stages.scratch import SCRATCH, TensorBoard, fingerprint, snapshot
 
@@ -87,8 +84,7 @@ class Stage:
 
     def write_metrics(self, metrics: Mapping[str, Any], warnings: Sequence[str] = ()) -> Any:
         """Returns them as they are stored."""
-        numbered = {str(n): text for n, text in enumerate(warnings, 1)}  # DVC drops lists
-        stored = tidy({**metrics, "warnings": numbered})
+        stored = with_warnings(metrics, warnings)
         write_json(Path("metrics", f"{self.name}.json"), stored)
         return stored
 
@@ -96,11 +92,7 @@ class Stage:
         self, name: str, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()
     ) -> None:
         """A CSV under the stage's plots."""
-        text = StringIO()
-        writer = csv.DictWriter(text, columns or list(rows[0]), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows({k: as_text(v) for k, v in tidy(row).items()} for row in rows)
-        write(self.plots / f"{name}.csv", text.getvalue(), OWN)
+        write(self.plots / f"{name}.csv", as_csv(rows, columns), OWN)
 
 
 def run(name: str, main: Callable[[Stage], None]) -> None:
@@ -134,7 +126,7 @@ def _refuse_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> None
 
 
 def write_json(path: Path, content: Any) -> None:
-    write(path, json.dumps(content, indent=2, allow_nan=False, ensure_ascii=False) + "\n", OWN)
+    write(path, as_json(content), OWN)
 
 
 def _configure_logging() -> None:
@@ -143,18 +135,3 @@ def _configure_logging() -> None:
         raise ReverieError(f"{LOG_LEVEL} cannot be {level!r}. Use debug, info, warning or error.")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("reverie").setLevel(level.upper())
-
-
-def tidy(value: Any, key: str = "") -> Any:
-    """Four digits, or two decimals if that is more; and no key without a value."""
-    if isinstance(value, Mapping):
-        tidied = {k: tidy(v, k) for k, v in value.items()}
-        return {k: v for k, v in tidied.items() if v is not None and v != {}}
-    if isinstance(value, list):
-        return [tidy(each, key) for each in value]
-    value = value.item() if hasattr(value, "item") else value
-    if not isinstance(value, float):
-        return value
-    if not math.isfinite(value):
-        raise ReverieError(f"The run diverged: its metric {key} is {value}.")
-    return round(value, 2) if 100 <= abs(value) < 1e6 else float(f"{value:.4g}") + 0.0

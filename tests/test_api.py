@@ -7,7 +7,7 @@ import pytest
 
 import reverie
 from reverie import Policy, ReverieError
-from reverie.report.results import dotted
+from reverie.reporting.results import dotted
 from reverie.runtime.params import read_params
 from reverie.workspace.params_file import flatten
 from tests.recipes import change_auto, small

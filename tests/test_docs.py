@@ -4,7 +4,7 @@ import re
 import pytest
 
 from reverie import Policy
-from reverie.report.results import dotted
+from reverie.reporting.results import dotted
 from tests.pages import follow
 from tests.stages.workspace import ROOT, STAGES, Workspace, ran
 

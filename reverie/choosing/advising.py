@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from reverie.choosing.advantages import learn_advantages
-from reverie.choosing.capacity import arrivals, set_prices
+from reverie.choosing.capacity import Days, set_prices
 from reverie.choosing.race import Trained
 from reverie.dataset.episodes import Episodes
 from reverie.nets.device import one_thread
@@ -15,7 +15,7 @@ from reverie.simulator.fitting import can_simulate
 from reverie.training.branching import Branching
 
 MOST_ACTIONS = 32
-STEPS, RANKING_STEPS = 60_000, 400_000
+STEPS, RANKING_STEPS = 60_000, 250_000
 """Imagined, for advantages that are only shown, and for those that decide who gets an action."""
 PRICING_EFFORT = 0.5
 
@@ -34,8 +34,7 @@ def advised(trained: Trained, held_out: HeldOut, scarce: Mapping[int, Scarcity])
     seed = derive(held_out.seed, "advantages")
     with one_thread():
         agent = replace(agent, advantages=learn_advantages(agent, branching, scarce, steps, seed))
-        if not scarce:
-            return replace(trained, advantages=agent.advantages)
-        rollouts = replace(rollouts, effort=PRICING_EFFORT * rollouts.effort)
-        agent, demand = set_prices(agent, rollouts, arrivals(logs))
-    return replace(trained, advantages=agent.advantages, demand=demand)
+        if scarce:
+            rollouts = replace(rollouts, effort=PRICING_EFFORT * rollouts.effort)
+            agent = set_prices(agent, rollouts, Days.of(logs))
+    return replace(trained, advantages=agent.advantages)

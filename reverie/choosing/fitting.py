@@ -13,7 +13,7 @@ from reverie.algos.registry import MODEL_BASED
 from reverie.choosing.advising import MOST_ACTIONS, advised, can_advise
 from reverie.choosing.budgets import train_within
 from reverie.choosing.candidates import Candidate, list_candidates
-from reverie.choosing.capacity import arrivals
+from reverie.choosing.capacity import Days
 from reverie.choosing.race import Trained, train_offline
 from reverie.choosing.spare_time import improve
 from reverie.choosing.validation import EstimatedValidator, PlayedValidator, Validator
@@ -140,14 +140,15 @@ def check_constraints(
     guardrails: Any, capacity: Any, logs: Episodes
 ) -> tuple[Guard | None, dict[int, Scarcity]]:
     """It is quick, so that a mistake can show before any long work."""
-    scarce = {x: Scarcity(most) for x, most in read_capacity(capacity, logs.spec).items()}
-    if scarce and not can_advise(logs):
+    most = read_capacity(capacity, logs.spec)
+    if most and not can_advise(logs):
         raise ReverieError(
             f"capacity is priced in a learned simulator, which takes no images and at most "
             f"{MOST_ACTIONS} actions here. Leave it out of training, and give it to decide."
         )
-    if scarce:
-        arrivals(logs)
+    if most:
+        Days.of(logs)
+    scarce = {place: Scarcity(each) for place, each in most.items()}
     return Guard.for_logs(guardrails, logs), scarce
 
 

@@ -1,7 +1,7 @@
 """The offline loop: race the candidates, then give the winner its full number of seeds."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -12,7 +12,6 @@ from torch import Tensor
 
 from reverie.algos.learner import MEMBERS, Learner
 from reverie.choosing.candidates import Candidate
-from reverie.choosing.capacity import Point
 from reverie.choosing.population import Population, Trainee
 from reverie.choosing.ranking import Selection, choose, laggards, rank, standings
 from reverie.choosing.validation import Score, Validator
@@ -72,8 +71,6 @@ class Trained:
     experience: Experience
     frontier: tuple[Priced, ...] = ()
     advantages: Advantages | None = None
-    demand: Mapping[int, list[Point]] = field(default_factory=dict)
-    """For each scarce action, its use and the gain at each price that was tried."""
 
     @property
     def agent(self) -> Agent:

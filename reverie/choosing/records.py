@@ -82,18 +82,7 @@ def outcome(trained: Trained, validator: Validator) -> dict[str, Any]:
         "unused_reward": trained.experience.unused_reward,
         "alterations": alterations(settings, trained.experience.data.memory.numbers > 0),
         "frontier": [each._asdict() for each in trained.frontier],
-        "capacity": capacities(trained),
     }
-
-
-def capacities(trained: Trained) -> dict[str, Any]:
-    """For each scarce action: its price, and the demand and the gain at each that was tried."""
-    actions, found = trained.agent.spec.actions, {}
-    for place, points in trained.demand.items():
-        assert trained.advantages and actions.kind == "discrete"
-        curve = {"curve": [point._asdict() for point in points]}
-        found[str(actions.labels[place])] = trained.advantages.scarce[place]._asdict() | curve
-    return found
 
 
 def _mean(rows: list[dict[str, float]]) -> dict[str, float]:

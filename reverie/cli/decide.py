@@ -69,7 +69,7 @@ def decide(
     keep_out_of_git(output)
     escaped = write_work_list(decided, output)
     closed = int((~fresh.waiting).sum())
-    others = f" {closed:,} others are not open." * (fresh.spent is None)
+    others = f" {closed:,} others are not open." * (not fresh.of_warehouse)
     print(f"Wrote {len(decided):,} open episodes to {output}.{others}")
     if escaped:
         print(

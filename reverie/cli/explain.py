@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from reverie.report.results import Results
-from reverie.report.story import Story
+from reverie.reporting.results import Results
+from reverie.reporting.story import Story
 from reverie.runtime.errors import ReverieError
 
 
@@ -23,7 +23,7 @@ def explain(
     )
     if not story.reasons:
         raise ReverieError("There is nothing to explain yet. Run `dvc repro` first.")
-    console.print(story.headline, *story.answer)
+    console.print(story.headline, *story.answer, *story.capacities.values(), *story.guardrails)
     for title, note, (header, *body) in (
         story.ranking,
         *story.why,

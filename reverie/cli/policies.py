@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reverie.cli.inspect import PARAMS, assign
-from reverie.report.results import Results
+from reverie.reporting.results import Results
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.params import read_params
 from reverie.workspace.baseline import SHIPPED, USUAL, folder_of

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from reverie.report.change import MARGIN, TOLERANCE, Bar
-from reverie.report.comparison import Comparison
-from reverie.report.markdown import markdown
+from reverie.reporting.change import MARGIN, TOLERANCE, Bar
+from reverie.reporting.comparison import Comparison
+from reverie.reporting.markdown import markdown
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.writing import check_place, write
 from reverie.workspace.git import ask_git, keep_out_of_git
@@ -60,7 +60,7 @@ def report(
             raise ReverieError(f"No experiment started from {names[0]}. See `dvc exp list -A`.")
         names = list(dict.fromkeys(names + found))
     if not no_html:
-        from reverie.report.page import PAGE, page
+        from reverie.reporting.page import PAGE, page
 
         check_place(html, PAGE)
         if rows and ask_git("ls-files", "--", html.resolve()):

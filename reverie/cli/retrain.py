@@ -12,8 +12,8 @@ import typer
 
 from reverie.cli.inspect import PARAMS
 from reverie.cli.policies import live_folder, load_policy
-from reverie.report.results import Results
-from reverie.report.story import Story
+from reverie.reporting.results import Results
+from reverie.reporting.story import Story
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.writing import last_whole, writing_folder
 from reverie.workspace.baseline import SHIPPED, USUAL, baseline_hash, commit_of, folder_of

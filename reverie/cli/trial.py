@@ -1,6 +1,6 @@
 """`reverie trial`: how large an A/B test must be, and what it then found."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,11 +8,12 @@ import typer
 
 from reverie.cli.inspect import LogSettings
 from reverie.cli.policies import Folder, finite, live_folder, load_policy, read_for
-from reverie.report.results import Results
+from reverie.reporting.results import Results
 from reverie.runtime.errors import ReverieError
 from reverie.workspace.baseline import SHIPPED
 
 if TYPE_CHECKING:
+    from reverie.serving.reading import Fresh
     from reverie.serving.readout import Readout
 
 
@@ -31,6 +32,12 @@ def trial(
     per_day: Annotated[
         float | None, typer.Option(min=1e-6, callback=finite, help="Episodes that start a day.")
     ] = None,
+    weeks: Annotated[
+        float | None, typer.Option(min=0.1, callback=finite, help="Plan for this much time.")
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Count the episodes that began from then.")
+    ] = None,
     steps: Annotated[
         int | None, typer.Option(min=1, help="Measure over each episode's first steps alone.")
     ] = None,
@@ -45,27 +52,41 @@ def trial(
     if "logged_deviation" not in run.metrics["evaluate"].get("estimate", {}):
         raise ReverieError("There is no verdict to plan a trial on. Run `dvc repro` first.")
     judged = _is_judged(policy or live_folder())
+    from reverie.serving.planning import Plan, Planner
+
     if logs is None:
-        print(*_plan(run, name, power, gain, per_day, judged), sep="\n")
+        gain = _expected_gain(run, judged) if gain is None else gain
+        planner = Planner(run, gain, power, per_day, judged)
+        size, lines = planner.needed() if weeks is None else planner.within(weeks)
+        print(*lines, *[_write_down(name, size)] if size else [], sep="\n")
         return
     from reverie.dataset.aim import Aim
     from reverie.serving.readout import read_out
 
     loaded, collected = load_policy(policy), run.metrics["collect"]
     horizon = run.metrics["evaluate"]["estimate"]["horizon"]
+    fresh, plan = read_for(loaded, logs, settings or [], deciding=False), Plan.load(name)
     found = read_out(
         loaded,
-        read_for(loaded, logs, settings or [], deciding=False),
+        fresh,
         name,
         Aim(*run.discount),
         steps or horizon,
         end_early=collected["transitions"] != collected["episodes"] * horizon,
         enrolled=enrolled,
+        planned=plan.episodes if plan else None,
+        entered=_entered(fresh, since, loaded.provenance.reading if loaded.provenance else {}),
     )
+    if plan:
+        plan._replace(has_been_read=True).save(name)
     predicted = run.metrics["evaluate"]["gain"] if judged and steps in (None, horizon) else None
     predicted = predicted if predicted and "value" in predicted else None
     counting = (f" over the first {steps:,} steps" if steps else "") + run.discount.words
     print(*_result(found, counting, predicted), sep="\n")
+    if plan is None:
+        print("This trial has no planned size, so its interval is wide enough for any.")
+    elif (short := plan.episodes - sum(found.sizes) - found.incomplete) > 0:
+        print(f"It is {short:,} episodes short of its plan, and the interval allows for that.")
 
 
 def _is_judged(folder: Path) -> bool:
@@ -77,49 +98,48 @@ def _is_judged(folder: Path) -> bool:
     return checksums(folder) == checksums(SHIPPED)
 
 
-def _plan(
-    run: Results, name: str, power: float, gain: float | None, per_day: float | None, judged: bool
-) -> Iterator[str]:
-    from reverie.serving.trial import episodes_per_arm
-
-    estimate, estimated = run.metrics["evaluate"]["estimate"], run.metrics["evaluate"]["gain"]
-    if gain is None and not judged:
+def _expected_gain(run: Results, judged: bool) -> float:
+    if not judged:
         raise ReverieError(
             f"The last verdict is about {SHIPPED}, not the policy that is in use or was named. "
             f"Give --gain, or --policy {SHIPPED}."
         )
-    if gain is None and "value" not in estimated:
+    if "value" not in run.metrics["evaluate"]["gain"]:
         raise ReverieError("The logs give no figure for this policy's gain. Give --gain.")
-    logged, gain = estimate["logged_deviation"], estimated["value"] if gain is None else gain
-    deviations = logged, estimate.get("deviation", logged) if judged else logged
-    count = episodes_per_arm(gain, deviations, power)
-    yield f"A trial needs {count:,} episodes per arm, {2 * count:,} in all."
-    yield (
-        f"If the gain is {gain:.4g}{run.discount.words}, it then shows it with 95% "
-        f"confidence {power:.0%} of the time."
-    )
-    if judged and gain / 1000 < (low := estimated.get("ci_low", 0)) < gain:
-        cautious = episodes_per_arm(low, deviations, power)
-        yield f"The gain may be as low as {low:.4g}, which would need {cautious:,} in each."
-    yield _duration(run.metrics["collect"].get("pace", {}), estimate["horizon"], 2 * count, per_day)
-    yield (
-        f"`reverie decide LOGS --trial {name}` gives each episode its arm. Read the result once, "
-        "at the end, and give --enrolled the number that took part."
+    return run.metrics["evaluate"]["gain"]["value"]
+
+
+def _write_down(name: str, episodes: int) -> str:
+    from reverie.serving.planning import Plan
+
+    if (standing := Plan.load(name)) and standing.has_been_read:
+        return (
+            f"The trial {name!r} has been read, so its planned size stays {standing.episodes:,}. "
+            "Give a new trial another --name."
+        )
+    Plan(episodes).save(name)
+    return (
+        f"{Plan.file(name)} now holds that size. `reverie decide LOGS --trial {name}` gives each "
+        "episode its arm, and you may read the result as often as you like."
     )
 
 
-def _duration(pace: dict[str, Any], steps: int, episodes: int, per_day: float | None) -> str:
-    said = f"Each episode runs for up to {steps:,} steps"
-    following = steps * pace.get("step_days", 0)
-    said += f", or {following:.3g} days" if following else ""
-    if not (per_day := per_day or pace.get("episodes_per_day")):
-        return f"{said}. That is the duration if all start at once; else give --per-day."
-    said += (
-        f". At {per_day:,.3g} new episodes a day, enrolling takes {episodes / per_day:,.0f} days"
-    )
-    return said + (
-        f", and the whole trial {episodes / per_day + following:,.0f}." if following else "."
-    )
+def _entered(logs: "Fresh", since: str | None, reading: Mapping[str, Any]) -> Any:
+    """Which episodes began during the trial."""
+    from reverie.policy.live_guard import time_of
+
+    if since is None:
+        if logs.of_warehouse:
+            raise ReverieError(
+                "A warehouse holds older episodes too. Give --since the trial's start."
+            )
+        return None
+    if logs.episodes.time is None:
+        raise ReverieError("--since needs logs with times. Set logs.columns.time.")
+    entered = logs.episodes.time[logs.episodes.starts] >= time_of(since, None, reading, "second")
+    if not entered.any():
+        raise ReverieError(f"No episode has begun since {since}.")
+    return entered
 
 
 def _result(found: "Readout", counting: str, predicted: dict[str, Any] | None) -> Iterator[str]:

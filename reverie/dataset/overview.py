@@ -1,14 +1,27 @@
 """Small tables that say what some episodes hold. They go to git, so outliers are clipped."""
 
+import csv
+from collections.abc import Mapping, Sequence
+from io import StringIO
 from typing import Any
 
 import numpy as np
 
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.privacy import bin_edges, fences
+from reverie.dataset.values import as_text
+from reverie.runtime.tidying import tidy
 
 BINS, SAMPLE_ROWS = 20, 20_000
 FEATURE_COLUMNS = ("feature", "kind", "missing", "mean", "deviation", "levels")
+
+
+def as_csv(rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> str:
+    text = StringIO()
+    writer = csv.DictWriter(text, columns or list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({k: as_text(v) for k, v in tidy(row).items()} for row in rows)
+    return text.getvalue()
 
 
 def return_histogram(episodes: Episodes) -> list[dict[str, Any]]:

@@ -78,6 +78,23 @@ class Feature(Frozen):
     """Whether it is a length of time, which is held in seconds."""
     made: Annotated[Made | None, IF_ANY] = None
 
+    @property
+    def spoken(self) -> str:
+        """Its name; or what a timeline made, in words: number of visits in the last 7d."""
+        made, ending = self.made, self.name.rpartition(".")[2]
+        if made is None or made.how in ("fact", "formula"):
+            return self.name
+        things = made.table if made.kind is None else f"{made.kind} {made.table}"
+        one = made.kind or made.table.removesuffix("s")
+        span = f"in the last {ending.partition('_')[2]}" if made.window else "so far"
+        return {
+            "age": self.name.replace("_since_", " since ", 1),
+            "count": f"number of {things} {span}",
+            "sum": f"total {made.column} of {things} {span}",
+            "last": f"latest {made.column} of {things}",
+            "since": f"{ending.removesuffix('_since')} since the last {one}",
+        }[made.how]
+
 
 class DiscreteActions(Frozen):
     """A fixed set. An action is held as its position in `labels`."""

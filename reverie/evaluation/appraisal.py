@@ -27,6 +27,7 @@ from reverie.ope.rollouts import ModelRollouts
 from reverie.ope.verdict import check_limits
 from reverie.policy import Policy
 from reverie.policy.actor import Actor
+from reverie.policy.adapted import Adapted
 from reverie.policy.agent import Agent
 from reverie.policy.playing import play_episodes
 from reverie.runtime.errors import ReverieError
@@ -85,6 +86,18 @@ def appraise(
         newest = NewestEpisodes.of(shipped, live.actor, live.known, held_out, ensembles)
         found = replace(found, newest=newest)
     return _explained(found, tree)
+
+
+def appraise_alone(
+    shipped: Agent | Adapted, evaluator: Evaluator, rules: Mapping[str, Actor]
+) -> Assessment:
+    """With no pipeline behind it. The tree learns from the logged states alone."""
+    held_out, tree = evaluator.held_out, None
+    rivals = {Rival("rule", name): rule for name, rule in rules.items()}
+    if isinstance(shipped, Agent) and can_distil(shipped.spec) and not shipped.learner.plans:
+        tree = distil(shipped, held_out.training, None, np.zeros(0))
+        rivals[Rival("tree")] = tree.agent
+    return _explained(assess(shipped, evaluator, None, None, rivals), tree)
 
 
 def _on_all_episodes(
@@ -146,13 +159,16 @@ def _explained(found: Assessment, tree: Distilled | None) -> Assessment:
     if breakdown and math.isfinite(verdict.gain):
         segments = explanation.segments(shown, breakdown, verdict.gain)
     importance = explanation.importance(shipped, sample, rng)
+    spoken = {each.name: each.spoken for each in logs.spec.features}
     reasons = {
         "reward": logs.reading.get("columns", {}).get("reward"),
         "ranking": records.ranking(found),
         "switches": explanation.switches(shown, decisions),
         "segments": segments,
-        "importance": _rows(importance),
+        "importance": [row | {"words": spoken[row["feature"]]} for row in _rows(importance)],
         "tree": [*describe(tree.agent, shown)] if tree else [],
+        "exploration": explanation.exploration(shipped, shown, decisions),
+        "capacity": {name: [*map(list, x.curve)] for name, x in found.agent.scarce.items()},
         "tree_importance": _rows(tree.reliance if tree else {}),
     }
     examples = explanation.examples(sample, decisions, [*importance])

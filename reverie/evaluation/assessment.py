@@ -14,6 +14,7 @@ from reverie.dataset.split import Part
 from reverie.evaluation.actions import action_shares
 from reverie.evaluation.newest import NewestEpisodes
 from reverie.nets.cores import side_by_side
+from reverie.ope.adjusting import adjusted, covariates
 from reverie.ope.estimate import Answer, Bounded, Estimate
 from reverie.ope.evaluator import Evaluator
 from reverie.ope.held_out import HeldOut
@@ -96,7 +97,7 @@ BASELINE = Rival("baseline")
 class Assessment:
     """The verdicts on a policy and its rivals, and what explains them."""
 
-    shipped: Agent
+    shipped: Agent | Adapted
     held_out: HeldOut
     verdict: Verdict
     rivals: Mapping[Rival, Verdict]
@@ -128,6 +129,24 @@ class Assessment:
         return self.simulated.gain_over(self.held_out.training).is_positive
 
     @property
+    def agent(self) -> Agent:
+        return self.shipped.agent if isinstance(self.shipped, Adapted) else self.shipped
+
+    @property
+    def unforeseen(self) -> float | None:
+        """The share of the returns' deviation that is left once a trial has adjusted them."""
+        episodes = self.held_out.population
+        whole = np.flatnonzero(
+            episodes.terminated | (episodes.lengths >= self.held_out.horizon.steps)
+        )
+        if self.shipped is not self.agent or episodes.spec.image or len(whole) < 2:
+            return None
+        episodes = episodes.take(whole[:: len(whole) // SHOWN_STEPS + 1])
+        returns, one_arm = self.held_out.aim.returns(episodes), np.zeros(len(episodes), bool)
+        left = adjusted(returns, covariates(self.agent, episodes), one_arm)
+        return min(1.0, float(left.std() / returns.std())) if returns.std() else None
+
+    @property
     def true_value(self) -> float | None:
         if self.simulated is None or not (aim := self.held_out.aim).is_plain:
             return None
@@ -136,7 +155,7 @@ class Assessment:
 
 
 def assess(
-    shipped: Agent,
+    shipped: Agent | Adapted,
     evaluator: Evaluator,
     simulated: Simulated | None,
     baseline: Baseline | None,

@@ -19,7 +19,7 @@ def warnings(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
     answer = assessment.better_than_logs
     if answer == "no" or (answer != "yes" and assessment.simulated is not None):
         found.append("the policy is no better than the logs.")
-    if (share := training["unused_reward"]) > MOST_UNUSED_REWARD:
+    if (share := training.get("unused_reward", 0)) > MOST_UNUSED_REWARD:
         found.append(
             f"{share:.0%} of the reward falls on time-outs with no final observation, which "
             "training cannot use. If those episodes truly end, set logs.ends: terminal, and "

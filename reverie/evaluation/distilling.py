@@ -5,7 +5,7 @@ and in those that an earlier tree plays. The worlds then choose among them. They
 training episodes, so the tree can be judged like any rule.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -16,11 +16,12 @@ import numpy as np
 import torch
 
 from reverie.algos.learner import Member, Problem, Setup
-from reverie.algos.tree import Condition, DiscreteTree, Leaf, Tree, TreeSettings
+from reverie.algos.tree import DiscreteTree, Leaf, Tree, TreeSettings
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.privacy import fences
 from reverie.dataset.spec import MANY_ACTIONS, ContinuousActions, Spec
 from reverie.evaluation.actions import spelled
+from reverie.evaluation.small_trees import Grower, Node, in_words, sentence, with_counts
 from reverie.memory.summaries import Entry, SummaryMemory
 from reverie.nets.cores import side_by_side
 from reverie.ope.rollouts import ModelRollouts, acting_in
@@ -89,6 +90,7 @@ def distil(
 class _Student:
     policy: Agent
     memory: SummaryMemory
+    entries: list[Entry]
     bounds: np.ndarray
     """[2, entries]. States are clipped to these, so that no threshold lies beside an outlier."""
 
@@ -100,7 +102,8 @@ class _Student:
             fences(values, episode) if entry.kind == "number" else (-np.inf, np.inf)
             for entry, values in zip(memory.entries, states.T, strict=True)
         ]
-        return cls(policy, memory, np.nan_to_num(np.array(bounds, np.float32).T))
+        entries = with_counts(memory.entries, states)
+        return cls(policy, memory, entries, np.nan_to_num(np.array(bounds, np.float32).T))
 
     @torch.no_grad()
     def lessons(self, episodes: Episodes, weight: np.ndarray) -> Lessons:
@@ -115,44 +118,34 @@ class _Student:
         return Lessons(states, wanted, weight[steps] / weight[steps].sum(), margins)
 
     def fit(self, lessons: list[Lessons], leaves: int, weighted: bool) -> Distilled:
-        from sklearn.tree import DecisionTreeRegressor
-
         states, wanted, weight, margins = map(np.concatenate, zip(*lessons, strict=True))
-        entries, weight = self.memory.entries, weight * margins**weighted
+        entries, weight = self.entries, weight * margins**weighted
         if len(states) > (most := MOST_CELLS // states.shape[1] // wanted.shape[1] + FEWEST_ROWS):
             drawn = generator("lessons").choice(len(states), most, p=weight / weight.sum())
             states, wanted, weight = states[drawn], wanted[drawn], np.ones(most)
-        states[:, list(echoes(states, entries))] = 0
+        states[:, [*echoes(states, entries), *self.memory.redundant]] = 0
         states = states.clip(*self.bounds)
-        model = DecisionTreeRegressor(
-            max_leaf_nodes=leaves, min_weight_fraction_leaf=SMALLEST_LEAF, random_state=0
-        )
-        nodes = model.fit(states, wanted, weight).tree_
-        actions, explained = self.policy.spec.actions, Counter[str]()
+        root = Grower(states, wanted, weight, entries, SMALLEST_LEAF).grow(leaves)
+        actions, explained = self.policy.spec.actions, defaultdict[str, float](float)
         continuous = isinstance(actions, ContinuousActions)
-        error = nodes.impurity * nodes.weighted_n_node_samples
 
-        def grow(node: int, path: tuple[Condition, ...]) -> list[Leaf]:
-            sides = nodes.children_left[node], nodes.children_right[node]
-            whole = [Leaf(conditions=path, outputs=nodes.value[node, :, 0].tolist())]
-            if sides[0] < 0:
-                return whole
-            split = partial(Condition, entry=nodes.feature[node], threshold=nodes.threshold[node])
-            below, above = (
-                grow(side, (*path, split(above=bool(i)))) for i, side in enumerate(sides)
-            )
-            if not continuous and len({np.argmax(leaf.outputs) for leaf in below + above}) == 1:
-                return whole
-            explained[entries[nodes.feature[node]].source] += error[node] - error[[*sides]].sum()
-            return below + above
+        def pruned(node: Node) -> list[Leaf]:
+            if not node.children or (
+                not continuous and len({x.value.argmax() for x in node.leaves()}) == 1
+            ):
+                return [Leaf(conditions=node.path, outputs=node.value.tolist())]
+            source = entries[node.children[0].path[-1].entry].source
+            explained[source] += node.error - sum(child.error for child in node.children)
+            return [leaf for child in node.children for leaf in pruned(child)]
 
-        member = Member(0, TreeSettings(leaves=tuple(grow(0, ()))))
+        member = Member(0, TreeSettings(leaves=tuple(pruned(root))))
         own = self.policy.learner.setup.problem
         problem = Problem(
             self.memory.width, actions.size, masked=own.masked, guardrails=own.guardrails
         )
         learner = (Tree if continuous else DiscreteTree)(Setup(problem, [member]))
-        reliance = {name: part / explained.total() for name, part in explained.most_common()}
+        largest = sorted(explained.items(), key=lambda each: -each[1])
+        reliance = {name: part / sum(explained.values()) for name, part in largest}
         return Distilled(Agent(self.memory, None, learner), reliance)
 
 
@@ -210,12 +203,11 @@ def describe(tree: Agent, episodes: Episodes) -> Iterator[dict[str, Any]]:
     """Each leaf in the words of these episodes' spec, with its share of their steps."""
     memory, learner, actions = tree.memory, tree.learner, episodes.spec.actions
     assert isinstance(memory, SummaryMemory) and isinstance(learner, DiscreteTree)
-    shares = learner.reached(memory.embed(episodes)[episodes.steps()]).mean(0).tolist()
-    entries, longest = memory.entries_as(episodes.spec), episodes.lengths.max()
+    states = memory.embed(episodes)[episodes.steps()]
+    shares, longest = learner.reached(states).mean(0).tolist(), episodes.lengths.max()
+    entries = with_counts(memory.entries_as(episodes.spec), states.numpy())
     for leaf, share in zip(_leaves(tree), shares, strict=True):
-        # Of two bounds on one side of an entry, the later is the tighter.
-        tightest = {(each.entry, each.above): each for each in leaf.conditions}.values()
-        phrases = [phrase(entries[c.entry], c.threshold, c.above, longest) for c in tightest]
+        path = in_words(leaf.conditions, entries, longest)
         outputs = np.array(leaf.outputs)
         action = (
             actions.from_unit(outputs)
@@ -223,28 +215,11 @@ def describe(tree: Agent, episodes: Episodes) -> Iterator[dict[str, Any]]:
             else outputs.argmax()
         )
         yield {
-            "when": " and ".join(phrases) or "always",
+            "when": sentence(path),
+            "path": path,
             "do": spelled(actions, action),
             "share": share,
         }
-
-
-def phrase(entry: Entry, threshold: float, above: bool, longest: float = np.inf) -> str:
-    if entry.since is not None and threshold > longest:
-        return f"{entry.since} has {'never ' if above else ''}been chosen"
-    if entry.kind == "flag":
-        subject, _, level = entry.name.rpartition(" is ")
-        opposite = {"yes": "no", "no": "yes"}.get(level, f"not {level}")
-        return f"{subject} is {level if above else opposite}"
-    if entry.kind == "count" and threshold < 1 and not above:
-        return f"{entry.name} is 0"
-    if entry.kind == "count":
-        return f"{entry.name} is {int(threshold) + above} or {'more' if above else 'less'}"
-    bound = entry.offset + entry.scale * threshold
-    # To a hundredth of a deviation: a meter differs only in its last digits, but more name a row.
-    digits = max(4, int(np.log10(abs(bound) / entry.scale + 1)) + 3)
-    said = f"{entry.name} is {'over' if above else 'at most'} {float(f'{bound:.{digits}g}'):.15g}"
-    return f"{said} (or missing)" if entry.optional and (threshold < 0) == above else said
 
 
 def _leaves(tree: Agent) -> tuple[Leaf, ...]:

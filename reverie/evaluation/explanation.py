@@ -5,15 +5,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.privacy import fences
 from reverie.dataset.spec import Feature
 from reverie.evaluation.actions import spelled
-from reverie.evaluation.distilling import phrase
+from reverie.evaluation.small_trees import Grower, in_words, sentence, with_counts
 from reverie.memory.summaries import Entry
 from reverie.ope.evidence import Breakdown
 from reverie.policy.actor import Actor
+from reverie.policy.agent import Agent
 
 Rows = list[dict[str, Any]]
 
@@ -48,6 +50,35 @@ def switches(episodes: Episodes, decisions: np.ndarray) -> Rows:
             ]
     commonest = sorted(found, key=lambda each: -each[0])[:MOST_SWITCHES]
     return [{"logged": a, "policy": b, "share": share} for share, a, b in commonest if share > 1e-3]
+
+
+def exploration(actor: Actor, episodes: Episodes, decisions: np.ndarray) -> dict[str, Any] | None:
+    """The action that it would teach most to try more often, where the policy wants it.
+
+    A gain's variance goes as the inverse of how often the logs took the policy's action. So a
+    random try does most for the action that they took least, among those that the policy leans on.
+    """
+    steps, actions = episodes.steps(), episodes.spec.actions
+    if actions.kind != "discrete":
+        return None
+    logged, wanted = episodes.action[steps], decisions[steps].argmax(1)
+    counts = np.bincount(wanted, minlength=actions.size)
+    tried = np.bincount(wanted, wanted == logged, actions.size) / counts.clip(1)
+    leant_on = np.flatnonzero((counts * (1 - tried) >= NOTICEABLE / 2 * len(steps)) & (tried < 0.5))
+    if not len(leant_on):
+        return None
+    action = leant_on[tried[leant_on].argmin()]
+    found = {
+        "action": spelled(actions, action),
+        "share": counts[action] / len(steps),
+        "tried": tried[action],
+    }
+    if isinstance(actor, Agent) and actor.advantages:
+        with torch.no_grad():
+            at = steps[(wanted == action) & (logged != action)]
+            worth = actor.advantages.worth(actor.memory.embed(episodes)[at]).numpy()
+        found["each"] = (worth[:, action] - worth[np.arange(len(at)), episodes.action[at]]).mean()
+    return found
 
 
 def importance(actor: Actor, episodes: Episodes, rng: np.random.Generator) -> dict[str, float]:
@@ -87,8 +118,6 @@ def _donated(episodes: Episodes, rng: np.random.Generator) -> np.ndarray:
 
 def segments(episodes: Episodes, breakdown: Breakdown, gain: float) -> Rows:
     """The gain by how episodes start, with intervals, moved to add up to the verdict's."""
-    from sklearn.tree import DecisionTreeRegressor
-
     columns = episodes.spec.features, breakdown.starts.T, episodes.observation[episodes.starts].T
     described = [each for column in zip(*columns, strict=True) for each in _entries(*column)]
     if not described:
@@ -96,31 +125,19 @@ def segments(episodes: Episodes, breakdown: Breakdown, gain: float) -> Rows:
     entries, values = zip(*described, strict=True)
     inputs, gains, weights = np.stack(values, 1), breakdown.predicted, breakdown.weights
     shift = gain - np.average(breakdown.scores, weights=weights)
-    model = DecisionTreeRegressor(
-        max_leaf_nodes=SEGMENTS,
-        min_weight_fraction_leaf=SMALLEST_SEGMENT,
-        min_impurity_decrease=gains.var() * max(0.002, 20 / len(gains)),
-        random_state=0,
-    )
-    nodes = model.fit(inputs, gains, weights).tree_
-
-    def walk(node: int, path: dict[tuple[int, bool], str]) -> Iterator[dict[str, Any]]:
-        if nodes.children_left[node] < 0:
-            own = model.apply(inputs) == node
-            figures = np.add(breakdown.within(own).bounded, shift)
-            if np.isfinite(figures).all():
-                row = {
-                    "who": " and ".join(path.values()),
-                    "share": weights[own].sum() / weights.sum(),
-                }
-                yield row | dict(zip(("gain", "ci_low", "ci_high"), figures.tolist(), strict=True))
-            return
-        for above, side in ((False, nodes.children_left), (True, nodes.children_right)):
-            entry = nodes.feature[node]
-            said = phrase(entries[entry], nodes.threshold[node], above)
-            yield from walk(side[node], path | {(entry, above): said})
-
-    return sorted(walk(0, {}), key=lambda row: -row["gain"]) if nodes.node_count > 1 else []
+    said = with_counts(entries, inputs := inputs.astype(np.float32))
+    grower = Grower(inputs, gains[:, None], weights, said, SMALLEST_SEGMENT)
+    root, rows = grower.grow(SEGMENTS, max(0.002, 20 / len(gains))), []
+    for leaf in root.leaves() if root.children else ():
+        figures = np.add(breakdown.within(leaf.rows).bounded, shift)
+        if np.isfinite(figures).all():
+            who, share = (
+                sentence(in_words(leaf.path, said)),
+                weights[leaf.rows].sum() / weights.sum(),
+            )
+            named = zip(("gain", "ci_low", "ci_high"), figures.tolist(), strict=True)
+            rows.append({"who": who, "share": share, **dict(named)})
+    return sorted(rows, key=lambda row: -row["gain"])
 
 
 def _entries(
@@ -129,11 +146,11 @@ def _entries(
     """Numbers are clipped by the `logged` ones, so that no threshold lies beside an outlier."""
     if feature.kind != "numeric":
         for code, level in enumerate(feature.levels or ("no", "yes")):
-            yield Entry(f"{feature.name} is {level}", feature.name, "flag"), values == code
+            yield Entry(f"{feature.spoken} is {level}", feature.name, "flag"), values == code
     elif not np.isnan(values := values.clip(*fences(logged))).all():
         mean, scale = float(np.nanmean(values)), float(np.nanstd(values)) or 1.0
         name, offset = feature.name, mean + feature.offset
-        entry = Entry(name, name, offset=offset, scale=scale, optional=feature.optional)
+        entry = Entry(feature.spoken, name, offset=offset, scale=scale, optional=feature.optional)
         yield entry, np.nan_to_num(values - mean) / scale
 
 

@@ -1,13 +1,16 @@
 """An assessment as it is stored: metrics and tables. What the logs cannot tell is left out."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
+from reverie.dataset.overview import as_csv
 from reverie.evaluation.assessment import BASELINE, Assessment
 from reverie.ope.estimate import Bounded, Estimate
 from reverie.ope.evidence import REGRESSED, SIMULATED
 from reverie.ope.scores import Scores
 from reverie.ope.verdict import Verdict
+from reverie.runtime.tidying import as_json, tidy, with_warnings
 
 ESTIMATOR_COLUMNS = ("estimator", "value", "ci_low", "ci_high", "note")
 
@@ -35,6 +38,7 @@ def metrics(found: Assessment) -> dict[str, Any]:
         **_known(logged_ci_low=verdict.logged.low, logged_ci_high=verdict.logged.high),
         "deviation": verdict.spread * verdict.evidence.spread_ratio,
         "logged_deviation": verdict.spread,
+        "unforeseen": found.unforeseen,
         "true": found.true_value,
         "method": verdict.method,
         "propensities": held_out.propensities,
@@ -45,6 +49,12 @@ def metrics(found: Assessment) -> dict[str, Any]:
         for name, (ours, theirs) in verdict.outcomes.items()
     }
     metrics["limits"] = {name: _known(**each._asdict()) for name, each in verdict.limits.items()}
+    if (guard := found.agent.guard) and found.shipped is found.agent:
+        metrics["guardrails"] = guard.breaches(held_out.logs)
+    metrics["capacity"] = {
+        name: {"most": each.capacity, "price": each.price, "one_more": each.one_more}
+        for name, each in found.agent.scarce.items()
+    }
     metrics["rules"] = {}
     for rival, theirs in found.rivals.items():
         if rival == BASELINE:
@@ -59,6 +69,16 @@ def metrics(found: Assessment) -> dict[str, Any]:
         answer = _answer(newest.verdict) if newest.verdict else {}
         metrics["newest"] = {"episodes": newest.episodes, **answer, "drift": newest.drift}
     return metrics
+
+
+def as_files(found: Assessment, warnings: Sequence[str]) -> dict[str, bytes]:
+    """What a report needs, by the paths at which the pipeline would write it."""
+    texts = {
+        "metrics/evaluate.json": as_json(with_warnings(metrics(found), warnings)),
+        "metrics/evaluate/reasons.json": as_json(tidy(found.reasons)),
+        "metrics/evaluate/actions.csv": as_csv(found.action_shares),
+    }
+    return {path: text.encode() for path, text in texts.items()}
 
 
 def ranking(found: Assessment) -> list[dict[str, Any]]:

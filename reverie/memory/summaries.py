@@ -45,6 +45,17 @@ class SummaryMemory(Memory):
         self.entries = self.entries_as(encoder.spec)
         self.width = len(self.entries)
 
+    @property
+    def redundant(self) -> list[int]:
+        """The summaries of what a timeline has summarised already."""
+        made = {each.name: each for each in self.encoder.spec.features if each.made}
+        own = {each.spoken for each in made.values()}
+        return [
+            place
+            for place, entry in enumerate(self.entries)
+            if made and entry.kind != "flag" and entry.name not in own
+        ]
+
     def entries_as(self, spec: Spec) -> list[Entry]:
         """In the words of a spec that names the same levels and actions in its own way."""
         return _entries(self.encoder, spec, self._counted > 0)
@@ -81,17 +92,17 @@ def _entries(encoder: Encoder, spec: Spec, counts_actions: bool) -> list[Entry]:
         strict=True,
     )
     numbers = [
-        Entry(each.name, each.name, "number", mean + each.offset, scale, each.optional)
+        Entry(each.spoken, each.name, "number", mean + each.offset, scale, each.optional)
         for each, mean, scale in scaled
     ]
     entries = [*numbers]
     for index, code in zip(encoder.level_feature, encoder.level_code.int().tolist(), strict=True):
         feature = features[index]
         level = [*(feature.levels or ("no", "yes")), "another"][code]
-        entries.append(Entry(f"{feature.name} is {level}", feature.name, "flag"))
-    missing = (features[index].name for index in encoder.missing_feature)
-    entries += [Entry(f"{name} is missing", name, "flag") for name in missing]
-    entries += [Entry(f"the change in {x.name}", x.name, scale=x.scale) for x in numbers]
+        entries.append(Entry(f"{feature.spoken} is {level}", feature.name, "flag"))
+    missing = (features[index] for index in encoder.missing_feature)
+    entries += [Entry(f"{each.spoken} is missing", each.name, "flag") for each in missing]
+    entries += [Entry(f"the change in {x.name}", x.source, scale=x.scale) for x in numbers]
     entries += [x._replace(name=f"the mean {x.name} so far", optional=False) for x in numbers]
     entries.append(Entry("the number of steps so far", "(step)", "count"))
     labels = actions.labels if isinstance(actions, DiscreteActions) and counts_actions else ()

@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from markupsafe import Markup
+
 from reverie.dataset.aim import Aim
 from reverie.dataset.episodes import Episodes
 from reverie.ope.estimate import Answer, Bounded
 from reverie.ope.evidence import Evidence
+from reverie.runtime.drawing import Interval, intervals
 from reverie.runtime.errors import ReverieError, suggestion
 from reverie.runtime.settings import Finite, parse
 
@@ -118,6 +121,22 @@ class Verdict:
         ]
         doubts = dict.fromkeys(doubt for each in both for doubt in each.doubts)
         return "\n".join(lines + [f"Not reliable: {doubt}." for doubt in doubts])
+
+    def _repr_html_(self) -> str:
+        rows = [
+            Interval(
+                f"Gain over {x.over}",
+                None if math.isnan(x.gain) else (x.gain, x.low, x.high),
+                x.answer,
+            )
+            for x in filter(None, [self, self.over_current])
+        ]
+        lines = Markup("<br>").join(str(self).splitlines())
+        return str(
+            Markup('<div style="max-width:40rem"><p>{}</p>{}</div>').format(
+                lines, intervals(rows, "no gain")
+            )
+        )
 
 
 def check_limits(limits: Any, logs: Episodes) -> dict[str, float]:

@@ -47,6 +47,10 @@ class Adapted:
                     f"in logs.{setting}."
                 )
 
+    @property
+    def sample_share(self) -> float:
+        return self.agent.sample_share
+
     def follow(self, lanes: int, rng: np.random.Generator) -> Follower:
         follower, places = self.agent.follow(lanes, rng), self._places()
 

@@ -1,5 +1,6 @@
 """What each action is worth in the reward's units, and the price of those that are scarce."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +21,11 @@ class Scarcity(NamedTuple):
     capacity: int
     """The most uses in a day."""
     price: float = 0.0
-    """What a use must gain, so that on average the capacity is enough."""
+    """What a use must gain, so that demand is what the days can deliver."""
+    one_more: float = 0.0
+    """What one more unit of capacity would earn in a day."""
+    curve: Sequence[Sequence[float]] = ()
+    """Capacities, each with an episode's gain in the simulator."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +58,8 @@ class Advantages:
         """[actions]."""
         return torch.tensor([self.scarce.get(x, Scarcity(0)).price for x in range(self.actions)])
 
-    def priced(self, prices: dict[int, float]) -> Self:
-        scarce = {x: each._replace(price=prices.get(x, 0.0)) for x, each in self.scarce.items()}
-        return replace(self, scarce=scarce)
+    def with_scarcity(self, place: int, **changes: Any) -> Self:
+        return replace(self, scarce=self.scarce | {place: self.scarce[place]._replace(**changes)})
 
     def worth(self, state: Tensor) -> Tensor:
         """[rows, actions], up to a constant in each row. Later uses are charged their price, and
@@ -82,7 +86,7 @@ class Advantages:
         if not ADVANTAGES.is_in(folder):
             return None
         described, arrays = ADVANTAGES.load(folder)
-        scarce = {x["action"]: Scarcity(x["capacity"], x["price"]) for x in described["scarce"]}
+        scarce = {each.pop("action"): Scarcity(**each) for each in described["scarce"]}
         weights, scale = torch.tensor(arrays["weights"]), tuple(described["scale"])
         return cls(weights, described["inputs"], described["actions"], scale, scarce)
 

@@ -128,10 +128,12 @@ def _grounds(agent: Agent, now: Setting, action: np.ndarray, other: np.ndarray) 
 
 def _said(feature: Feature, value: float, deviation: float) -> str:
     if value != value:
-        return f"{feature.name} is missing"
+        return f"{feature.spoken} is missing"
     if feature.kind == "numeric":
         number = float(value) + feature.offset
         level = "" if abs(deviation) < 0.5 else ", high" if deviation > 0 else ", low"
-        return f"{feature.name} is {number:{'.0f' if abs(number) >= 100 else '.3g'}}{level}"
+        return f"{feature.spoken} is {number:{'.0f' if abs(number) >= 100 else '.3g'}}{level}"
     label = [*(feature.levels or ("no", "yes")), DIGEST][int(value)]
-    return f"its {feature.name}" if str(label).startswith(DIGEST) else f"{feature.name} is {label}"
+    return (
+        f"its {feature.spoken}" if str(label).startswith(DIGEST) else f"{feature.spoken} is {label}"
+    )

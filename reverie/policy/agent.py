@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from reverie.imitator.forest import Forest
 from reverie.memory.memories import Memory
 from reverie.nets.recording import Recorded
 from reverie.policy import acting
-from reverie.policy.advantages import Advantages
+from reverie.policy.advantages import Advantages, Scarcity
 from reverie.policy.guardrails import Guard, narrowed
 
 PLANNERS_SHARE = 0.1
@@ -51,6 +51,12 @@ class Agent:
     @cached_property
     def guard(self) -> Guard | None:
         return Guard.restored(self.learner.setup.problem.guardrails, self.spec)
+
+    @property
+    def scarce(self) -> dict[Any, Scarcity]:
+        """By each action's label."""
+        actions, scarce = self.spec.actions, self.advantages.scarce if self.advantages else {}
+        return {actions.labels[x]: each for x, each in scarce.items() if actions.kind == "discrete"}
 
     @property
     def is_priced(self) -> bool:

@@ -17,7 +17,7 @@ from reverie.dataset.values import unpack
 from reverie.imitator.forest import Forest
 from reverie.memory.storage import load_memory, save_memory
 from reverie.nets.guest import as_guest
-from reverie.policy.advantages import Advantages, Scarcity
+from reverie.policy.advantages import Advantages
 from reverie.policy.advice import Advice, Setting, advise
 from reverie.policy.agent import Agent
 from reverie.policy.arguments import checking, options, says_all
@@ -116,21 +116,12 @@ class Policy:
     @property
     def capacity(self) -> dict[Any, int]:
         """The most of each scarce action in a day, as it was fitted with it."""
-        return {label: each.capacity for label, each in self._scarce()}
+        return {label: each.capacity for label, each in self.agent.scarce.items()}
 
     @property
     def prices(self) -> dict[Any, float]:
-        """What one more use of each scarce action would earn, in the reward's units."""
-        return {label: each.price for label, each in self._scarce()}
-
-    def _scarce(self) -> list[tuple[Any, Scarcity]]:
-        actions, scarce = (
-            self.spec.actions,
-            self.agent.advantages.scarce if self.agent.advantages else {},
-        )
-        return [
-            (actions.labels[x], each) for x, each in scarce.items() if actions.kind == "discrete"
-        ]
+        """What a use of each scarce action must gain, in the reward's units."""
+        return {label: each.price for label, each in self.agent.scarce.items()}
 
     @cached_property
     def spec(self) -> Spec:

@@ -72,11 +72,11 @@ class LiveGuard:
         given = [*at] if np.ndim(at) else [at] * len(rows)
         if len(given) != len(rows):
             raise ReverieError(f"There are {len(rows)} observations, but {len(given)} times in at.")
-        times = [_time_of(*each, self.reading, unit) for each in zip(given, rows, strict=True)]
+        times = [time_of(*each, self.reading, unit) for each in zip(given, rows, strict=True)]
         return torch.tensor(times, dtype=torch.float64)
 
 
-def _time_of(at: Any, row: Any, reading: Mapping[str, Any], unit: str) -> float:
+def time_of(at: Any, row: Any, reading: Mapping[str, Any], unit: str) -> float:
     """In the logs' unit: `at`, or else the row's own value of their time column."""
     column = reading.get("columns", {}).get("time")
     if at is None and column and hasattr(row, "keys"):

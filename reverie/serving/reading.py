@@ -47,6 +47,10 @@ class Fresh(NamedTuple):
     spent: Mapping[str, int] | None = None
     """Of a warehouse: how often each action has been taken today, in closed episodes too."""
 
+    @property
+    def of_warehouse(self) -> bool:
+        return self.spent is not None
+
     def spent_today(self) -> dict[int, int]:
         """By each action's place. In flat logs, today is the day of the latest row to decide."""
         episodes, actions = self.episodes, self.episodes.spec.actions

@@ -10,15 +10,17 @@ import numpy as np
 
 from reverie.dataset.aim import Aim
 from reverie.dataset.episodes import Episodes
+from reverie.ope.adjusting import adjusted, covariates
 from reverie.policy import Policy
 from reverie.runtime.errors import ReverieError
 from reverie.serving.reading import Fresh
-from reverie.serving.trial import POLICY, Measured, arms, measure, measure_despite, shortfall
+from reverie.serving.trial import POLICY, Measured, arms, bound, measure, measure_despite, shortfall
 
 NEAR = 0.05
 """An amount within this share of its range of the policy's is taken to be the policy's."""
 MOST_UNKNOWN, MOST_RUNNING = 0.1, 0.01
 """The shares of an arm that may lack a return, and of the episodes that may be too young."""
+MOSTLY = 0.8
 GAP = 1.5
 """Rows this many usual intervals apart have lost one between them."""
 MOST_IRREGULAR = 0.02
@@ -48,16 +50,21 @@ def read_out(
     *,
     end_early: bool = True,
     enrolled: int | None = None,
+    planned: int | None = None,
+    entered: np.ndarray | None = None,
 ) -> Readout:
-    """`end_early` says whether episodes can end before the horizon, as those in training did."""
+    """`end_early` says whether episodes can end before the horizon, as those in training did.
+    `planned` is the trial's size, if that was fixed beforehand. `entered` says which of the
+    episodes are the trial's."""
     episodes = logs.episodes
+    entered = np.ones(len(episodes), bool) if entered is None else entered
     counted = episodes.step_numbers() < horizon
-    pending = _pending(logs, counted)
-    treated, followed = _arms(policy, episodes, name)
-    running = _running(logs, horizon)
+    pending = _pending(logs, counted & episodes.spread(entered))
+    treated, followed = _arms(policy, episodes, name, entered)
+    running = _running(logs, horizon, pending)
     finished = (episodes.lengths >= horizon) | _ended(logs, end_early) & ~running
     whole = finished & (episodes.lengths > 0) & ~pending & ~_has_gaps(logs, counted, treated)
-    kept = _old_enough(logs, running)
+    kept = _old_enough(logs, running, entered)
     returns = aim.for_logs(episodes).returns(episodes, np.nan_to_num(episodes.reward) * counted)
     known = [returns[arm & kept & whole] for arm in (treated, ~treated)]
     unknown = np.array([(arm & kept & ~whole).sum() for arm in (treated, ~treated)])
@@ -69,14 +76,26 @@ def read_out(
             f"beside {sizes[1]:,}. Add the missing rows, or wait for all {horizon:,} steps. To "
             "count fewer, give --steps; if a short episode has truly ended, flag its last row."
         )
-    lost = _lost(known, treated, enrolled)
-    placements = [unknown + each for each in lost]
-    bounds = [measure_despite(*known, *each) for each in placements]
+    lost, before = _lost(known, treated[entered], enrolled), covariates(policy.agent, episodes)
+
+    def measured(members: np.ndarray) -> Measured:
+        seen, errors = members[whole[members]], bound(len(members), planned)
+        left = adjusted(returns[seen], before[seen], treated[seen])
+        absent = np.bincount(~treated[members[~whole[members]]], minlength=2)
+        sides = left[treated[seen]], left[~treated[seen]]
+        bounds = [measure_despite(*sides, x[0], x[1], errors) for x in absent + np.array(lost)]
+        return bounds[0]._replace(low=min(x.low for x in bounds), high=max(x.high for x in bounds))
+
+    members = np.flatnonzero(kept)
+    if episodes.time is not None:
+        members = members[episodes.time[episodes.starts][members].argsort(kind="stable")]
+    # Past its planned size, a trial also has the result that it had there. Both hold at once.
+    readings = [members, *[members[:planned]] * (len(members) > (planned or len(members)))]
     return Readout(
-        bounds[0]._replace(low=min(x.low for x in bounds), high=max(x.high for x in bounds)),
+        min(map(measured, readings), key=lambda each: each.high - each.low),
         (int(sizes[0]), int(sizes[1])),
         followed,
-        too_young=int((~kept).sum()),
+        too_young=int((entered & ~kept).sum()),
         incomplete=int(unknown.sum()),
         lost=int(lost[0].sum()),
     )
@@ -86,7 +105,7 @@ def _pending(logs: Fresh, counted: np.ndarray) -> np.ndarray:
     """The episodes whose last reward has yet to come. Any other blank one is refused."""
     layout, late = logs.layout, logs.table.params.late_rewards
     blank = np.isnan(logs.episodes.reward) & counted
-    awaited = layout.ends[~layout.closed & late] - 1
+    awaited = layout.ends[~layout.closed & (late or logs.of_warehouse)] - 1
     if len(others := np.setdiff1d(np.flatnonzero(blank), awaited)):
         if not logs.table.roles.get("reward"):
             raise ReverieError("These logs have no reward. Name it with -S logs.columns.reward=.")
@@ -99,10 +118,12 @@ def _pending(logs: Fresh, counted: np.ndarray) -> np.ndarray:
     return np.add.reduceat(blank, logs.episodes.starts) > 0
 
 
-def _arms(policy: Policy, episodes: Episodes, name: str) -> tuple[np.ndarray, tuple[float, float]]:
+def _arms(
+    policy: Policy, episodes: Episodes, name: str, entered: np.ndarray
+) -> tuple[np.ndarray, tuple[float, float]]:
     """Arms are the hash's; or, if the logs say which of two policies acted, those."""
     steps, actions = episodes.steps(), policy.spec.actions
-    decided, acted = policy.agent.decisions(episodes), episodes.lengths > 0
+    decided, acted = policy.agent.decisions(episodes), entered & (episodes.lengths > 0)
     if actions.kind == "continuous":
         apart = abs(actions.to_unit(decided) - actions.to_unit(episodes.action))[steps]
         agrees = apart.max(1) < 2 * NEAR
@@ -111,9 +132,9 @@ def _arms(policy: Policy, episodes: Episodes, name: str) -> tuple[np.ndarray, tu
     owner = np.repeat(np.arange(len(episodes)), episodes.lengths)
     followed = np.bincount(owner, agrees, len(episodes)) / episodes.lengths.clip(1)
     treated = arms(episodes.ids, name) == POLICY
-    if episodes.policy_id is not None and len(np.unique(episodes.policy_id)) == 2:
-        treated = episodes.policy_id == episodes.policy_id[0]
-        treated ^= followed[treated].mean() < followed[~treated].mean()
+    if episodes.policy_id is not None and len(np.unique(episodes.policy_id[entered])) == 2:
+        treated = episodes.policy_id == episodes.policy_id[entered][0]
+        treated ^= followed[treated & entered].mean() < followed[~treated & entered].mean()
     ours, theirs = followed[treated & acted], followed[~treated & acted]
     if min(len(ours), len(theirs)) < 2:
         raise ReverieError(
@@ -136,28 +157,35 @@ def _ended(logs: Fresh, end_early: bool) -> np.ndarray:
     return logs.episodes.terminated | (unmarked & ~logs.waiting)
 
 
-def _running(logs: Fresh, horizon: int) -> np.ndarray:
+def _running(logs: Fresh, horizon: int, pending: np.ndarray) -> np.ndarray:
     """The episodes that were still going when the logs stopped, where times show that."""
     episodes = logs.episodes
+    if logs.of_warehouse:
+        return pending | (~episodes.terminated & (episodes.lengths < horizon))
     if (time := _clock(logs, "time")) is None:
         return np.zeros(len(episodes), bool)
     recent = ~(time[episodes.ends] <= np.nanmax(time) - _usual_interval(time, episodes) / GAP)
     return recent & ~episodes.terminated & (episodes.lengths < horizon)
 
 
-def _old_enough(logs: Fresh, running: np.ndarray) -> np.ndarray:
-    """All that began by the last day on which few are still running. How each fared has no say."""
+def _old_enough(logs: Fresh, running: np.ndarray, entered: np.ndarray) -> np.ndarray:
+    """All that began before any that is still running. If that leaves out many, all that began by
+    the last day on which few are. How each fared has no say."""
     if (time := _clock(logs, "time")) is None:
-        return np.ones(len(running), bool)
+        return entered
     _, day = np.unique(time[logs.episodes.starts], return_inverse=True)
-    few = np.bincount(day, running).cumsum() <= MOST_RUNNING * np.bincount(day).cumsum()
-    return day <= (np.flatnonzero(few)[-1] if few.any() else day.max())
+    late, begun = (np.bincount(day, each).cumsum() for each in (running & entered, entered))
+    if not (few := np.flatnonzero((late <= MOST_RUNNING * begun) & (begun > 0))).size:
+        return entered
+    none = few[(late[few] == 0) & (begun[few] >= MOSTLY * begun[few[-1]])]
+    return entered & (day <= (none if none.size else few)[-1])
 
 
 def _has_gaps(logs: Fresh, counted: np.ndarray, treated: np.ndarray) -> np.ndarray:
     """Only where an arm shows that steps come regularly does a longer interval mean a lost row."""
     episodes = logs.episodes
-    if (clock := _clock(logs, "step" if "step" in logs.table.columns else "time")) is None:
+    clock = _clock(logs, "step" if "step" in logs.table.columns else "time")
+    if clock is None or logs.of_warehouse:
         return np.zeros(len(episodes), bool)
     interval = (clock - clock[episodes.previous]) * counted[episodes.previous]
     wide, irregular = interval > GAP * _usual_interval(clock, episodes), MOST_IRREGULAR

@@ -38,7 +38,7 @@ def read_source(
             raise ReverieError(f"{which} is open at {timeline.params.until}.")
         flat = flat_params(params, timeline.features or {}, timeline.says_ends)
         reading = flat.model_dump(mode="json", exclude_defaults=True)
-        sources, spent = [frame_source(timeline.table, flat.path)], timeline.spent
+        sources, spent = [frame_source(timeline.table, flat.path)], timeline.spent or {}
     elif at is not None:
         raise ReverieError(
             "A time to decide at is for a warehouse's tables, and this policy learnt from flat "

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import derive
@@ -13,6 +13,9 @@ from reverie.runtime.seeding import derive
 CONTROL, POLICY = "control", "policy"
 FEWEST = 30
 """In each arm. With fewer, a mean return is too far from Gaussian for the test to hold."""
+AT_THE_END, RISK, RISK_BESIDE_PLAN, SOON = 2.0, 0.05, 0.0045, 100
+"""A trial with no true gain passes the first, in standard errors, at some point up to its planned
+size 4.55% of the time. From about `SOON` episodes on, the other bound is tight."""
 UNEVEN = 2.5
 """Standard errors by which the arms' sizes may differ by chance, as in 99 trials of 100."""
 FEWEST_BEYOND, MOST_BEYOND = 10, 0.25
@@ -34,9 +37,28 @@ def arms(ids: Iterable[Any], name: str = "trial") -> np.ndarray:
     return np.array([(CONTROL, POLICY)[derive("trial", name, str(each)) % 2] for each in ids])
 
 
+def bound(episodes: int, planned: int | None = None) -> float:
+    """How many standard errors a gain must clear, so that a trial with none ever does so at most
+    one time in twenty, however often it is read.
+
+    Up to a planned size this is O'Brien and Fleming's (1979) boundary, which costs next to nothing
+    at the end. Robbins's (1970) holds at any size, and costs more.
+    """
+    risk = RISK if planned is None else RISK_BESIDE_PLAN
+    anytime = math.sqrt((1 + SOON / episodes) * math.log((1 + episodes / SOON) / (2 * risk) ** 2))
+    if planned is None or episodes > planned:
+        return anytime
+    return min(anytime, AT_THE_END * math.sqrt(planned / episodes))
+
+
+def detectable(episodes: float, deviations: tuple[float, float], power: float) -> float:
+    """The gain that a trial planned for so many in all finds with this chance."""
+    return float(AT_THE_END + ndtri(power)) * math.hypot(*deviations) / math.sqrt(episodes / 2)
+
+
 def episodes_per_arm(gain: float, deviations: tuple[float, float], power: float) -> int:
     """For `measure` to say yes with this chance, if the gain and each arm's deviation are so."""
-    needed = float(ndtri(0.975) + ndtri(power)) * math.hypot(*deviations)
+    needed = detectable(2, deviations, power)
     if gain <= needed / 1e6:
         raise ReverieError(
             f"No trial can find a gain of {gain:.4g}. Give --gain the least that would matter."
@@ -44,16 +66,21 @@ def episodes_per_arm(gain: float, deviations: tuple[float, float], power: float)
     return max(FEWEST, math.ceil((needed / gain) ** 2) + 1)
 
 
-def measure(policy: np.ndarray, control: np.ndarray) -> Measured:
-    """Welch's 95% interval, from each arm's returns."""
+def measure(policy: np.ndarray, control: np.ndarray, errors: float = AT_THE_END) -> Measured:
+    """Welch's interval, from each arm's returns. With many, it reaches so many standard errors."""
     sizes = np.array([len(policy), len(control)])
     squares = np.array([policy.var(ddof=1), control.var(ddof=1)]) / sizes + 1e-100
     freedom = squares.sum() ** 2 / (squares**2 / (sizes - 1)).sum()
-    gain, margin = policy.mean() - control.mean(), stdtrit(freedom, 0.975) * squares.sum() ** 0.5
+    gain, margin = (
+        policy.mean() - control.mean(),
+        stdtrit(freedom, ndtr(errors)) * squares.sum() ** 0.5,
+    )
     return Measured(float(gain), float(gain - margin), float(gain + margin))
 
 
-def measure_despite(policy: np.ndarray, control: np.ndarray, ours: int, theirs: int) -> Measured:
+def measure_despite(
+    policy: np.ndarray, control: np.ndarray, ours: int, theirs: int, errors: float = AT_THE_END
+) -> Measured:
     """As `measure`, though so many returns of the policy's arm and of the control are unknown.
 
     At one end of the interval those of the policy are the worst that either arm shows, and those of
@@ -65,7 +92,7 @@ def measure_despite(policy: np.ndarray, control: np.ndarray, ours: int, theirs: 
         return np.append(arm, sign * np.minimum(*extremes))
 
     worst, best = (
-        measure(filled(policy, control, ours, sign), filled(control, policy, theirs, -sign))
+        measure(filled(policy, control, ours, sign), filled(control, policy, theirs, -sign), errors)
         for sign in (1, -1)
     )
     return measure(policy, control)._replace(low=worst.low, high=best.high)

@@ -85,7 +85,10 @@ def propose(engine: Engine, params: LogsParams) -> dict[str, Any]:
             by = next((x for x in each.labels if KINDS.fullmatch(name_key(x))), None)
             tables[each.table.name] = entry | ({"by": by} if by else {})
     versions = (x for x in decisions.labels if VERSIONS.fullmatch(name_key(x)))
-    columns = {"episode": episode, "time": (decisions.whole_dates or decisions.dates)[0]}
+    columns: dict[str, Any] = {
+        "episode": episode,
+        "time": (decisions.whole_dates or decisions.dates)[0],
+    }
     columns |= {"action": action, "policy_id": next(versions, None)}
     columns |= given.model_dump(mode="json", exclude_none=True)
     return {"tables": tables, "columns": {k: x for k, x in columns.items() if x is not None}}

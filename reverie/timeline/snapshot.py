@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -31,7 +31,7 @@ class Timeline(NamedTuple):
 
     def save(self, folder: Path) -> None:
         features = {name: x.model_dump() for name, x in (self.features or {}).items()}
-        header = {
+        header: dict[str, Any] = {
             "version": SNAPSHOT.version,
             "features": None if self.features is None else features,
             "params": self.params.model_dump(mode="json", exclude_defaults=True),

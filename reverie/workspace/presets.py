@@ -9,7 +9,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from reverie.report.results import dotted
+from reverie.reporting.results import dotted
 from reverie.runtime.errors import ReverieError, suggestion
 from reverie.runtime.params import read_params
 from reverie.workspace.git import ask_git

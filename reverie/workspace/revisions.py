@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from reverie.report.results import Inputs, Results
+from reverie.reporting.results import Inputs, Results
 from reverie.runtime.errors import ReverieError
 from reverie.workspace.baseline import SHIPPED
 from reverie.workspace.git import ask_git, git

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from reverie.report.results import STAGES, Results, dotted
+from reverie.reporting.results import STAGES, Results, dotted
 from reverie.workspace.git import git
 from reverie.workspace.links import is_filled
 

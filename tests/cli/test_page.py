@@ -6,9 +6,9 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from reverie.report.comparison import Comparison
-from reverie.report.page import page
-from reverie.report.results import Results
+from reverie.reporting.comparison import Comparison
+from reverie.reporting.page import page
+from reverie.reporting.results import Results
 from tests.stages.workspace import ROOT
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")

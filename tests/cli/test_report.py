@@ -18,8 +18,8 @@ from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from reverie.cli.main import app
-from reverie.report.results import Results
-from reverie.report.story import Story
+from reverie.reporting.results import Results
+from reverie.reporting.story import Story
 from reverie.workspace.baseline import md5
 from reverie.workspace.revisions import read_runs
 from tests.disks import contents, full_disk

@@ -210,6 +210,9 @@ def _pace(table: Table, layout: Layout) -> dict[str, float]:
     gaps, began = np.diff(days)[layout.is_step[:-1]], days[layout.ends - layout.lengths]
     later = began[began > np.nanmin(began)]  # Those that start with the logs were there before.
     pace = {"step_days": np.median(gaps[gaps > 0])} if (gaps > 0).any() else {}
+    pace["episode_days"] = np.nanquantile(days[layout.ends] - began, 0.99) + pace.get(
+        "step_days", 0
+    )
     return pace | (
         {"episodes_per_day": len(later) / (later.max() - np.nanmin(began))} if len(later) else {}
     )

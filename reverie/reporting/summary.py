@@ -62,6 +62,19 @@ def summary(metrics: Mapping[str, Any], training: Mapping[str, Any]) -> list[str
         + ("Yes." if each["met"] else "Not with confidence.")
         for name, each in metrics.get("limits", {}).items()
     ]
+    lines += [
+        f"Guardrail on {name}, {x['rule']}: the logs broke it {x['broken']:,} times."
+        for name, x in metrics.get("guardrails", {}).items()
+    ]
+    lines += [
+        f"Capacity for {name}, {x['most']:,} a day: "
+        + (
+            f"one more would earn about {x['one_more']:.3g} a day."
+            if x["price"]
+            else "enough on nearly every day."
+        )
+        for name, x in metrics.get("capacity", {}).items()
+    ]
     rivals = {f"rule {name}": each for name, each in metrics.get("rules", {}).items()}
     rivals |= {form: metrics[form] for form in ("tree", "network") if form in metrics}
     lines += [

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from reverie.report.results import Results
-from reverie.report.story import Story
+from reverie.reporting.results import Results
+from reverie.reporting.story import Story
 from reverie.runtime.figures import figure
 
 WIDTH, DOTS = 9.6, 160

@@ -1,15 +1,20 @@
 """The report as one HTML page, with its pictures inside it and no script."""
 
 from base64 import b64encode
+from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from reverie.report import charts
-from reverie.report.comparison import Comparison
-from reverie.report.results import OPTIONAL_STAGES, dotted
-from reverie.report.story import Story
-from reverie.runtime.writing import Kind
+from reverie.reporting import charts
+from reverie.reporting.change import Bar
+from reverie.reporting.comparison import Comparison
+from reverie.reporting.pictures import Pictures
+from reverie.reporting.results import OPTIONAL_STAGES, Results, dotted
+from reverie.reporting.story import RECOMMENDATIONS, Story
+from reverie.runtime.drawing import percent
+from reverie.runtime.writing import Kind, write
 
 LEARNING = (
     *("validation_return", "td_loss", "td_error"),
@@ -24,6 +29,31 @@ def _is_page(path: Path) -> bool:
 
 
 PAGE = Kind("a page that Reverie wrote", _is_page)
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """The page for a manager. A notebook shows it."""
+
+    results: Results
+
+    @property
+    def html(self) -> str:
+        return page(Comparison([self.results], Bar()))
+
+    def save(self, path: str | Path) -> None:
+        """It replaces no file but another such page."""
+        write(Path(path), self.html, PAGE)
+
+    def __repr__(self) -> str:
+        story = Story(self.results)
+        word, reason = story.recommendation
+        return " ".join([RECOMMENDATIONS[word], reason, *story.answer])
+
+    def _repr_html_(self) -> str:
+        """In a frame of its own, so that its styles leave the notebook's alone."""
+        size = "width:100%;height:44rem;border:0"
+        return f'<iframe sandbox style="{size}" srcdoc="{escape(self.html)}"></iframe>'
 
 
 def page(comparison: Comparison, rows: bool = False) -> str:
@@ -46,12 +76,14 @@ def page(comparison: Comparison, rows: bool = False) -> str:
         online = [run for run in runs if run.metrics[stage]]
         pictures[stage] = charts.curves(online, f"{stage}/curves", "step", ("score", "recent_mean"))
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    environment.filters["dotted"] = dotted
+    environment.filters |= {"dotted": dotted, "percent": percent}
     template = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
     return template.render(
         comparison=comparison,
         latest=latest,
         story=story,
+        drawn=Pictures(story),
+        recommendations=RECOMMENDATIONS,
         examples=[*story.examples] if rows else [],
         pictures={name: png and b64encode(png).decode() for name, png in pictures.items()},
     )

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from reverie.report.results import Results
+from reverie.reporting.results import Results
+from reverie.runtime.drawing import number as figure
+from reverie.runtime.drawing import percent
 
 HEADLINES = {
     "yes": "Yes: the new policy is better than what was done before.",
@@ -19,7 +21,14 @@ WHO = {
     "tree": "The new policy as a tree",
     "network": "The network behind the tree",
 }
-MOST_ROWS = 8
+RECOMMENDATIONS = {
+    "switch": "Switch to the new policy.",
+    "try": "Try the new policy on some episodes first.",
+    "keep": "Keep what you have.",
+}
+MOST_ROWS, LONGEST_UNIT = 8, 24
+FAITHFUL, SKETCH = 0.75, 0.25
+"""The share of the policy's gain that a tree must keep to stand for it, and to be shown at all."""
 
 
 class Panel(NamedTuple):
@@ -58,9 +67,40 @@ class Story:
         return HEADLINES[self.metrics["better_than_logs"]]
 
     @property
+    def recommendation(self) -> tuple[str, str]:
+        """switch, try or keep; and its reason."""
+        metrics, gain = self.metrics, self.metrics["gain"]
+        missed = [name for name, each in metrics.get("limits", {}).items() if not each["met"]]
+        in_use = gain.get("over_current", {}).get("answer", "yes")
+        live = (
+            metrics.get("better_than_baseline") if metrics.get("replace_baseline") == "no" else None
+        )
+        if self.word == "no" or "no" in (in_use, live):
+            rival = "what was done before" if self.word == "no" else "what is in use now"
+            return "keep", f"The new policy is no better than {rival}."
+        if self.word != "yes" and not metrics["estimate"]["reliable"]:
+            return "keep", "These logs cannot tell whether the new policy is better."
+        if self.word != "yes" and gain.get("value", 0) <= 0:
+            return "keep", "Nothing suggests that the new policy is better."
+        if self.word != "yes":
+            return (
+                "try",
+                "It looks better than what was done before, but these logs cannot prove it.",
+            )
+        if missed:
+            return "try", f"It is better than before, but may pass the limit on {missed[0]}."
+        if in_use != "yes" or live:
+            return (
+                "try",
+                "It is better than the logs, but not surely better than what is in use now.",
+            )
+        return "switch", "It is better than what was done before, with 95% confidence."
+
+    @property
     def answer(self) -> Iterator[str]:
         gain, logged = self.metrics["gain"], self.metrics["estimate"]["logged"]
         unit = self.reasons.get("reward") or "reward"
+        unit = "" if len(unit) > LONGEST_UNIT else f", in {unit}"
         if played := self.metrics.get("return"):
             yield (
                 f"In the simulator it earns {figure(played['shipped'])} an episode, against "
@@ -77,7 +117,7 @@ class Story:
         yield (
             f"By the logs alone, it earns {figure(abs(gain['value']))} "
             f"{'more' if gain['value'] >= 0 else 'less'} "
-            f"an episode{share}, in {unit}. Until now an episode has earned {figure(logged)}."
+            f"an episode{share}{unit}. Until now an episode has earned {figure(logged)}."
             + self.weighing
         )
         if self.metrics["estimate"]["reliable"]:
@@ -96,54 +136,81 @@ class Story:
             yield "That estimate cannot be relied on: the risks say why."
 
     @property
-    def ranking(self) -> Panel:
-        def row(each: Mapping[str, Any]) -> list[str]:
-            who = WHO.get(each["kind"]) or f"Rule: {each['name']}"
-            if each["kind"] == "logs":
-                return [who, "0", "", _span(each["lead"])]
-            return [who, _span(each), each["answer"], _span(each["lead"]) if "lead" in each else ""]
+    def choices(self) -> list[tuple[str, Mapping[str, Any]]]:
+        """By their kind and name. An order by gain would rank what the logs cannot tell apart."""
+        kinds, rows = (
+            [*WHO, "rule"],
+            [x for x in self.reasons.get("ranking", ()) if x["kind"] != "logs"],
+        )
+        rows.sort(key=lambda row: (kinds.index(row["kind"]), row.get("name", "")))
+        return [(WHO.get(row["kind"]) or f"Rule: {row['name']}", row) for row in rows]
 
+    @property
+    def leads(self) -> Iterator[str]:
+        """What is proved between the new policy and each other choice, on the same episodes."""
+        for who, row in self.choices:
+            if (answer := row.get("lead", {}).get("answer")) and row["kind"] in (
+                "rule",
+                "baseline",
+            ):
+                said = {"yes": "is behind", "no": "is at least as good as"}.get(
+                    answer, "cannot be told from"
+                )
+                yield f"{who} {said} the new policy."
+
+    @property
+    def ranking(self) -> Panel:
         header = [
             "Choice",
             "Gain an episode",
             "Better than before?",
             "The new policy's lead over it",
         ]
+        rows = [
+            [who, _span(each), each["answer"], _span(each["lead"]) if "lead" in each else ""]
+            for who, each in self.choices
+        ]
         note = (
             "Each is judged on the episodes that it did not learn from, and a lead on those that "
             f"neither did. Brackets hold 95% intervals.{self.weighing}"
         )
-        return Panel(
-            "The choices, best first", note, [header, *map(row, self.reasons.get("ranking", ()))]
-        )
+        return Panel("The choices", note, [header, *rows])
 
     @property
-    def why(self) -> list[Panel]:
-        reasons, actions = self.reasons, self.run.table("evaluate/actions")
+    def mix(self) -> list[tuple[str, float, float]]:
+        """Each common action's share of the decisions, before and under the new policy."""
+        actions = self.run.table("evaluate/actions")
         common = sorted(actions, key=lambda row: -float(row["logged"]) - float(row["policy"]))
         named = len({row["group"] for row in actions}) > 1
-        mix = [
-            [f"{x['group']} " * named + x["action"], _share(x["logged"]), _share(x["policy"])]
+        return [
+            (f"{x['group']} " * named + x["action"], float(x["logged"]), float(x["policy"]))
             for x in actions
             if x in common[: 2 * MOST_ROWS]
         ]
-        switches = [
-            [x["logged"], x["policy"], _share(x["share"])] for x in reasons.get("switches", ())
+
+    @property
+    def switches(self) -> Panel:
+        rows = [
+            [x["logged"], x["policy"], percent(x["share"])]
+            for x in self.reasons.get("switches", ())
         ]
-        segments = [[x["who"], _share(x["share"]), _span(x)] for x in reasons.get("segments", ())]
-        importance = [[x["feature"], _share(x["share"])] for x in reasons.get("importance", ())]
-        leaves = [[x["when"], x["do"], _share(x["share"])] for x in reasons.get("tree", ())]
+        header = ["Was", "Becomes", "Of all decisions"]
+        return Panel("What it changes", "The commonest switches.", [header, *rows])
+
+    @property
+    def why(self) -> list[Panel]:
+        """As tables, for a terminal."""
+        reasons, mix = self.reasons, [[name, *map(percent, shares)] for name, *shares in self.mix]
+        segments = [[x["who"], percent(x["share"]), _span(x)] for x in reasons.get("segments", ())]
+        importance = [[x["feature"], percent(x["share"])] for x in reasons.get("importance", ())]
+        leaves = [[x["when"], x["do"], percent(x["share"])] for x in reasons.get("tree", ())]
         panels = [
             Panel(
                 "What it does",
                 "The share of decisions, in the situations that the logs hold.",
                 [["Action", "Before", "New policy"], *mix],
             ),
-            Panel(
-                "What it changes",
-                "The commonest switches.",
-                [["Was", "Becomes", "Of all decisions"], *switches],
-            ),
+            self.switches,
             Panel(
                 "Where the gain comes from",
                 f"By how an episode starts. Brackets hold 95% intervals.{self.weighing}",
@@ -155,13 +222,46 @@ class Story:
                 "episode.",
                 [["Column", "Change"], *importance[:MOST_ROWS]],
             ),
-            Panel(
-                "The policy as a tree",
-                self._about_the_tree(),
-                [["When", "Do", "Of decisions"], *leaves],
-            ),
+            Panel(*self.about_the_tree, [["When", "Do", "Of decisions"], *leaves]),
         ]
         return [panel for panel in panels if len(panel.table) > 1]
+
+    @property
+    def capacities(self) -> dict[str, str]:
+        def said(name: str, most: int, price: float, one_more: float) -> str:
+            if not price:
+                return (
+                    f"Room for {name} {most:,} times a day is enough on nearly every day, so more "
+                    "would earn little."
+                )
+            return (
+                f"Room for {name} {most:,} times a day holds the policy back. Room for one more "
+                f"would earn about {figure(one_more)} a day."
+            )
+
+        return {name: said(name, **each) for name, each in self.metrics.get("capacity", {}).items()}
+
+    @property
+    def guardrails(self) -> Iterator[str]:
+        for name, each in self.metrics.get("guardrails", {}).items():
+            broke = "broke that {broken:,} times in {uses:,}".format(**each)
+            logs = broke if each["broken"] else "kept it too"
+            yield f"It keeps the guardrail on {name}: {each['rule']}. The logs {logs}."
+
+    @property
+    def exploration(self) -> str:
+        if not (found := self.reasons.get("exploration")):
+            return "To learn more, draw a few actions at random: reverie decide --explore 0.05."
+        said = (
+            f"The cheapest way to learn more is to try {found['action']} where the policy wants "
+            f"it. That is {percent(found['share'])} of decisions, and the logs took it at "
+            f"{percent(found['tried'])} of those. Take it at one in five of them, drawn at random, "
+            "and train again."
+        )
+        if "each" not in found:
+            return said
+        verb = "earn" if found["each"] > 0 else "cost"
+        return f"{said} Each such try is expected to {verb} {figure(abs(found['each']))}."
 
     @property
     def examples(self) -> Iterator[Panel]:
@@ -191,10 +291,11 @@ class Story:
                 else f"{figure(limit['limit'])}: {'met' if limit['met'] else 'not surely met'}"
             )
             rows.append([name, figure(outcome["logged"]), _span(outcome, "value"), held])
+        reward = self.reasons.get("reward") or "as it was logged"
         columns = 4 if "limits" in self.metrics else 3
         return Panel(
             "Before and after",
-            f"Totals over an episode.{self.weighing}",
+            f"Totals over an episode. The reward is {reward}.{self.weighing}",
             [row[:columns] for row in (["", "Before", "New policy", "Limit"], *rows)],
         )
 
@@ -252,46 +353,44 @@ class Story:
 
     @property
     def next_step(self) -> str:
-        if self.word == "no":
+        word, _ = self.recommendation
+        if word == "switch":
             return (
-                "Keep what is done today. Logs in which some decisions are made at random may "
-                "show a better way."
+                "Roll it out to a share of the episodes first, and compare them with the rest. The "
+                "command reverie trial says how many would confirm the gain."
             )
         if not self.metrics["estimate"]["reliable"] and self.word != "yes":
-            return (
-                "Do not roll it out yet. Mend what the risks name, or test it on a small share "
-                "of episodes: reverie trial says how many."
-            )
-        if self.word == "yes":
-            return (
-                "Confirm it in an A/B test before rolling it out. The command reverie trial says "
-                "how many episodes that needs."
-            )
-        detectable = figure(self.metrics["gain"].get("detectable", 0))
-        return (
-            f"These logs could only have shown a gain of {detectable} or more. Log more episodes, "
-            "or run an A/B test: reverie trial says how large."
-        )
+            return "Mend what the risks name, and train again. Or test it: reverie trial says how."
+        if word == "keep":
+            return self.exploration
+        least = figure(self.metrics["gain"].get("detectable", 0))
+        limited = f"These logs could only have shown a gain of {least} or more. "
+        return limited * (self.word != "yes") + "The command reverie trial plans an A/B test."
 
-    def _about_the_tree(self) -> str:
-        leaning = ", ".join(
-            "{feature} ({share:.0%})".format(**x) for x in self.reasons.get("tree_importance", ())
-        )
-        said = f"It goes by {leaning}. " if leaning else ""
-        if tree := self.metrics.get("tree"):
-            return (
-                f"{said}Judged as a rule, it gains {_span(tree)}{self.run.discount.words}. "
-                "Set evaluate.ship to tree to use it."
-            )
-        return f"{said}This tree is the policy that ships."
+    @property
+    def tree_is_faithful(self) -> bool:
+        """Enough to be shown."""
+        return self._kept_by_tree >= SKETCH
 
+    @property
+    def about_the_tree(self) -> tuple[str, str]:
+        """A title and a note."""
+        if not (tree := self.metrics.get("tree")):
+            return "The policy as a tree", "This tree is the policy that ships."
+        said = f"Judged as a rule, it gains {_span(tree)}{self.run.discount.words}."
+        if self._kept_by_tree >= FAITHFUL:
+            return "The policy as a tree", f"{said} Set evaluate.ship to tree to use it."
+        if self.tree_is_faithful:
+            kept = f"It keeps only about {self._kept_by_tree:.0%} of the policy's gain."
+            return "A rough sketch of the policy", f"{kept} {said}"
+        return "No small tree stands for it", f"The best one keeps little or none of a gain. {said}"
 
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def _share(share: float | str) -> str:
-    return f"{float(share):.0%}" if not 0 < float(share) < 0.01 else "under 1%"
+    @property
+    def _kept_by_tree(self) -> float:
+        if not (tree := self.metrics.get("tree")):
+            return 1
+        ours = self.metrics["gain"].get("value", 0)
+        return tree.get("gain", 0) / ours if ours > 0 else 0
 
 
 def _span(figures: Mapping[str, Any], key: str = "gain") -> str:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from reverie.report.comparison import Comparison, Table
-from reverie.report.results import Results
+from reverie.reporting.comparison import Comparison, Table
+from reverie.reporting.results import Results
 
 LONGEST, MOST_ROWS, LONGEST_CELL = 65_536, 40, 300
 """GitHub refuses a longer comment."""

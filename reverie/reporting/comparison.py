@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from reverie.report.change import Bar, Change, compare, moved_outcomes
-from reverie.report.pairing import centre
-from reverie.report.results import OPTIONAL_STAGES, Results
+from reverie.reporting.change import Bar, Change, compare, moved_outcomes
+from reverie.reporting.pairing import centre
+from reverie.reporting.results import OPTIONAL_STAGES, Results
 
 MOST_ACTIONS = 10
 

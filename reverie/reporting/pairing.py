@@ -6,7 +6,7 @@ from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 from reverie.ope.correction import corrected
-from reverie.report.results import Results
+from reverie.reporting.results import Results
 
 ONE_SIDED = 1.645 / 1.96
 

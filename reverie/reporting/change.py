@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from reverie.report.pairing import Difference, act_alike, centre, paired, share_episodes
-from reverie.report.results import Results
+from reverie.reporting.pairing import Difference, act_alike, centre, paired, share_episodes
+from reverie.reporting.results import Results
 
 TOLERANCE, MARGIN = 0.05, 0.5
 TASK = ("env.id", "env.kwargs", "env.max_steps")
