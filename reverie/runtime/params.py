@@ -10,9 +10,21 @@ from ruamel.yaml.error import YAMLError
 from reverie.runtime.errors import ReverieError, suggestion
 
 SECTIONS = (
-    *("seed", "limits", "memory", "env", "collect", "evaluate", "algo", "logs", "history"),
+    *(
+        "seed",
+        "limits",
+        "guardrails",
+        "capacity",
+        "memory",
+        "env",
+        "collect",
+        "evaluate",
+        "algo",
+        "logs",
+        "history",
+    ),
     *("observe", "world_model", "imitator", "train", "device", "tensorboard"),
-    *("behaviour", "finetune", "cluster"),
+    *("snapshot", "behaviour", "finetune", "cluster"),
 )
 
 

@@ -92,7 +92,6 @@ class Books(Statistics):
 
     def settle(self, step: Step, remainder: Tensor) -> tuple[Tensor, Tensor]:
         """The next row, and the sums in its base. Each pass settles one more link of a chain."""
-        remainder = remainder.where(self.optional, remainder.nan_to_num(0))
         following = start = self._start(step.row) + remainder
         for _ in range(self._depth):
             sums = self._sums(step, following)

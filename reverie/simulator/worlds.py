@@ -153,6 +153,7 @@ class Worlds:
         known = belief.encoded, belief.recalled, read, timing, belief.traces.flatten(2)
         inputs, (_, of_rows, of_payoffs) = torch.cat(known, -1), belief.memories.unbind(2)
         remainder = self.columns.draw(self.rows.head(of_rows, inputs), belief.encoded, noise)
+        remainder = remainder.where(self.books.optional, remainder.nan_to_num(0))
         step = Step(belief.row, read[..., : self.code.size], belief.recent)
         row, sums = self.books.settle(step, remainder)
         if tallies := self.books.tallies:

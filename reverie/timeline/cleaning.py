@@ -47,6 +47,16 @@ def cleaned(table: pa.Table, name: str, params: LogsParams) -> pa.Table:
     return pa.table(columns)
 
 
+def is_banded(values: pa.ChunkedArray) -> bool:
+    """Whether text holds a few values such as 1, 2 and 3+. Those are levels, not faults."""
+    if values.type not in (pa.string(), pa.large_string()):
+        return False
+    levels = pc.unique(values).drop_null()
+    if len(levels) > FEW_NUMBERS or try_cast(levels, pa.float64()) is not None:
+        return False
+    return bool(pc.any(pc.match_substring_regex(levels, r"^\d+$")).as_py())
+
+
 def _cleaned(cells: Cells, table: str, params: LogsParams, untyped: bool) -> pa.Array:
     array, names = cells.array, (cells.name, f"{table}.{cells.name}")
     if pa.types.is_null(array.type):

@@ -14,6 +14,7 @@ from reverie.logs.importing import Imported, import_logs
 from reverie.logs.names import fits
 from reverie.logs.params import ColumnsParams, LogsParams
 from reverie.runtime.errors import ReverieError
+from reverie.timeline.cleaning import is_banded
 from reverie.timeline.snapshot import Timeline
 from reverie.timeline.sources import is_database, open_engine
 
@@ -61,6 +62,8 @@ def import_timeline(timeline: Timeline, simulator: Spec | None = None) -> Import
         params = params.model_copy(update={"url": None})
         return import_logs(params, simulator, [frame_source(timeline.table)])
     flat = flat_params(params, features, timeline.says_ends)
+    bands = (x for x in features if x not in flat.numeric and is_banded(timeline.table[x]))
+    flat = flat.model_copy(update={"categorical": (*flat.categorical, *bands)})
     imported = import_logs(flat, simulator, [frame_source(timeline.table, NAME)])
     episodes, own = imported.episodes, timeline.report
     made = tuple(x.model_copy(update={"made": features[x.name]}) for x in episodes.spec.features)

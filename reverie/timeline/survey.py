@@ -13,7 +13,7 @@ from reverie.timeline.tallies import kind_of_event
 
 MOST_KINDS = 1000
 MOST_LATE_ENDS = 20
-"""More ends than this after every other time, if they are also 1 in 20, were planned."""
+"""More ends than this a week after every other time, if they are also 1 in 20, were planned."""
 MOST_DECISIONS = 10**8
 
 
@@ -79,7 +79,7 @@ def find_cut_off(engine: Engine, tables: Tables, clock: Clock) -> int:
     if not (others := [each for each in latest.values() if each is not None]):
         raise ReverieError(f"{tables.decisions.name} has no rows with a time.")
     if own and ends and ended and ended > max(others):
-        late = f"CASE WHEN {clock.moment(own, ends)} > {max(others)} THEN 1 END"
+        late = f"CASE WHEN {clock.moment(own, ends)} > {max(others) + 7 * DAY} THEN 1 END"
         ((count, total),) = engine.rows(f"SELECT COUNT({late}), COUNT(*) FROM {own}")
         if count > max(MOST_LATE_ENDS, total / MOST_LATE_ENDS):
             raise ReverieError(

@@ -1,0 +1,27 @@
+import torch
+
+from reverie import read_logs
+from reverie.simulator.fitting import fit_worlds
+from reverie.simulator.imagined_logs import imagine_logs
+from tests.timeline.warehouses import SETTINGS, debts
+
+
+def test_the_worlds_compute_what_the_timeline_made():
+    logs = read_logs(debts(count=150), **SETTINGS).episodes
+    with torch.no_grad():
+        imagined, _ = imagine_logs(fit_worlds(logs, 2, 5, 0), 50, 5, 0)
+    column = dict(zip((x.name for x in logs.spec.features), imagined.observation.T, strict=True))
+    steps, call = imagined.steps(), logs.spec.actions.index("call")
+    balance = column["amount"] - column["payments.paid.sum"]
+    assert abs(column["balance"] - balance)[imagined.starts[imagined.lengths > 1] + 1].max() < 0.01
+
+    inner = steps[:-1][steps[1:] == steps[:-1] + 1]
+    change = {name: values[inner + 1] - values[inner] for name, values in column.items()}
+    assert (change["channel.call.count"] == (imagined.action[inner] == call)).all()
+    quiet = change["payments.count"] == 0
+    assert 0.2 < quiet.mean() < 0.9 and not change["payments.paid.sum"][quiet].any()
+    assert abs(change["payments.days_since"] - imagined.gap[inner])[quiet].max() < 1e-4
+
+    first = imagined.starts[imagined.lengths > 1]
+    recent = (imagined.action[first] == call) & (imagined.gap[first] < 7)
+    assert recent.any() and (column["channel.call.count_7d"][first + 1] == recent).all()
