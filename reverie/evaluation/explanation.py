@@ -144,6 +144,8 @@ def _entries(
     feature: Feature, values: np.ndarray, logged: np.ndarray
 ) -> Iterator[tuple[Entry, np.ndarray]]:
     """Numbers are clipped by the `logged` ones, so that no threshold lies beside an outlier."""
+    if feature.made and feature.made.how == "since":
+        return  # Before the first event it is only the episode's age under another name.
     if feature.kind != "numeric":
         for code, level in enumerate(feature.levels or ("no", "yes")):
             yield Entry(f"{feature.spoken} is {level}", feature.name, "flag"), values == code

@@ -1,4 +1,4 @@
-"""From the evidence on a gain to its interval. docs/estimates.md states the method.
+"""From the evidence on a gain to its interval. docs/methods.md states the method.
 
 Real episodes give scores. Where there is a simulator, its gain is the starting point, and the
 scores correct it as far as their precision allows.

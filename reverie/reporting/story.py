@@ -379,7 +379,8 @@ class Story:
             return "The policy as a tree", "This tree is the policy that ships."
         said = f"Judged as a rule, it gains {_span(tree)}{self.run.discount.words}."
         if self._kept_by_tree >= FAITHFUL:
-            return "The policy as a tree", f"{said} Set evaluate.ship to tree to use it."
+            usable = " Set evaluate.ship to tree to use it." * (not self.capacities)
+            return "The policy as a tree", said + usable
         if self.tree_is_faithful:
             kept = f"It keeps only about {self._kept_by_tree:.0%} of the policy's gain."
             return "A rough sketch of the policy", f"{kept} {said}"
