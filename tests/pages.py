@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from tests.stages.workspace import ROOT
+from tests.stages.workspace import ROOT, Workspace
 
 # These would run the tests again, or reach the network. Tests of their own cover them.
 LEFT_OUT = re.compile(r"^(make test|pip install).*$", re.MULTILINE)
@@ -29,3 +29,9 @@ def follow(page, workspace, part=slice(None), prelude="", sooner=("", "")):
         else:
             printed.append(workspace.shell(f"bash -ec {shlex.quote(LEFT_OUT.sub('', code))}"))
     return printed
+
+
+def follow_the_walkthrough(folder, sooner=("", "")):
+    """Returns what was printed in the workspace that it makes."""
+    follow("docs/walkthrough.md", Workspace(folder), slice(2))
+    return follow("docs/walkthrough.md", Workspace(folder / "club"), slice(2, None), sooner=sooner)

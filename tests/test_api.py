@@ -60,6 +60,16 @@ def test_three_calls_give_a_better_policy_and_prove_it(policy, logs, tmp_path):
     assert reverie.evaluate(loaded, logs).gain == verdict.gain
 
 
+def test_a_notebook_shows_logs_a_verdict_and_the_report(policy, logs, tmp_path):
+    assert "800 episodes" in logs._repr_html_() and "open_ticket" in logs._repr_html_()
+    assert "<svg" in reverie.evaluate(policy, logs)._repr_html_()
+    report = reverie.report(policy, logs, rules={"<b>never</b>": "none"})
+    assert report._repr_html_().startswith("<iframe sandbox")
+    report.save(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "<h1>Switch" in page and "&lt;b&gt;never" in page and "<b>never" not in page
+
+
 @pytest.mark.slow
 def test_minutes_are_used_up_by_the_clock_and_more_of_them_never_score_worse(logs, monkeypatch):
     """The clock moves by a hundredth of a second each time that it is read."""

@@ -1,11 +1,12 @@
 import json
 import re
 
+import pandas as pd
 import pytest
 
 from reverie import Policy
 from reverie.reporting.results import dotted
-from tests.pages import follow
+from tests.pages import follow, follow_the_walkthrough
 from tests.stages.workspace import ROOT, STAGES, Workspace, ran
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -49,11 +50,11 @@ api.AUTO["train"]["updates_per_epoch"] = 10
 
 @pytest.mark.slow
 def test_the_readme(tmp_path):
-    Workspace(tmp_path).shell("reverie example shop.csv --episodes 60")
     smoke = "dvc repro", "reverie preset smoke && dvc repro"
     (trained,) = follow("README.md", Workspace(tmp_path), slice(1, 2), sooner=smoke)
     assert "Is this policy better than the one that made the logs?" in trained
-    reviewed, _ = follow("README.md", Workspace(tmp_path / "my-policy"), slice(2, None))
+    assert len(pd.read_csv(tmp_path / "my-policy/today.csv")) > 100
+    (reviewed,) = follow("README.md", Workspace(tmp_path / "my-policy"), slice(2, 3))
     assert ran(reviewed) == ["train", "evaluate"]
     assert re.search(r"Path +Metric .*\nmetrics/answer.json +answer", reviewed)
     assert "## Reverie: " in reviewed
@@ -62,27 +63,24 @@ def test_the_readme(tmp_path):
 @pytest.mark.slow
 def test_the_python_in_the_readme_and_its_pages(workspace):
     workspace.shell("reverie example shop.csv --episodes 30")
-    (fitted,) = follow("README.md", workspace, slice(1), SMALL_FIT)
-    assert "imagine kl_weight" in fitted and "Better than the logs?" in fitted
+    (fitted,) = follow("README.md", workspace, slice(3, 4), SMALL_FIT)
+    assert "Better than the logs?" in fitted
     assert "Better than the logs?" in follow("docs/python.md", workspace, prelude=SMALL_FIT)[0]
     novelty = float(follow("docs/simulator.md", workspace)[0])
     assert novelty < 0.05, "a logged start and an action that the logs often take are nothing new"
 
 
 @pytest.mark.slow
-def test_the_walkthrough(workspace):
+def test_the_walkthrough(tmp_path):
     """With less training. `benchmarks.walkthrough` holds the whole of it to its "yes"."""
-    workspace.shell("reverie preset default")
-    less = "-S world_model.updates=100 -S world_model.simulator.updates=150 -S train.epochs=1"
-    sooner = "dvc exp run", f"dvc exp run {less} -S train.updates_per_epoch=200"
-    printed = follow("docs/walkthrough.md", workspace, sooner=sooner)
-    _, trained, explained, decided, served, tried = printed
-    assert "The rule restock gains" in trained
-    assert "The policy as a tree" in explained
-    assert "the new policy" in (workspace.folder / "report.html").read_text()
-    assert "Wrote 200 open episodes" in decided
-    assert served.strip() in ("none", "small", "large")
-    assert "Did the policy beat the control?" in tried
+    less = "-S world_model.updates=60 -S world_model.simulator.updates=100 -S train.epochs=1"
+    sooner = "dvc exp run", f"dvc exp run {less} -S train.updates_per_epoch=100"
+    trained, _, _, tried = follow_the_walkthrough(tmp_path, sooner)
+    assert "Is this policy better than the one that made the logs?" in trained
+    assert "<svg" in (tmp_path / "club/report.html").read_text()
+    listed = pd.read_csv(tmp_path / "club/monday.csv")
+    assert (listed.action == "call").sum() <= 40 < len(listed)
+    assert "In 36 weeks" in tried and "Did the policy beat the control?" in tried
 
 
 @pytest.mark.slow

@@ -59,7 +59,8 @@ def test_the_answer_comes_first_and_nothing_overflows_or_is_fetched(
     tab.on("request", lambda request: fetched.append(request.url.partition(":")[0]))
     tab.goto((tmp_path / "report.html").as_uri())
 
-    assert tab.inner_text("h1").lower().startswith(answer)
+    assert tab.inner_text("h1").startswith("Switch" if answer == "yes" else ("Try", "Keep"))
+    assert tab.locator("figure svg").first.is_visible()
     header = tab.locator("header").bounding_box()
     assert header["y"] + header["height"] < 700
     shown = [each.inner_text() for each in tab.locator("h2").all() if each.is_visible()]

@@ -1,7 +1,9 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from reverie.evaluation.distilling import echoes, phrase
+from reverie.algos.tree import Condition
+from reverie.evaluation.distilling import echoes
+from reverie.evaluation.small_trees import in_words, sentence
 from reverie.memory.encoder import Encoder
 from reverie.memory.summaries import NEVER, SummaryMemory
 from tests.pipeline import make_episodes
@@ -32,13 +34,15 @@ def test_each_entry_is_what_its_name_says():
     assert named.keys() == expected.keys()
     assert_allclose([*named.values()], [*expected.values()], atol=1e-5)
     feature, *_, since, _, _ = memory.entries
+
+    def phrase(entry, threshold, above, longest=np.inf):
+        path = [Condition(entry=0, threshold=threshold, above=above)]
+        return sentence(in_words(path, [entry], longest))
+
     assert phrase(since, 3.5, above=True).endswith("call was chosen is 4 or more")
-    assert phrase(since, 501, above=True, longest=8) == "call has never been chosen"
+    assert phrase(since, 501, above=True, longest=8).endswith("is none, as it never was")
     assert phrase(since, 501, above=False, longest=900).endswith("is 501 or less")
-    assert (
-        phrase(feature._replace(optional=True), np.float64(0), above=False)
-        == "x0 is at most 7 (or missing)"
-    )
+    assert phrase(feature._replace(optional=True), 0, False) == "x0 is at most 7 (or missing)"
 
 
 def test_the_mean_of_a_constant_or_a_clock_is_kept_from_the_tree():
