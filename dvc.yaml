@@ -153,7 +153,7 @@ stages:
 
   evaluate:
     cmd: python -m stages.evaluate
-    params: [seed, env, world_model, limits, evaluate]
+    params: [seed, device, env, world_model, limits, evaluate]
     deps:
       - metrics/link/baseline.md5
       - data/collect

@@ -8,20 +8,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
+import torch
 
 from reverie.choosing.fitting import check_constraints, fit_learners
 from reverie.dataset.aim import Aim, AimParams
 from reverie.dataset.episodes import Episodes, concatenate
 from reverie.dataset.split import Part, SplitParams
 from reverie.imitator.fitting import ImitatorParams, can_imitate, fit_imitator
+from reverie.logs.keywords import FIELDS, Keywords, showing_keywords
 from reverie.logs.params import ColumnsParams, LogsParams, without_password
 from reverie.memory.embedding import embed
 from reverie.memory.fitting import TRAINING_STEPS, learn_memory
 from reverie.memory.params import HistoryParams
 from reverie.memory.simple import simple_memory
+from reverie.nets.device import DeviceName, prepare_device
 from reverie.nets.guest import import_scikit_learn, training_as_guest
 from reverie.nets.network import Placement
 from reverie.ope.evaluator import Evaluator
@@ -74,7 +77,7 @@ class Logs:
     account: tuple[str, ...]
     """What each column was taken for."""
     warnings: tuple[str, ...]
-    _ensembles: dict[tuple[int, bytes], Ensembles] = field(default_factory=dict, init=False)
+    _ensembles: dict[tuple[Any, ...], Ensembles] = field(default_factory=dict, init=False)
     """By the seed and the episodes that are judged, so that a second verdict is quick."""
     _latest: dict[tuple[Any, ...], Evaluator] = field(default_factory=dict, init=False)
 
@@ -104,31 +107,29 @@ class Logs:
         return f"<b>{size}</b><table>{''.join(f'<tr>{each}</tr>' for each in cells)}</table>"
 
 
-def read_logs(source: Any, **settings: Any) -> Logs:
-    """Read a DataFrame, or a file or folder of logs.
+@showing_keywords
+def read_logs(source: Any, **settings: Unpack[Keywords]) -> Logs:
+    """Read logged decisions. Print the result to see how each column was understood.
 
-    The keywords are those of `logs.columns` and of `logs` in params.yaml, such as `action="offer"`
-    and `max_steps=52`. What is left out is recognised.
+    The keywords are the settings under `logs` in params.yaml. Most are recognised if left out.
+
+    Args:
+        source: A DataFrame, file or folder with a row for each decision. Or a warehouse: a SQLite
+            or DuckDB file, a folder of tables, a dict of DataFrames, a URL or a SparkSession.
     """
-    columns, others = (
-        ColumnsParams.model_fields,
-        LogsParams.model_fields.keys() - {"path", "url", "columns"},
-    )
-    if unknown := settings.keys() - columns - others:
-        name = min(unknown)
-        raise ReverieError(
-            f"read_logs takes no {name}. {suggestion(name, [*columns, *sorted(others)])}"
-        )
+    if unknown := settings.keys() - FIELDS.keys():
+        raise ReverieError(f"read_logs takes no {min(unknown)}. {suggestion(min(unknown), FIELDS)}")
+    columns = ColumnsParams.model_fields
     is_path = isinstance(source, str | os.PathLike)
     given = {
         "path": without_password(os.fspath(source)) if is_path else "The table",
         "columns": {key: value for key, value in settings.items() if key in columns},
-        **{key: value for key, value in settings.items() if key in others},
+        **{key: value for key, value in settings.items() if key not in columns},
     }
     try:
         imported = import_source(source, parse(LogsParams, given, "logs"))
     except ReverieError as error:
-        keywords = "|".join([*columns, *others])
+        keywords = "|".join(FIELDS)
         if named := re.search(rf"\blogs\.(?:columns\.)?({keywords})\b", str(error)):
             raise ReverieError(f"{error} In Python, {named[0]} is `{named[1]}=`.") from None
         raise
@@ -152,28 +153,37 @@ def fit(
     limits: Mapping[str, float] | None = None,
     guardrails: Mapping[Any, Mapping[str, Any]] | None = None,
     capacity: Mapping[Any, int] | None = None,
+    device: DeviceName = "cpu",
 ) -> Policy:
-    """Train several candidates and return the best by a cautious estimate, as the preset auto does.
+    """Train several policies, and return the best by a cautious estimate.
 
-    It leaves three tenths of the episodes for `evaluate`. Given `minutes`, it takes about that
-    long, and its result depends on the clock; otherwise on the seed alone.
-    It aims at each episode's total reward, or at the sum discounted by `gamma` and cut off at
-    `horizon`. Those count steps, or with `per="day"`, days. `limits` gives the
-    most that the same sum of each named outcome may be, on average.
+    Three tenths of the episodes are held out for `evaluate`. The recipe is the preset `auto`.
+
+    Args:
+        logs: What `read_logs` returned.
+        seed: The same seed and logs give the same policy, unless `minutes` is set.
+        minutes: About how long to take. The result then depends on the machine's speed.
+        gamma: The discount. By default the aim is each episode's plain total reward.
+        per: What `gamma` and `horizon` count: "step", or a unit of time such as "day".
+        horizon: Only the decisions before so many steps, or days, count.
+        limits: The most that each outcome may add up to in an average episode: `{"waste": 25}`.
+        guardrails: Rules that it always keeps: `{"call": {"at_most": 2, "per": "7d"}}`.
+        capacity: How often an action can be taken in a day, over all episodes: `{"call": 40}`.
+        device: "cpu", "cuda", or "auto" for a GPU if there is one. The policy acts on the CPU.
     """
     episodes, seed = _episodes(logs), parse(Index, seed, "seed")
     asked = _asked(episodes, gamma, per, horizon)
     limits = check_limits(limits, episodes)
     check_constraints(guardrails, capacity, episodes)
     seconds = math.inf if minutes is None else 60 * parse(Positive, minutes, "minutes")
-    placement, algo = Placement(), AUTO["algo"]
+    placement, algo = Placement(_device(device)), AUTO["algo"]
     models, train = ModelParams(**AUTO["world_model"]), TrainParams(**AUTO["train"])
     history, imitator = HistoryParams(**AUTO["history"]), ImitatorParams(**AUTO["imitator"])
-    ensembles = Ensembles(episodes, models.simulator, seed)
+    ensembles = Ensembles(episodes, models.simulator, seed, device=placement.device)
     with one_bar() as bar, within(seconds):
         bar.begin("Learning a memory and a simulator", 0.35, pieces=2)
         with share_of_time(MODELS_SHARE):
-            work = partial(learn_memory, episodes, models, history, seed)
+            work = partial(learn_memory, episodes, models, history, seed, placement.device)
             memory = ensembles.fit_beside(work, SIMULATOR).memory
         data = Embedded(concatenate(embed(memory, episodes)), memory, None, None)
         if can_imitate(episodes.spec):
@@ -191,7 +201,8 @@ def fit(
             guardrails=guardrails,
             capacity=capacity,
         )
-    return Policy(trained.agent, provenance=Provenance.of(episodes, limits))
+    agent = replace(trained.agent, learner=trained.agent.learner.on_the_cpu())
+    return Policy(agent, provenance=Provenance.of(episodes, limits))
 
 
 @training_as_guest()
@@ -206,17 +217,23 @@ def evaluate(
     limits: Mapping[str, float] | None = None,
     unseen: bool = False,
     against: Any = None,
+    device: DeviceName = "cpu",
 ) -> Verdict:
-    """The gain of a policy or a rule over the logs, with a 95% interval and an answer.
+    """Estimate how much a policy or a rule gains over the logs, with a 95% interval.
 
-    A policy is judged on the episodes that it did not learn from, and a rule on all of them. A rule
-    is one action, or a function from a DataFrame to an action for each row, or to each action's
-    chance. The frame holds the features, `step`, `previous_action` and `previous_reward`.
-    `against` makes it the paired gain over another rule or policy, or over `logs.current`.
-    `limits` are by default those that
-    a policy was fitted with. The gain is in an episode's total reward, unless `gamma`, `per` or
-    `horizon` say otherwise, as for `fit`.
-    `unseen=True` vouches that a policy learnt from none of these logs, where it cannot tell.
+    A policy is judged on the episodes that it did not learn from, and a rule on all of them.
+
+    Args:
+        actor: A `Policy`; one action, to be taken always; or a function from a DataFrame to an
+            action for each row, or to each action's chance. The frame holds the features, `step`,
+            `previous_action` and `previous_reward`.
+        logs: What `read_logs` returned.
+        gamma, per, horizon: How an episode's rewards are added up, as for `fit`.
+        seed: Of the simulator that helps to judge.
+        limits: Limits on outcomes to check. By default, those that the policy was fitted with.
+        unseen: Your word that the policy learnt from none of these logs, where it cannot tell.
+        against: Another policy or rule, or `logs.current`, to measure the gain over.
+        device: As for `fit`.
     """
     episodes, seed = _episodes(logs), parse(Index, seed, "seed")
     aim = _asked(episodes, gamma, per, horizon).aim(episodes)
@@ -224,10 +241,9 @@ def evaluate(
     actors = [actor] if against is None or isinstance(against, Current) else [actor, against]
     acting, seen = zip(*(_acting(each, episodes) for each in actors), strict=True)
     agents = [each.agent for each in actors if isinstance(each, Policy)]
-    share = min((agent.sample_share for agent in agents), default=1)
     with one_bar() as bar:
         bar.begin("Judging it on held-out episodes", 1)
-        evaluator = _evaluator(logs, _set_apart(episodes, seen, unseen), aim, seed, share, agents)
+        evaluator = _evaluator(logs, _set_apart(episodes, seen, unseen), aim, seed, agents, device)
         ours, *theirs = map(evaluator.evidence, acting)
         if theirs:
             over = f"the other {'policy' if isinstance(against, Policy) else 'rule'}"
@@ -249,13 +265,14 @@ def report(
     seed: int = 0,
     rules: Mapping[str, Any] | None = None,
     unseen: bool = False,
+    device: DeviceName = "cpu",
 ) -> "Report":
     """The page for a manager: a recommendation, and pictures of why. `.save(path)` writes it.
 
     Args:
         policy: What `fit` or `Policy.load` returned.
         logs: What `read_logs` returned.
-        gamma, per, horizon, seed, unseen: As for `evaluate`.
+        gamma, per, horizon, seed, unseen, device: As for `evaluate`.
         rules: Rules to show beside the policy, by name. They are judged on the same episodes.
     """
     from reverie.evaluation.appraisal import appraise_alone
@@ -272,7 +289,7 @@ def report(
     apart = _set_apart(episodes, [adapted.has_seen(episodes, policy.provenance)], unseen)
     with one_bar() as bar:
         bar.begin("Judging it on held-out episodes", 1)
-        evaluator = _evaluator(logs, apart, aim, seed, agent.sample_share, [agent])
+        evaluator = _evaluator(logs, apart, aim, seed, [agent], device)
         evaluator = replace(evaluator, limits=_limits(None, policy, episodes))
         found = appraise_alone(agent if agent.spec == episodes.spec else adapted, evaluator, named)
     return Report(Results("policy", as_files(found, logs.warnings).get))
@@ -293,11 +310,12 @@ def _acting(actor: Any, episodes: Episodes) -> tuple[Actor, np.ndarray | None]:
 
 
 def _evaluator(
-    logs: Logs, episodes: Episodes, aim: Aim, seed: int, share: float, agents: list[Agent]
+    logs: Logs, episodes: Episodes, aim: Aim, seed: int, agents: list[Agent], device: DeviceName
 ) -> Evaluator:
     """The estimators work in a policy's own memory where they can, as in the pipeline."""
     memory = next((each.memory.shared for each in agents if each.spec == episodes.spec), None)
-    judged = seed, np.packbits(np.asarray(episodes.part == Part.TEST)).tobytes()
+    share, where = min((agent.sample_share for agent in agents), default=1), _device(device)
+    judged = seed, where, np.packbits(np.asarray(episodes.part == Part.TEST)).tobytes()
     key = *judged, aim, share, memory, episodes.doubts
     if key not in logs._latest:
         if memory is None:
@@ -305,9 +323,9 @@ def _evaluator(
             memory = simple_memory(sample, True, HistoryParams(**AUTO["history"]))
         simulator = ModelParams(**AUTO["world_model"]).simulator
         ensembles = logs._ensembles.setdefault(
-            judged, Ensembles(episodes, simulator, seed, None, seed)
+            judged, Ensembles(episodes, simulator, seed, None, seed, where)
         )
-        models, effort = (memory, ensembles.judges), (share, ensembles.diligence)
+        models, effort = (memory, ensembles.judges), (share, ensembles.diligence, where)
         logs._latest.clear()
         logs._latest[key] = Evaluator(HeldOut(episodes, Part.TEST, *models, aim, seed, *effort))
     return logs._latest[key]
@@ -322,6 +340,10 @@ def _asked(episodes: Episodes, gamma: float | None, per: str, horizon: float | N
     )
     asked.aim(episodes)
     return asked
+
+
+def _device(name: DeviceName) -> torch.device:
+    return prepare_device(parse(DeviceName, name, "device"))
 
 
 def _episodes(logs: Logs) -> Episodes:

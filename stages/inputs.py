@@ -11,6 +11,7 @@ from reverie.envs.adapter import EnvAdapter
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.imitator.forest import Forest
 from reverie.memory.storage import EMBEDDED_MEMORY, load_memory
+from reverie.nets.device import DeviceName, prepare_device
 from reverie.policy.advantages import Advantages
 from reverie.policy.agent import Agent
 from reverie.simulator.ensembles import Ensembles
@@ -40,4 +41,5 @@ def open_simulator(stage: Stage, spec: Spec) -> EnvAdapter | None:
 def load_ensembles(stage: Stage) -> Ensembles:
     """Those that the world_model stage did not fit are fitted when they are needed."""
     params = stage.param("world_model", ModelParams).simulator
-    return Ensembles(read_episodes(COLLECTED), params, stage.seed, WORLD_MODEL)
+    device = prepare_device(stage.param("device", DeviceName))
+    return Ensembles(read_episodes(COLLECTED), params, stage.seed, WORLD_MODEL, device=device)

@@ -32,7 +32,7 @@ def fit(stage: Stage) -> None:
     device, seed = prepare_device(stage.param("device", DeviceName)), stage.seed
     episodes = read_episodes(Path("data/collect"))
 
-    ensembles = Ensembles(episodes, params.simulator, seed)
+    ensembles = Ensembles(episodes, params.simulator, seed, device=device)
 
     def fit_memory() -> tuple[Learned, dict[str, Any]]:
         fitted = learn_memory(episodes, params, history, seed, device, stage.checkpoints)

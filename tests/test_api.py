@@ -1,4 +1,6 @@
+import inspect
 import itertools
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 
 import reverie
 from reverie import Policy, ReverieError
+from reverie.logs.keywords import FIELDS, Keywords
 from reverie.reporting.results import dotted
 from reverie.runtime.params import read_params
 from reverie.workspace.params_file import flatten
@@ -163,3 +166,14 @@ def test_a_policy_that_cannot_say_what_it_has_seen_gets_no_answer_until_vouched_
     withheld = reverie.evaluate(forgetful, fresh)
     assert withheld.answer == "cannot tell" and "unseen=True" in withheld.doubts[0]
     assert reverie.evaluate(forgetful, fresh, unseen=True).answer == "yes"
+
+
+@pytest.mark.parametrize("name", ["read_logs", "fit", "evaluate", "report", "decide"])
+def test_a_docstring_names_each_argument(name):
+    call = getattr(reverie, name)
+    named = re.findall(r"^    ([\w, ]+):", inspect.getdoc(call), re.MULTILINE)
+    assert {*", ".join(named).split(", ")} == {*inspect.signature(call).parameters}
+
+
+def test_an_editor_is_shown_every_keyword_of_read_logs():
+    assert [*Keywords.__annotations__] == [*FIELDS]

@@ -251,6 +251,11 @@ class Learner(ABC, Generic[S]):
         setup = replace(self.setup, members=[self.setup.members[index] for index in members])
         return type(self)(setup).load(select(self._tensors(), members))
 
+    def on_the_cpu(self) -> Self:
+        if self.setup.placement == Placement():
+            return self
+        return type(self)(replace(self.setup, placement=Placement())).load(self._tensors())
+
     def _update_from(self, *columns: Tensor | None) -> list[Tensor]:
         plain, nested = columns[: len(Batch._fields) - 1], columns[len(Batch._fields) - 1 :]
         return [self.update(Batch._make([*plain, OnPolicy._make(nested) if nested else None]))]

@@ -55,16 +55,18 @@ def _try_each(
 ) -> tuple[Trials, int]:
     """With the number of steps that it took."""
     worlds, aim, actions = branching.worlds, branching.aim, agent.spec.actions.size
-    noise, groups = Noise(seed, actions), max(2, width // len(worlds) // actions)
+    device = worlds.device
+    noise, groups = Noise(seed, actions, device), max(2, width // len(worlds) // actions)
     lanes = branching.draw((len(worlds), groups * actions), noise)
     start, legal, began = lanes, branching.allowed(lanes), lanes.elapsed[..., 0]
-    lane = torch.arange(groups * actions).expand(len(worlds), -1)
-    totals, lasting = torch.zeros(*lane.shape, 1 + len(scarce)), torch.ones(lane.shape)
+    lane = torch.arange(groups * actions, device=device).expand(len(worlds), -1)
+    totals, lasting = began.new_zeros(*lane.shape, 1 + len(scarce)), torch.ones_like(began)
     spent, cost = 0, float(worlds.facts.novelty_cost[0])
     for step in range(MOST_STEPS):
         allowed = branching.allowed(lanes)
-        wanted = agent.probabilities(lanes.state.flatten(0, 1), allowed.flatten(0, 1).numpy())
-        chances = torch.from_numpy(wanted).float().view(allowed.shape)
+        state, options = (each.flatten(0, 1).cpu() for each in (lanes.state, allowed))
+        wanted = agent.probabilities(state, options.numpy())
+        chances = torch.from_numpy(wanted).float().view(allowed.shape).to(device)
         action = acting.pick(chances, noise.uniform(*lane.shape))
         if not step:
             first, tried = chances, lane % actions
@@ -84,12 +86,12 @@ def _try_each(
         if not going.any():
             break
         kept = (~going).byte().argsort(stable=True)[:, : int(going.sum(1).max())]
-        kept = (kept[..., None] * actions + torch.arange(actions)).flatten(1)
+        kept = (kept[..., None] * actions + torch.arange(actions, device=device)).flatten(1)
         lanes = branching.advance(lanes, action, forecast.row, noise).at(kept)
         lane, lasting = lane.gather(1, kept), lasting.gather(1, kept)
     shared = start.state, worlds.stake(start.belief), legal, first
-    state, stake, legal, first = (each[:, ::actions].flatten(0, 1) for each in shared)
-    totals = totals.view(-1, actions, 1 + len(scarce)).transpose(1, 2)
+    state, stake, legal, first = (each[:, ::actions].flatten(0, 1).cpu() for each in shared)
+    totals = totals.view(-1, actions, 1 + len(scarce)).transpose(1, 2).cpu()
     return Trials(state, stake, legal, first, totals), spent
 
 

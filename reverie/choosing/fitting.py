@@ -92,8 +92,8 @@ def fit_learners(
         sample_share = PLANNERS_SHARE if any(each.algorithm.plans for each in candidates) else 1
         worlds = simulator if unexplored or (view and not limits) else None
         worlds = worlds or ensembles.choosers
-        models = data.memory, worlds
-        return HeldOut(logs, Part.VALIDATION, *models, aim, seed, sample_share, ensembles.diligence)
+        effort = sample_share, ensembles.diligence, ensembles.device
+        return HeldOut(logs, Part.VALIDATION, data.memory, worlds, aim, seed, *effort)
 
     validator: Validator = EstimatedValidator(held_out, simulator, math.isfinite(granted))
     if view is not None:

@@ -14,6 +14,7 @@ from reverie.algos.imagine import Imaginer
 from reverie.algos.learner import Learner, Member, Setup, select
 from reverie.choosing.candidates import Candidate
 from reverie.choosing.validation import Score, Validator
+from reverie.nets.device import CPU
 from reverie.nets.network import Placement
 from reverie.policy.agent import Agent
 from reverie.runtime.checkpoints import Checkpoints
@@ -68,7 +69,7 @@ class Population:
         members = [Member(derive(seed, "learner", e.number), e.candidate.settings) for e in entries]
         penalty = max(getattr(member.settings, "support_penalty", 0) for member in members)
         imagination = data.imagination if candidate.algorithm.plans else None
-        worlds = imagination.worlds.without_rows() if imagination else None
+        worlds = imagination.worlds.to(CPU).without_rows() if imagination else None
         learner = candidate.algorithm(
             Setup(experience.problem(penalty), members, placement, worlds)
         )

@@ -100,7 +100,7 @@ class EstimatedValidator:
     def __call__(self, agent: Agent) -> list[Score]:
         members, own = map(agent.only, range(agent.members)), None
         if type(agent.learner) in MODEL_BASED and self.simulator and self.held_out.rollouts:
-            own = replace(self.held_out.rollouts, worlds=self.simulator)
+            own = replace(self.held_out.rollouts, worlds=self.simulator.to(self.held_out.device))
         given = self._evaluator, own, self.hurried
         return side_by_side([partial(_score, member, *given) for member in members])
 

@@ -66,6 +66,7 @@ def appraise(
         ensembles.judges_seed,
         effort,
         ensembles.diligence,
+        ensembles.device,
     )
 
     named = {Rival("rule", name): rule for name, rule in rules.items()}
@@ -134,6 +135,7 @@ def _distilled(
     """On the training episodes alone, and in the worlds that were fitted to them."""
     worlds, training, rollouts = ensembles.simulator, held_out.training, None
     if worlds is not None:
+        worlds = worlds.to(ensembles.device)
         rollouts = ModelRollouts(worlds, held_out.horizon.steps, held_out.aim, ensembles.seed)
     logged = zip(training.outcomes, held_out.earned(training)[1:], strict=True)
     room = [limits.get(name, np.inf) - spent.value for name, spent in logged]

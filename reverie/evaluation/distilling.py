@@ -179,7 +179,7 @@ def _play(actor: Agent, rollouts: ModelRollouts) -> tuple[Episodes, np.ndarray]:
         )
     ]
     observation, legal, action, reward, end, gap = (
-        torch.stack(each, 2).flatten(0, 2).numpy() for each in zip(*played, strict=True)
+        torch.stack(each, 2).flatten(0, 2).numpy(force=True) for each in zip(*played, strict=True)
     )
     lanes, actions = starts.shape[:2].numel(), worlds.spec.actions
     episodes = Episodes(

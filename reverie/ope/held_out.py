@@ -11,7 +11,7 @@ from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import ContinuousActions
 from reverie.dataset.split import Part
 from reverie.memory.memories import Memory
-from reverie.nets.device import one_thread
+from reverie.nets.device import CPU, one_thread
 from reverie.ope.correction import beyond_noise
 from reverie.ope.horizon import Horizon
 from reverie.ope.rollouts import ModelRollouts
@@ -44,6 +44,8 @@ class HeldOut:
     """The share of the usual steps that a slow actor is asked about."""
     diligence: float = 1.0
     """The share of the usual work that the estimators do."""
+    device: torch.device = CPU
+    """Where the worlds are played."""
 
     def prepare(self) -> None:
         """Do here what every actor needs, so that other processes need not."""
@@ -107,7 +109,8 @@ class HeldOut:
         if self.part == Part.TEST:
             size = 2**0.5 * effort(int(self.logs.lengths[self.logs.members(self.part)].sum()))
         size *= (self.sample_share * self.diligence) ** 0.5
-        return ModelRollouts(self.worlds, self.horizon.steps, self.aim, self.seed, size)
+        worlds = self.worlds.to(self.device)
+        return ModelRollouts(worlds, self.horizon.steps, self.aim, self.seed, size)
 
     @cached_property
     def imagined(self) -> list[Scores]:

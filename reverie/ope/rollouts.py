@@ -83,11 +83,11 @@ def acting_in(worlds: Worlds, actor: Actor, lanes: torch.Size, seed: int) -> Act
     def act(belief: Belief) -> Tensor:
         reward = worlds.earned(belief.row)[..., 0, 0].nan_to_num(0)
         seen = worlds.observation(belief.row), reward, belief.age == 0, belief.legal
-        now = Situation(*(each.flatten(0, 1).contiguous().numpy() for each in seen))
-        now = now._replace(gap=worlds.gap(belief.row).flatten().numpy())
+        now = Situation(*(each.flatten(0, 1).contiguous().numpy(force=True) for each in seen))
+        now = now._replace(gap=worlds.gap(belief.row).flatten().numpy(force=True))
         action = follower(now if worlds.code.masked else now._replace(legal=None)).action
         if isinstance(actions, ContinuousActions):
             action = actions.to_unit(action, limit=5)  # past the logs' bounds, it must show
-        return torch.from_numpy(action).unflatten(0, lanes)
+        return torch.from_numpy(action).unflatten(0, lanes).to(worlds.device)
 
     return act

@@ -43,7 +43,7 @@ class WithSimulator:
         simulations = map(Simulation, played.gains, imagined, misfits)
         lanes = played.by_lane.ravel()
         world = np.arange(len(played.by_lane)).repeat(played.by_lane.shape[1])
-        starts = rollouts.starts.flatten(0, 1).numpy()
+        starts = rollouts.starts.flatten(0, 1).numpy(force=True)
         return Evidence(
             SIMULATED,
             [*map(Estimate, real, simulations, charges.tolist())],
@@ -58,7 +58,9 @@ class WithSimulator:
         assert worlds is not None
         steps = np.clip(IMAGINED * episodes.transitions, FEWEST_IMAGINED, MOST_IMAGINED)
         lanes = max(2, round(steps / episodes.lengths.mean() / len(worlds)))
-        imagined = imagine_logs(worlds, lanes, held_out.horizon.steps, held_out.seed)
+        imagined = imagine_logs(
+            worlds.to(held_out.device), lanes, held_out.horizon.steps, held_out.seed
+        )
         both = [Histories.seen_by(worlds, *x) for x in ((episodes, signals(episodes)), imagined)]
         terms = Terms.of(both[0], held_out.aim, held_out.horizon.steps, effects=0)
         return [Regression(each, terms) for each in both]

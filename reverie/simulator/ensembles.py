@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+import torch
 
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.split import Part
-from reverie.nets.cores import side_by_side
-from reverie.nets.device import one_thread
+from reverie.nets.cores import in_turn, side_by_side
+from reverie.nets.device import CPU, one_thread
 from reverie.runtime.cluster import Cluster
 from reverie.runtime.seeding import derive, generator
 from reverie.simulator.fitting import can_simulate, fit_worlds, most_steps
@@ -42,6 +43,8 @@ class Ensembles:
     folder: Path | None = None
     judges_seed: int = 0
     """Apart from the run's, so that two runs on the same logs are evaluated with the same luck."""
+    device: torch.device = CPU
+    """Where they are fitted and played. They are kept on the CPU."""
     _found: dict[str, Worlds] = field(default_factory=dict, init=False)
 
     @property
@@ -69,7 +72,8 @@ class Ensembles:
     def fit_beside(self, work: Callable[[], T], *names: str, cluster: Cluster | None = None) -> T:
         """Do some other work while the named ensembles are fitted."""
         wanted = [*filter(self._applies, names)]
-        result, *fitted = side_by_side([work, *map(self._fitting, wanted)], cluster)
+        works = [work, *map(self._fitting, wanted)]
+        result, *fitted = side_by_side(works, cluster) if self.device == CPU else in_turn(works)
         self._found.update(zip(wanted, fitted, strict=True))
         return result
 
@@ -113,6 +117,7 @@ class Ensembles:
             label=name,
             emphasis=emphasis,
             bootstrap=name == JUDGES,
+            device=self.device,
         )
 
 

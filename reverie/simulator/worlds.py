@@ -125,6 +125,8 @@ class Worlds:
         return self.rows.weights.device
 
     def to(self, device: torch.device) -> Self:
+        if device == self.device:
+            return self
         parts = {each.name: getattr(self, each.name) for each in fields(self)}
         moved: dict[str, Any] = {
             name: copy.deepcopy(x).to(device) for name, x in parts.items() if hasattr(x, "to")

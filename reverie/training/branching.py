@@ -1,9 +1,11 @@
 """Imagined episodes that branch off logged positions, as the worlds and a policy see them."""
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,6 +14,7 @@ from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import ContinuousActions
 from reverie.dataset.split import Part
 from reverie.memory.memories import Memory
+from reverie.nets.device import CPU
 from reverie.policy.guardrails import Guard
 from reverie.runtime.seeding import generator
 from reverie.simulator.behaviour import logged_actions, logged_legal
@@ -64,35 +67,45 @@ class Branching:
     ) -> Lanes:
         taken, actions, gap = action.flatten(0, 1), self.worlds.spec.actions, self.worlds.gap(row)
         if isinstance(actions, ContinuousActions):
-            taken = torch.from_numpy(actions.from_unit(taken.numpy()))
+            taken = self._tensor(actions.from_unit(taken.numpy(force=True)))
         belief, waits = self.worlds.advance(lanes.belief, action, row, noise, legal), lanes.waits
         if self.guard:
             waits = self.guard.waited(self.guard.used(waits, action), gap.nan_to_num(1))
-        known = self._remember(belief, lanes.carry.flatten(0, 1), self.memory.encoder.action(taken))
+        known = self._remember(
+            belief, lanes.carry.flatten(0, 1), self._memory.encoder.action(taken)
+        )
         elapsed = lanes.elapsed + self.aim.duration(gap)[..., None]
         return Lanes._make([belief, *known, elapsed, waits])
 
     def _remember(self, belief: Belief, carry: Tensor, action: Tensor) -> list[Tensor]:
         row = belief.row.flatten(0, 1)
         reward = self.worlds.earned(row)[:, 0, 0].nan_to_num(0)
-        remembered = self.memory.step(carry, self.worlds.observation(row), action, reward)
+        remembered = self._memory.step(carry, self.worlds.observation(row), action, reward)
         return [each.unflatten(0, belief.age.shape) for each in remembered]
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.worlds.device)
+
+    @cached_property
+    def _memory(self) -> Memory:
+        device = self.worlds.device
+        return self.memory if device == CPU else copy.deepcopy(self.memory).to(device)
 
     @cached_property
     @torch.no_grad()
     def branches(self) -> Lanes:
         """Logged positions, reached by taking the worlds and the memory through their episodes."""
-        worlds, memory, noise = self.worlds, self.memory, Noise(0)
+        worlds, memory, noise = self.worlds, self.memory, Noise(0, device=self.worlds.device)
         logs = self.logs.sample(Part.TRAINING, REPLAYED_STEPS, generator("branches"))
-        rows = torch.from_numpy(Rows.of(logs, worlds.layout).values)
-        action, legal = logged_actions(logs), logged_legal(logs)
+        rows = self._tensor(Rows.of(logs, worlds.layout).values)
+        action, legal = logged_actions(logs).to(rows.device), logged_legal(logs).to(rows.device)
         kept = min(BRANCHES, BRANCH_NUMBERS // worlds.rows.sizes.inputs) / logs.transitions
-        at, found = torch.from_numpy(logs.starts).expand(len(worlds), -1), []
+        at, found = self._tensor(logs.starts).expand(len(worlds), -1), []
         belief = worlds.start(worlds.observation(rows[at]), noise, legal[at])
         widths = memory.carry_width, memory.encoder.action_width
-        known = self._remember(belief, *(torch.zeros(at.numel(), x) for x in widths))
-        blanks = (torch.zeros(*at.shape, x) for x in (1, self.guard.width if self.guard else 0))
-        lanes, left = Lanes._make([belief, *known, *blanks]), torch.from_numpy(logs.lengths)
+        known = self._remember(belief, *(rows.new_zeros(at.numel(), x) for x in widths))
+        blanks = (rows.new_zeros(*at.shape, x) for x in (1, self.guard.width if self.guard else 0))
+        lanes, left = Lanes._make([belief, *known, *blanks]), self._tensor(logs.lengths)
         while True:
             counted = self.aim.counts(lanes.elapsed[0, :, 0])
             chosen = ((noise.uniform(1, len(left))[0] < kept) & counted).nonzero().T

@@ -73,7 +73,8 @@ class Imagination:
     @cached_property
     def _worth(self) -> Tensor:
         """Of each signal."""
-        return torch.tensor([1.0, *(-self.prices.get(name, 0.0) for name in self.worlds.outcomes)])
+        prices = (self.prices.get(name, 0.0) for name in self.worlds.outcomes)
+        return torch.tensor([1.0, *(-each for each in prices)], device=self.worlds.device)
 
     @cached_property
     def worlds(self) -> Worlds:
@@ -82,7 +83,7 @@ class Imagination:
                 "imagine and cem need a learned simulator, and there is none for images, "
                 "lists of candidates or so many actions or features. Change algo.name."
             )
-        return worlds
+        return worlds.to(self.ensembles.device)
 
     def batches(
         self, learner: Imaginer, updates: int, done: float, share: float, seed: int
@@ -91,10 +92,11 @@ class Imagination:
 
         They take training from the share `done` to `done + share`.
         """
-        noise, worlds = Noise(seed, GROUP_SIZE), len(self.worlds)
+        noise, worlds = Noise(seed, GROUP_SIZE, self.worlds.device), len(self.worlds)
         members, size = len(learner.setup.members), learner.settings.batch_size
         shape = (worlds, members * GROUP_SIZE * -(-LANES // worlds // GROUP_SIZE))
-        leader = (torch.arange(shape[1]) // GROUP_SIZE * GROUP_SIZE).expand(shape)
+        leader = torch.arange(shape[1], device=self.worlds.device) // GROUP_SIZE * GROUP_SIZE
+        leader = leader.expand(shape)
         lanes, given = self._branching.draw(shape, noise), 0
         while given < updates:
             with torch.no_grad():
@@ -209,7 +211,7 @@ class Imagination:
     def _by_member(self, values: Tensor, learner: Imaginer) -> Tensor:
         """[worlds, members × lanes, ...] to [members, worlds × lanes, ...]."""
         apart = values.unflatten(1, (len(learner.setup.members), -1))
-        return apart.transpose(0, 1).flatten(1, 2).to(learner.setup.placement.device)
+        return apart.transpose(0, 1).flatten(1, 2)
 
     def _by_world(self, values: Tensor) -> Tensor:
-        return values.cpu().unflatten(1, (len(self.worlds), -1)).transpose(0, 1).flatten(1, 2)
+        return values.unflatten(1, (len(self.worlds), -1)).transpose(0, 1).flatten(1, 2)

@@ -22,10 +22,10 @@ SERVE = (
     [
         ("default", {}),
         ("default", {"history.window": 3, "algo.name": "c51", "train.precision": "bfloat16"}),
-        ("pendulum", {"algo.n_step": 3, "algo.bootstrap": 0.8}),
+        ("pendulum", {"algo.name": "sac", "algo.n_step": 3, "algo.bootstrap": 0.8}),
         ("join-order", {}),
         ("catch", {}),
-        ("auto", {}),
+        ("auto", {"algo.name": "auto"}),
     ],
 )
 def test_a_policy_trained_on_a_gpu_loads_without_one(preset, changes, tmp_path):
