@@ -77,9 +77,9 @@ def judge(seed: int, truth: Truth) -> dict[str, str]:
     held = run(seed, limits={"cost": round(float(spend) / 2, 2)})
     thrifty, limit = Policy.load(held.folder / "data/policy"), held.metrics()["limits"]["cost"]
     spent = truth.returns(truth.acting(thrifty), cost).mean()
-    cells["half the spend: limit, true spend, true gain, `met`"] = (
-        f"{limit['limit']:.1f}, {spent:.1f}, {truth.of_policy(thrifty)[0]:.1f}, "
-        f"{str(limit['met']).lower()}"
+    cells["with a limit of half its spending"] = (
+        f"limit {limit['limit']:.1f}, true spending {spent:.1f}, true gain "
+        f"{truth.of_policy(thrifty)[0]:.1f}; {'' if limit['met'] else 'not '}proved within the limit"
     )
 
     deviations = metrics["estimate"]["deviation"], metrics["estimate"]["logged_deviation"]
@@ -91,8 +91,10 @@ def judge(seed: int, truth: Truth) -> dict[str, str]:
     for planned in (metrics["gain"]["value"], gain):
         size = episodes_per_arm(planned, deviations, 0.8)
         results = [measure(*(rng.choice(arm, size) for arm in arms)).answer for _ in range(TRIALS)]
-        found.append(f"{results.count('yes') / TRIALS:.0%} of {size:,}")
-    cells["trials that find it, by size of arm: as planned; given the true gain"] = "; ".join(found)
+        found.append(f"{results.count('yes') / TRIALS:.0%} with {size:,} episodes an arm")
+    cells["trials that find the gain, planned from its estimate and from the truth"] = "; ".join(
+        found
+    )
     return cells
 
 
