@@ -79,7 +79,7 @@ def judge(seed: int, truth: Truth) -> dict[str, str]:
     spent = truth.returns(truth.acting(thrifty), cost).mean()
     cells["with a limit of half its spending"] = (
         f"limit {limit['limit']:.1f}, true spending {spent:.1f}, true gain "
-        f"{truth.of_policy(thrifty)[0]:.1f}; {'' if limit['met'] else 'not '}proved within the limit"
+        f"{truth.of_policy(thrifty)[0]:.1f}; {'not ' * (not limit['met'])}proved within the limit"
     )
 
     deviations = metrics["estimate"]["deviation"], metrics["estimate"]["logged_deviation"]

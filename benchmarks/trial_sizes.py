@@ -17,6 +17,8 @@ from reverie.ope.adjusting import adjusted, covariates
 from reverie.serving.trial import bound, episodes_per_arm, measure
 
 SEED, TRIALS, READINGS, GAIN, POWER = 100, 2000, 26, 20.0, 0.8
+MINUTES = 2
+"""Only the policy's forecast of a return is used, and that is soon learnt."""
 
 
 def returns(name: str, seed: int) -> dict[str, Any]:
@@ -26,7 +28,7 @@ def returns(name: str, seed: int) -> dict[str, Any]:
         reverie.read_logs(business.tables(x), **business.settings) for x in (seed, seed + 1)
     )
     episodes = new.episodes
-    known = covariates(reverie.fit(old, seed).agent, episodes)[episodes.terminated]
+    known = covariates(reverie.fit(old, seed, MINUTES).agent, episodes)[episodes.terminated]
     plain = np.add.reduceat(np.nan_to_num(episodes.reward), episodes.starts)[episodes.terminated]
     left = adjusted(plain.astype(float), known, np.zeros(len(plain), bool))
     return {"plain": plain.tolist(), "adjusted": left.tolist()}

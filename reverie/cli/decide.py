@@ -62,7 +62,7 @@ def decide(
         explore,
         trial,
         wanted=None if episodes is None else _ids(episodes, [*fresh.keys]),
-        capacity=loaded.capacity | dict(each.rpartition("=")[::2] for each in capacity or ()),
+        capacity=dict(each.rpartition("=")[::2] for each in capacity or ()) or None,
         all_legal=bool(legal),
         partial_history=partial_history,
     )
@@ -70,7 +70,8 @@ def decide(
     escaped = write_work_list(decided, output)
     closed = int((~fresh.waiting).sum())
     others = f" {closed:,} others are not open." * (not fresh.of_warehouse)
-    print(f"Wrote {len(decided):,} open episodes to {output}.{others}")
+    when = f", as of {str(fresh.timeline.params.until).partition('.')[0]}" if fresh.timeline else ""
+    print(f"Wrote {len(decided):,} open episodes to {output}{when}.{others}")
     if escaped:
         print(
             f"A spreadsheet would run {escaped:,} cells as formulas, so each has a ' before it. "

@@ -66,6 +66,7 @@ def trial(
     loaded, collected = load_policy(policy), run.metrics["collect"]
     horizon = run.metrics["evaluate"]["estimate"]["horizon"]
     fresh, plan = read_for(loaded, logs, settings or [], deciding=False), Plan.load(name)
+    planned = plan.episodes if plan else None
     found = read_out(
         loaded,
         fresh,
@@ -74,18 +75,17 @@ def trial(
         steps or horizon,
         end_early=collected["transitions"] != collected["episodes"] * horizon,
         enrolled=enrolled,
-        planned=plan.episodes if plan else None,
+        planned=planned,
         entered=_entered(fresh, since, loaded.provenance.reading if loaded.provenance else {}),
     )
-    if plan:
-        plan._replace(has_been_read=True).save(name)
+    Plan(planned, has_been_read=True).save(name)
     predicted = run.metrics["evaluate"]["gain"] if judged and steps in (None, horizon) else None
     predicted = predicted if predicted and "value" in predicted else None
     counting = (f" over the first {steps:,} steps" if steps else "") + run.discount.words
     print(*_result(found, counting, predicted), sep="\n")
-    if plan is None:
+    if planned is None:
         print("This trial has no planned size, so its interval is wide enough for any.")
-    elif (short := plan.episodes - sum(found.sizes) - found.incomplete) > 0:
+    elif (short := planned - sum(found.sizes) - found.incomplete) > 0:
         print(f"It is {short:,} episodes short of its plan, and the interval allows for that.")
 
 
@@ -114,8 +114,8 @@ def _write_down(name: str, episodes: int) -> str:
 
     if (standing := Plan.load(name)) and standing.has_been_read:
         return (
-            f"The trial {name!r} has been read, so its planned size stays {standing.episodes:,}. "
-            "Give a new trial another --name."
+            f"The trial {name!r} has been read, so its plan can no longer change. Give a new trial "
+            "another --name."
         )
     Plan(episodes).save(name)
     return (

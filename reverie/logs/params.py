@@ -14,7 +14,8 @@ from reverie.runtime.settings import Count, Real, Settings
 
 SNAPSHOT = Path("data/snapshot")
 """Where a workspace keeps what it has read from `url`."""
-PASSWORD = re.compile(r":(?!//)([^@]*(?:@[^@?]*)*)(?=@)|(?<=[?&])password=([^&]*)&?")
+NAMED_PASSWORD = re.compile(r"(?<![^?&;\s])\w*password=('[^']*'|[^&]*)&?", re.IGNORECASE)
+USERS_PASSWORD = re.compile(r"(://[^:@]*):([^@]*(?:@[^@?]*)*)(?=@)")
 
 
 def _listed(value: Any) -> Any:
@@ -34,11 +35,14 @@ def is_url(text: str) -> bool:
 
 
 def passwords_in(url: str) -> list[str]:
-    return [secret for found in PASSWORD.findall(url) for secret in found if secret]
+    of_user = (secret for _, secret in USERS_PASSWORD.findall(NAMED_PASSWORD.sub("", url)))
+    return [*filter(None, [*NAMED_PASSWORD.findall(url), *of_user])]
 
 
 def without_password(url: str) -> str:
-    return PASSWORD.sub("", url).rstrip("?&") if is_url(url) else url
+    """Also of what is no URL to Reverie, since a message may repeat it."""
+    shorter = USERS_PASSWORD.sub(r"\1", NAMED_PASSWORD.sub("", url))
+    return url if shorter == url else shorter.rstrip("?& ")
 
 
 def _known_zone(name: str) -> str:

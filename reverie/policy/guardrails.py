@@ -4,7 +4,7 @@ An episode's *waits* are how much longer each of its last few uses counts agains
 at zero, and an action is allowed while the oldest of its waits is zero.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -28,7 +28,7 @@ class Guard:
 
     def __init__(self, guardrails: Any, spec: Spec, unit: str | None) -> None:
         self.rules, self.unit = read_guardrails(guardrails), unit
-        self._size, self.places = spec.actions.size, dict[str, int]()
+        self.size, self.places = spec.actions.size, dict[str, int]()
         self._conditions: dict[int, Condition] = {}
         slots: list[tuple[int, float]] = []
         self._oldest: dict[int, int] = {}
@@ -67,6 +67,20 @@ class Guard:
     def needs_clock(self) -> bool:
         return bool(self.width and self.unit)
 
+    @property
+    def longest(self) -> float:
+        """Of the caps' windows."""
+        return max(self._window.tolist(), default=0.0)
+
+    def within_caps(self, rows: int, uses: Iterable[tuple[Any, int, float]]) -> np.ndarray:
+        """[rows, actions], from each recent use's row, its action, and how long ago it was."""
+        windows, counts = self._window.tolist(), np.zeros((rows, self.size), int)
+        for row, place, ago in uses:
+            if place in self._oldest:
+                counts[row, place] += ago < windows[self._oldest[place]] * (1 - ROUNDING)
+        most = np.bincount(self._owner.numpy(), minlength=self.size)
+        return (counts < most) | (most == 0)
+
     def used(self, waits: Tensor, action: Tensor) -> Tensor:
         """[..., width], once these actions have been taken."""
         owner, window, newest = (
@@ -76,13 +90,13 @@ class Guard:
         return torch.where(action[..., None] == owner, torch.where(newest, window, older), waits)
 
     def waited(self, waits: Tensor, gap: Tensor) -> Tensor:
-        waits = waits - gap[..., None]
+        waits = waits - (gap[..., None] if self.unit else 1)
         return waits * (waits > ROUNDING * self._window.to(waits.device))
 
     def allowed(self, waits: Tensor, observation: Tensor) -> Tensor:
         """[..., actions]. A condition on a missing value may hold, and so forbids its action."""
         everywhere = torch.ones_like(observation.sum(-1), dtype=torch.bool)
-        columns = [~everywhere if x in self._banned else everywhere for x in range(self._size)]
+        columns = [~everywhere if x in self._banned else everywhere for x in range(self.size)]
         for place, oldest in self._oldest.items():
             columns[place] = waits[..., oldest] == 0
         for place, holds in self._conditions.items():

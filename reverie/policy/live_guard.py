@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
+from numbers import Integral
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -86,8 +87,8 @@ def time_of(at: Any, row: Any, reading: Mapping[str, Any], unit: str) -> float:
         raise ReverieError(f"This policy's guardrails need the time. Pass at={named}.")
     if isinstance(at, np.datetime64):
         at = at.astype("datetime64[us]").item()
-    elif isinstance(at, str):
-        at = _parsed(at, reading.get("date_format"))
+    elif isinstance(at, str) or (reading.get("date_format") and isinstance(at, Integral)):
+        at = _parsed(str(at), reading.get("date_format"))
     if not isinstance(at, date):
         if not np.isfinite(at := float(at)):
             raise ReverieError("at must be a time.")
@@ -100,7 +101,7 @@ def time_of(at: Any, row: Any, reading: Mapping[str, Any], unit: str) -> float:
 
 
 def _parsed(text: str, form: str | None) -> datetime | float:
-    for read in (float, datetime.fromisoformat, lambda x: datetime.strptime(x, form or "")):
+    for read in (lambda x: datetime.strptime(x, form or "%%"), float, datetime.fromisoformat):
         try:
             return read(text.strip())
         except ValueError:

@@ -1,7 +1,8 @@
 """The next action of every open episode in some logs."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from reverie.nets.device import one_thread
 from reverie.policy import Policy
 from reverie.policy.advice import Setting, advise
 from reverie.policy.agent import Agent
-from reverie.policy.guardrails import narrowed
+from reverie.policy.guardrails import Guard, narrowed
 from reverie.runtime.errors import ReverieError
 from reverie.serving.rationing import ration
 from reverie.serving.reading import Fresh
@@ -38,7 +39,7 @@ def decide_open(
     partial_history: bool = False,
 ) -> pa.Table:
     """A row for each open episode, or for those `wanted`, in their order. In a `trial`, the control
-    arm's action is left blank. `capacity` is by default the policy's own.
+    arm's action is left blank. `capacity` overrides the policy's own, and `{}` lifts it.
 
     `all_legal` is the caller's word that every action is legal where the logs do not say, and
     `partial_history` that the logs may lack steps.
@@ -50,7 +51,11 @@ def decide_open(
         _check_legal(policy, logs, rows, all_legal)
     arm = None if trial is None else arms(episodes.ids, trial)
     ours = np.ones(len(episodes), bool) if arm is None else arm != CONTROL
-    room = _room(policy, logs, capacity, ours.mean())
+    room = _room(policy, logs, capacity, trial, ours.sum() / max(1, len(ours)))
+    if (guard := policy.agent.guard) and guard.longest and logs.is_scheduled:
+        legal = narrowed(episodes.legal, np.ones((len(episodes.reward), guard.size), bool))
+        legal[episodes.ends] &= _within_caps(guard, logs, members)
+        episodes = replace(episodes, legal=legal)
     size = CHUNK_NUMBERS // (policy.agent.memory.width + policy.spec.actions.size)
     decided: dict[str, list[Any]] = defaultdict(list)
     if ours.any():
@@ -72,6 +77,10 @@ def decide_open(
     return pa.table([column for _, column in columns], names)
 
 
+def _key(parts: Any) -> tuple[str, ...]:
+    return tuple(str(to_label(x)) for x in (parts if isinstance(parts, tuple | list) else [parts]))
+
+
 def _members(logs: Fresh, wanted: Sequence[Any] | None) -> np.ndarray:
     if not logs.waiting.any():
         raise ReverieError(
@@ -80,15 +89,9 @@ def _members(logs: Fresh, wanted: Sequence[Any] | None) -> np.ndarray:
         )
     if wanted is None:
         return np.flatnonzero(logs.waiting)
-
-    def key(parts: Any) -> tuple[str, ...]:
-        return tuple(
-            str(to_label(x)) for x in (parts if isinstance(parts, tuple | list) else [parts])
-        )
-
     ids = zip(*(column.tolist() for column in logs.keys.values()), strict=True)
-    places = {key(each): place for place, each in enumerate(ids) if logs.waiting[place]}
-    members = np.array([places.get(key(each), -1) for each in wanted], int)
+    places = {_key(each): place for place, each in enumerate(ids) if logs.waiting[place]}
+    members = np.array([places.get(_key(each), -1) for each in wanted], int)
     if (members < 0).any():
         raise ReverieError(
             f"{(members < 0).sum():,} of the episodes to decide are unknown, have ended, or have "
@@ -99,11 +102,28 @@ def _members(logs: Fresh, wanted: Sequence[Any] | None) -> np.ndarray:
     return members
 
 
-def _room(policy: Policy, logs: Fresh, capacity: Any, share: float) -> dict[int, int]:
+def _room(
+    policy: Policy, logs: Fresh, capacity: Any, trial: str | None, share: float
+) -> dict[int, int]:
     """What today's earlier decisions have left. In a trial, the policy's arm has its share."""
-    most = read_capacity(policy.capacity if capacity is None else capacity, policy.spec)
-    spent = logs.spent_today() if most else {}
-    return {place: int(max(0, x - spent.get(place, 0)) * share) for place, x in most.items()}
+    own = read_capacity(policy.capacity, policy.spec)
+    most = {} if capacity == {} else own | read_capacity(capacity, policy.spec)
+    used = logs.used_today() if most else []
+    spent = Counter(place for _, place in used)
+    ours = Counter(x for each, x in used if trial is None or arms([each], trial)[0] != CONTROL)
+    return {
+        place: max(0, min(x - spent[place], round(x * share) - ours[place]))
+        for place, x in most.items()
+    }
+
+
+def _within_caps(guard: Guard, logs: Fresh, members: np.ndarray) -> np.ndarray:
+    """[members, actions]. On a schedule an action stands at its period's start, but a cap counts
+    from when it was really taken."""
+    ids = zip(*(column[members].tolist() for column in logs.keys.values()), strict=True)
+    rows = {_key(each): row for row, each in enumerate(ids)}
+    uses = ((rows.get(_key(x.episode)), place, x.ago) for x, place in logs.recent_uses())
+    return guard.within_caps(len(members), [x for x in uses if x[0] is not None])
 
 
 def _check_known(

@@ -34,7 +34,7 @@ def decide(
         at: For a warehouse, the time to decide at. By default it is the latest in the tables.
         episodes: The ids to decide on, in the order wanted. By default, all that are open.
         capacity: The most of each scarce action today, including what the logs show to be used
-            already. By default it is the policy's own, and `{}` sets no ceiling.
+            already. Other actions keep the policy's own. `{}` lifts every ceiling.
         explore: The share of actions to draw at random, so that later logs can be learnt from.
         trial: The name of a trial. This adds each episode's `arm`, and leaves the control's blank.
     """

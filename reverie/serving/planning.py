@@ -20,7 +20,8 @@ PLANS, YEAR = Path("trials"), 365
 class Plan(NamedTuple):
     """A trial's size, written down before it is read, since its bound rests on that."""
 
-    episodes: int
+    episodes: int | None
+    """None if the trial was read with no plan. It can then never get one."""
     has_been_read: bool = False
 
     @staticmethod
@@ -39,7 +40,8 @@ class Plan(NamedTuple):
     def _read(cls, file: Path) -> Self:
         try:
             plan = cls(**json.loads(file.read_bytes()))
-            if type(plan.episodes) is not int or plan.episodes < 2 * FEWEST:
+            is_sized = type(plan.episodes) is int and plan.episodes >= 2 * FEWEST
+            if not (is_sized or plan == (None, True)):
                 raise ValueError
         except (ValueError, TypeError):
             raise ReverieError(f"{file} is not a trial's plan. Move it, or give --name.") from None

@@ -38,7 +38,7 @@ def ration(
         chances, settled = liked.chances(available), True
         for place, most in room.items():
             is_last = available.sum(1) == 1
-            queue = np.lexsort((-gains[:, place], ~is_last))
+            queue = np.lexsort((-gains[:, place], (allowed & ~scarce).any(1), ~is_last))
             demand = (1 - explore) * chances[queue, place]
             over = demand.cumsum() > most - explore * random[:, place].sum() + 1e-9
             refused = queue[over & (demand > 0) & ~is_last[queue]]

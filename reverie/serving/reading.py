@@ -4,7 +4,7 @@ Nothing is inferred from them: a week's export may lack levels and actions that 
 """
 
 from collections.abc import Collection, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from reverie.dataset.arithmetic import operands
 from reverie.dataset.columns import in_chunks
 from reverie.dataset.durations import days_of
 from reverie.dataset.episodes import Episodes
-from reverie.dataset.spec import ContinuousActions, DiscreteActions, Spec, position
+from reverie.dataset.spec import ContinuousActions, DiscreteActions, Spec
 from reverie.dataset.values import to_label
 from reverie.logs.formats import read_batches
 from reverie.logs.formats.files import Source
@@ -30,6 +30,7 @@ from reverie.runtime.errors import ReverieError
 from reverie.runtime.settings import parse
 from reverie.serving.keys import read_keys
 from reverie.simulator.statistics import distinct_rows
+from reverie.timeline.snapshot import Timeline, Use
 
 UNUSED = {"propensity": "", "next_legal": "", "next_observation": (), "cluster": "", "weight": ""}
 
@@ -44,24 +45,40 @@ class Fresh(NamedTuple):
     table: Table
     layout: Layout
     """Which of the table's rows stands at each position of `episodes`."""
-    spent: Mapping[str, int] | None = None
-    """Of a warehouse: how often each action has been taken today, in closed episodes too."""
+    timeline: Timeline | None = None
+    """If they come from a warehouse."""
 
     @property
     def of_warehouse(self) -> bool:
-        return self.spent is not None
+        return self.timeline is not None
 
-    def spent_today(self) -> dict[int, int]:
-        """By each action's place. In flat logs, today is the day of the latest row to decide."""
-        episodes, actions = self.episodes, self.episodes.spec.actions
-        if self.spent is not None and isinstance(actions, DiscreteActions):
-            places = ((position(actions.labels, name), uses) for name, uses in self.spent.items())
-            return {place: uses for place, uses in places if place is not None}
+    @property
+    def is_scheduled(self) -> bool:
+        """Every episode then has rows, whether or not anything was done in it."""
+        return self.timeline is not None and bool(self.timeline.params.every)
+
+    def recent_uses(self) -> list[tuple[Use, int]]:
+        """Of a warehouse, each with its action's place. One that the policy lacks is left out."""
+        actions, places = self.episodes.spec.actions, {}
+        assert self.timeline is not None and isinstance(actions, DiscreteActions)
+        parts = list(self.timeline.params.columns.action or ())
+        for logged in {use.action for use in self.timeline.uses}:
+            with suppress(ReverieError):
+                places[logged] = _action(actions, [*map(to_label, logged)], parts)
+        return [(use, places[use.action]) for use in self.timeline.uses if use.action in places]
+
+    def used_today(self) -> list[tuple[Any, int]]:
+        """Each use's episode, and its action's place. In flat logs, today is the day of the latest
+        row to decide."""
+        if self.of_warehouse:
+            return [("|".join(x.episode), at) for x, at in self.recent_uses() if x.today]
+        episodes = self.episodes
         reading = self.table.params.model_dump(include={"time_unit", "timezone"})
         if episodes.time is None or (days := days_of(episodes.time, reading)) is None:
-            return {}
+            return []
         steps, today = episodes.steps(), np.fmax.reduce(days[episodes.ends[self.waiting]])
-        return dict(enumerate(np.bincount(episodes.action[steps][days[steps] == today]).tolist()))
+        steps = steps[days[steps] == today]
+        return [*zip(episodes.ids[episodes.episode_at(steps)], episodes.action[steps], strict=True)]
 
     @property
     def counts_steps(self) -> bool:

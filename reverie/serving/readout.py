@@ -76,7 +76,7 @@ def read_out(
             f"beside {sizes[1]:,}. Add the missing rows, or wait for all {horizon:,} steps. To "
             "count fewer, give --steps; if a short episode has truly ended, flag its last row."
         )
-    if logs.of_warehouse and enrolled is None:  # Its own table lists every episode.
+    if logs.is_scheduled and enrolled is None:
         enrolled = int(entered.sum())
     lost, before = _lost(known, treated[entered], enrolled), covariates(policy.agent, episodes)
 

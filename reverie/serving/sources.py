@@ -30,15 +30,16 @@ def read_source(
     reading = {**reading, "path": without_password(os.fspath(source)) if is_path else "The table"}
     params: LogsParams = parse(LogsParams, reading, "logs")
     one_step = policy.provenance is not None and policy.provenance.one_step
-    spent = None
+    guard, timeline = policy.agent.guard, None
     if has_timeline(params):
-        timeline = as_of(source, params, policy.spec, at, deciding, only)
+        span = guard.longest if guard and params.every else 0
+        timeline = as_of(source, params, policy.spec, at, deciding, only, span)
         if not len(timeline.table):
             which = "None of these episodes" if only else "No episode"
             raise ReverieError(f"{which} is open at {timeline.params.until}.")
         flat = flat_params(params, timeline.features or {}, timeline.says_ends)
         reading = flat.model_dump(mode="json", exclude_defaults=True)
-        sources, spent = [frame_source(timeline.table, flat.path)], timeline.spent or {}
+        sources = [frame_source(timeline.table, flat.path)]
     elif at is not None:
         raise ReverieError(
             "A time to decide at is for a warehouse's tables, and this policy learnt from flat "
@@ -48,4 +49,4 @@ def read_source(
         sources = [frame_source(take_timeline(source, params).table)]
     else:
         sources = find_sources(Path(source).expanduser()) if is_path else [frame_source(source)]
-    return read_fresh(sources, reading, policy.spec, one_step, insisted)._replace(spent=spent)
+    return read_fresh(sources, reading, policy.spec, one_step, insisted)._replace(timeline=timeline)

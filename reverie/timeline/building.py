@@ -65,8 +65,12 @@ def rebuild(
     at: Any,
     deciding: bool,
     only: Collection[str] = (),
+    span: float = 0,
 ) -> Timeline:
-    """With a policy's own settings and features. Nothing is inferred from these tables."""
+    """With a policy's own settings and features. Nothing is inferred from these tables.
+
+    `span` is how far before today the actions' real times are wanted.
+    """
     tables = Tables(engine, params)
     clock = Clock(engine, tables, params)
     clock.count_at_end_of_day({name for name, x in params.tables.items() if x.dates_only})
@@ -88,11 +92,12 @@ def rebuild(
             raise ReverieError(f"The policy's reward needs {name}, which {engine.name} lacks.")
         terms[name] = Made(how="count", table=table.name, kind=name)
     roles = {made.column: made for made in _find_roles(spine, insist=False).values()}
-    table, spent = run(engine, spine, features, terms, roles).table(), None
+    table, uses = run(engine, spine, features, terms, roles).table(), []
     if deciding:
-        table, spent = _begun(table, tables, params, features), survey.count_today(engine, spine)
+        table = _begun(table, tables, params, features)
+        uses = survey.recent_uses(engine, spine, span)
     params = params.model_copy(update={"until": clock.shown(spine.until)})
-    return Timeline(table, dict(features), params, Report(), spine.says_ends, spent)
+    return Timeline(table, dict(features), params, Report(), spine.says_ends, uses)
 
 
 def _begun(
@@ -102,7 +107,11 @@ def _begun(
     for name, made in features.items():
         is_date = made.how == "age" and made.column and tables.is_static(tables[made.table])
         if is_date and not is_among(params.known_before, tables[made.table], made.column):
-            table = table.filter(pc.greater_equal(table[name], 0).fill_null(True))
+            if (pc.min(table[name]).as_py() or 0) >= 0:
+                continue
+            rows = table.select([*tables.episode, name]).to_pandas()
+            latest = rows.groupby([*tables.episode], observed=True)[name].transform("max")
+            table = table.filter(~(latest < 0).to_numpy())
     return table
 
 
@@ -117,10 +126,17 @@ def _checked_spine(
     deciding: bool = False,
 ) -> Spine:
     survey.refuse_repeated_keys(engine, tables, clock)
-    moment = (
-        survey.find_cut_off(engine, tables, clock) if until is None else clock.read(until, setting)
-    )
+    if until is not None:
+        moment = clock.read(until, setting)
+    else:
+        moment = survey.find_cut_off(engine, tables, clock)
+        moment = survey.find_now(engine, clock) if deciding else moment
+        if deciding or params.every:
+            survey.refuse_stray_times(engine, clock, setting)
     spine = Spine(tables, clock, params, moment, deciding)
+    if deciding and survey.last_action(engine, spine) == moment:
+        spine = replace(spine, until=moment + 1)  # A second run sees what the first one led to.
+    survey.refuse_changing_keys(engine, spine)
     survey.check_rows(engine, spine, report)
     if params.every:
         survey.check_schedule(engine, spine)
@@ -191,7 +207,7 @@ def _describe(answers: Answers, features: dict[str, Made], dated: set[str], repo
         count = sum(made.table == table.name for made in features.values())
         role = "events" if table in tables.events else "facts"
         role = "the decisions" if table is tables.decisions else f"{role} by {listed(link.columns)}"
-        report.found[f"table {table.name}"] = f"{role}; {count} features"
+        report.found[f"table {table.name}"] = f"{role}; {count} feature{'s' * (count != 1)}"
     report.found["cut-off"] = str(spine.clock.shown(spine.until))
     if dated:
         report.notes.append(

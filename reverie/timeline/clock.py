@@ -51,14 +51,15 @@ class Clock:
                 "The times are plain numbers. Set logs.time_unit to what they count."
             )
 
-    def moment(self, table: Table, column: str) -> str:
+    def moment(self, table: Table, column: str, at_end_of_day: bool = True) -> str:
         """As SQL."""
         cell, kind = table.cell(column), table.kinds[column]
         if kind in ("whole", "number"):
             scale = self._scales.get((table, column), 1)
             return f"CAST(ROUND({table.value(column)} * {scale}) AS BIGINT)"
         read = f"ZONED({cell})" if kind == "zoned" else f"NAIVE({cell})"
-        moment = f"{read} + {DAY - 1}" if (table, column) in self._dates_only else read
+        is_late = at_end_of_day and (table, column) in self._dates_only
+        moment = f"{read} + {DAY - 1}" if is_late else read
         moment = self.to_utc(moment) if kind == "naive" else moment
         return f"CASE WHEN {read} < {NEVER} THEN {moment} END"
 

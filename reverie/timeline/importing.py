@@ -88,6 +88,7 @@ def as_of(
     at: Any = None,
     deciding: bool = True,
     only: Collection[Any] = (),
+    span: float = 0,
 ) -> Timeline:
     """A policy's own timeline of these tables, as they stood `at` some time.
 
@@ -99,7 +100,15 @@ def as_of(
     features = {each.name: each.made for each in spec.features if each.made}
     with open_engine(source, params) as engine:
         ids = {str(x) for each in only for x in (each, to_label(each))}
-        return rebuild(engine, params, features, at, deciding, ids)
+        timeline = rebuild(engine, params, features, at, deciding, ids, span)
+    for each in spec.features:
+        is_own = each.made and each.made.of_actions and each.made.how == "fact"
+        if deciding and is_own and not each.optional and timeline.table[each.name].null_count:
+            raise ReverieError(
+                f"This policy goes by {each.name}, a column of each decision's own row. Give each "
+                "episode to decide a row that has it, with a blank action."
+            )
+    return timeline
 
 
 def flat_params(params: LogsParams, features: Mapping[str, Made], says_ends: bool) -> LogsParams:

@@ -1,6 +1,7 @@
 """A timeline as it was made, which can be kept so that a live database is read only once."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -18,6 +19,15 @@ FILE, KEY = "timeline.parquet", b"reverie_timeline"
 SNAPSHOT = Format[dict]("snapshot")
 
 
+class Use(NamedTuple):
+    """An action that was taken lately. Its parts and the id's are text."""
+
+    episode: tuple[str, ...]
+    action: tuple[str | None, ...]
+    ago: float
+    today: bool
+
+
 class Timeline(NamedTuple):
     table: pa.Table
     """Flat logs, with a row for each decision."""
@@ -26,8 +36,8 @@ class Timeline(NamedTuple):
     params: LogsParams
     report: Report
     says_ends: bool = False
-    spent: dict[str, int] | None = None
-    """When deciding: how often each action has been taken so far that day."""
+    uses: Sequence[Use] = ()
+    """When deciding, of closed episodes too."""
 
     def save(self, folder: Path) -> None:
         features = {name: x.model_dump() for name, x in (self.features or {}).items()}

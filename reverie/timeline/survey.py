@@ -1,5 +1,6 @@
 """What has to be known of the tables before the timeline is made, and what is refused in them."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 from reverie.logs.checks.report import Report, listed
@@ -7,6 +8,7 @@ from reverie.logs.params import LogsParams
 from reverie.runtime.errors import ReverieError
 from reverie.timeline.clock import DAY, Clock
 from reverie.timeline.engine import DATES, Engine, commas
+from reverie.timeline.snapshot import Use
 from reverie.timeline.spine import Spine
 from reverie.timeline.tables import Table, Tables
 from reverie.timeline.tallies import kind_of_event
@@ -15,6 +17,7 @@ MOST_KINDS = 1000
 MOST_LATE_ENDS = 20
 """More ends than this a week after every other time, if they are also 1 in 20, were planned."""
 MOST_DECISIONS = 10**8
+MOST_STRAYS = 20
 
 
 class Kind(NamedTuple):
@@ -90,6 +93,56 @@ def find_cut_off(engine: Engine, tables: Tables, clock: Clock) -> int:
     return max(others) + 1
 
 
+def find_now(engine: Engine, clock: Clock) -> int:
+    """As `find_cut_off`, but a row with only a date shows only that its day has begun."""
+    return _latest_times(engine, clock, 1)[0] + 1
+
+
+def refuse_stray_times(engine: Engine, clock: Clock, setting: str) -> None:
+    """One mistyped date would move the present on, so that caps lapse and empty periods appear."""
+    times = _latest_times(engine, clock, MOST_STRAYS + 1)
+    gap, before = max(((a - b, b) for a, b in pairwise(times)), default=(0, 0))
+    if len(times) > MOST_STRAYS and gap > max(7 * DAY, 0.75 * (times[0] - times[-1])):
+        raise ReverieError(
+            f"A few times in the tables lie long after all the others, which end at "
+            f"{clock.shown(before)}. The latest is {clock.shown(times[0])}. Set {setting} to when "
+            "the tables were taken."
+        )
+
+
+def _latest_times(engine: Engine, clock: Clock, count: int) -> list[int]:
+    times: list[int] = []
+    for table, column in clock.columns:
+        moment = clock.moment(table, column, at_end_of_day=False)
+        asked = f"SELECT {moment} FROM {table} WHERE {moment} IS NOT NULL ORDER BY 1 DESC"
+        times += (each for (each,) in engine.rows(f"{asked} LIMIT {count}"))
+    if not times:
+        raise ReverieError(f"{clock.columns[0][0].name} has no rows with a time.")
+    return sorted(times, reverse=True)[:count]
+
+
+def last_action(engine: Engine, spine: Spine) -> int | None:
+    table = spine.tables.decisions
+    acted = f"{table.cell(spine.tables.action[0])} IS NOT NULL"
+    return engine.rows(f"SELECT MAX({spine.when(table)}) FROM {table} WHERE {acted}")[0][0]
+
+
+def refuse_changing_keys(engine: Engine, spine: Spine) -> None:
+    """Facts join to an episode, so a key that a later decision gave would be known too early."""
+    for place, column in enumerate(spine.tables.carried_keys):
+        key, name = f"j{place}", spine.tables.decisions.name
+        if found := engine.rows(
+            f"{spine.episodes} SELECT {spine.id} FROM _logged GROUP BY {spine.id} "
+            f"HAVING MIN({key}) <> MAX({key}) "
+            f"OR MIN(CASE WHEN {key} IS NOT NULL THEN moment END) > MIN(moment) LIMIT 1"
+        ):
+            raise ReverieError(
+                f"{name}.{column} changes within the episode {listed(found[0])}, so what joins by "
+                "it is not known from the start. Take those tables out of logs.tables, or join "
+                "their columns to each decision in a query."
+            )
+
+
 def check_rows(engine: Engine, spine: Spine, report: Report) -> None:
     """Every decision needs an id and a time. An event with no time has not happened yet."""
     tables = spine.tables
@@ -129,19 +182,21 @@ def check_schedule(engine: Engine, spine: Spine) -> None:
         )
 
 
-def count_today(engine: Engine, spine: Spine) -> dict[str, int]:
-    """How often each action has been taken on the day of the cut-off. Repeated rows count once."""
-    table, clock = spine.tables.decisions, spine.clock
-    today = f"{clock.to_local(spine.when(table))} >= {clock.local_midnight(spine.until)}"
-    kind = kind_of_event(table, spine.tables.action[0])
-    return dict(
-        engine.rows(
-            f"SELECT _kind, COUNT(*) FROM (SELECT DISTINCT {spine.id_of(table)}, "
-            f"{spine.when(table)} AS moment, {kind} AS _kind "
-            f"FROM {table} WHERE {spine.when(table)} < {spine.until} AND {today}) AS r "
-            "WHERE _kind IS NOT NULL GROUP BY 1"
-        )
+def recent_uses(engine: Engine, spine: Spine, span: float) -> list[Use]:
+    """The actions of the cut-off's day, and of the last `span` units. Repeated rows count once."""
+    table, clock, moment = spine.tables.decisions, spine.clock, spine.when(spine.tables.decisions)
+    today = f"{clock.to_local(moment)} >= {clock.local_midnight(spine.until)}"
+    parts = commas(f"{kind_of_event(table, x)} AS a{i}" for i, x in enumerate(spine.tables.action))
+    found = engine.rows(
+        f"SELECT DISTINCT {moment} AS moment, ({today}) AS today, {spine.id_of(table)}, {parts} "
+        f"FROM {table} WHERE {moment} < {spine.until} "
+        f"AND ({today} OR {moment} > {spine.until - clock.length(span)})"
     )
+    ids, unit = len(spine.ids), clock.length(1)
+    return [
+        Use(tuple(rest[:ids]), tuple(rest[ids:]), (spine.until - then) / unit, is_today)
+        for then, is_today, *rest in found
+    ]
 
 
 def find_kinds(engine: Engine, spine: Spine, table: Table, by: str | None) -> list[Kind]:

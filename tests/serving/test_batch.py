@@ -51,7 +51,14 @@ def test_every_open_episode_gets_the_action_that_single_steps_give(policy, decid
     table = opened()
     closed = customers(5, seed=2)
     decided = decide(pd.concat([table, closed]).sample(frac=1, random_state=0))
-    assert [*decided.columns] == ["customer", "action", "propensity"]
+    assert [*decided.columns] == [
+        "customer",
+        "action",
+        "propensity",
+        "advantage",
+        "runner_up",
+        "reason",
+    ]
     expected = {name: step_by_step(policy, rows)[0] for name, rows in table.groupby("customer")}
     assert dict(zip(decided.customer, decided.action, strict=True)) == expected
     assert len(set(expected.values())) > 1

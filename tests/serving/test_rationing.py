@@ -48,3 +48,8 @@ def test_rows_with_no_other_action_come_first_and_too_many_are_refused():
     assert rationed(worth, {0: 1}, allowed=allowed).action.tolist() == [1, 0]
     with pytest.raises(ReverieError, match="room for 0"):
         rationed(worth, {0: 0}, allowed=allowed)
+
+
+def test_a_row_that_can_take_only_scarce_actions_is_served_before_one_that_gains_more():
+    worth, allowed = np.array([[2.0, 1, 0], [9, 0, 0]]), np.array([[1, 1, 0], [1, 1, 1]], bool)
+    assert rationed(worth, {0: 1, 1: 0}, allowed=allowed).action.tolist() == [0, 2]

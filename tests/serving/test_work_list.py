@@ -8,12 +8,15 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+import torch
 from fastapi.testclient import TestClient
 
 import reverie
 from reverie import Policy, ReverieError
 from reverie.envs.tasks.club import WEEK, warehouse
 from reverie.ope.rollouts import acting_in
+from reverie.policy.guardrails import Guard
+from reverie.policy.live_guard import time_of
 from reverie.serving.export import export_policy
 from reverie.serving.service import create_app
 from reverie.simulator.rollouts import draw_starts, unfold
@@ -166,6 +169,45 @@ def test_calls_made_earlier_in_the_day_use_up_the_capacity(policy, tables):
     later = tables | {"contacts": pd.concat([tables["contacts"], done])}
     again = reverie.decide(policy, later, at=now + pd.Timedelta(hours=3))
     assert (again.action == "call").sum() == 30
+
+
+def test_a_second_run_at_the_same_moment_sees_the_first_ones_calls(policy, tables):
+    now = monday(tables)
+    for trial in (None, "trial"):
+        work = reverie.decide(policy, tables, at=now, capacity={"call": 40}, trial=trial)
+        done = work[work.action == "call"][["member_id", "action"]].assign(sent_at=now, cost=8.0)
+        later = tables | {"contacts": pd.concat([tables["contacts"], done])}
+        again = reverie.decide(policy, later, at=now, capacity={"call": 40}, trial=trial)
+        assert len(done) >= 15 and (again.action == "call").sum() <= 1
+
+
+def test_another_actions_capacity_leaves_the_policys_own(policy, tables):
+    work = reverie.decide(policy, tables, at=monday(tables), capacity={"email": 0})
+    assert (work.action == "call").sum() == 100 and "email" not in {*work.action}
+    assert reverie.decide(policy, tables, at=monday(tables), episodes=[]).empty
+
+
+def test_on_a_schedule_a_cap_counts_from_when_the_action_was_really_taken(eager, tables):
+    """A call on a period's last day would otherwise seem six days older."""
+    reading = eager.provenance.reading | {"every": "7d", "empty_action": "none"}
+    weekly = Policy(eager.agent, provenance=replace(eager.provenance, reading=reading))
+    member = tables["members"].query("age < 60 and left_at.isna()")[:1]
+    began, day = member.joined_at.iloc[0], pd.Timedelta(days=1)
+    calls = {"member_id": member.member_id.iloc[0], "action": "call", "cost": 8.0}
+
+    def action(*days):
+        contacts = pd.DataFrame(calls | {"sent_at": [began + x * day for x in days]})
+        own = tables | {"members": member, "contacts": contacts}
+        return reverie.decide(weekly, own, at=began + 21 * day, capacity={}).action[0]
+
+    assert action(0, 13) == "call" != action(6, 13)
+
+
+def test_a_cap_in_steps_ignores_gaps_and_a_compact_date_is_a_date(eager):
+    guard = Guard({"call": {"at_most": 1, "per": 3}}, eager.spec, None)
+    assert guard.waited(torch.tensor([[3.0]]), torch.tensor([7.0])).item() == 2
+    days = [time_of(x, None, {"date_format": "%Y%m%d"}, "day") for x in ("20260131", 20260201)]
+    assert days[1] - days[0] == 1
 
 
 def test_an_episode_that_has_ended_is_not_decided(policy, tables):

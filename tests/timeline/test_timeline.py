@@ -4,10 +4,10 @@ import pyarrow as pa
 import pytest
 
 from reverie import ReverieError, read_logs
-from reverie.logs.params import LogsParams
+from reverie.logs.params import LogsParams, passwords_in, without_password
 from reverie.timeline.importing import as_of
 from tests.timeline.conftest import PASSWORD
-from tests.timeline.warehouses import DAY, HOUR, SETTINGS, debts, plain_timeline, stored
+from tests.timeline.warehouses import DAY, HOUR, SETTINGS, START, debts, plain_timeline, stored
 
 FORMS = ["frames", "csv", "parquet", "sqlite", "duckdb", "postgres"]
 
@@ -164,6 +164,11 @@ def zoned(tables):
     tables["payments"]["paid_at"] = tables["payments"].paid_at.dt.tz_localize("UTC")
 
 
+def handed_over(tables):
+    tables["contacts"]["agent_id"] = np.arange(len(tables["contacts"])) % 2
+    tables["agents"] = pd.DataFrame({"agent_id": [0, 1], "team": ["front", "legal"]})
+
+
 def all_closed(tables):
     tables["cases"]["closed_at"] = tables["cases"].opened_at + 30 * DAY
 
@@ -174,6 +179,11 @@ def all_closed(tables):
         (twice, {}, "customers has several rows for customer_id 0"),
         (clashing, {}, "case_id 100 has two different values of channel"),
         (zoned, {}, "names no time zone, but payments.paid_at does"),
+        (
+            handed_over,
+            {"tables": SETTINGS["tables"] | {"agents": {"key": "agent_id"}}},
+            "contacts.agent_id changes within the episode",
+        ),
         (all_closed, {}, "closed_at is never blank.*close_reason.*known_before"),
         (len, {"every": "28d", "empty_action": "none"}, "two different values.*Shorten logs.every"),
         (len, {"reward": "payments.payd"}, "payments.payd.*payments.paid"),
@@ -195,6 +205,58 @@ def test_a_password_reaches_no_setting_and_no_message(request, tmp_path, monkeyp
     with pytest.raises(ReverieError, match="PGPASSWORD") as error:
         read(url.replace("reader@", "reader:zqxwrong@"))
     assert "zqx" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ("postgresql://r:zq:x@zqx@host:5432/db", "postgresql://r@host:5432/db"),
+        ("postgresql://r@host:5432/db?password=zqx@zqx", "postgresql://r@host:5432/db"),
+        ("postgresql://host/db?sslpassword=zqx&port=1", "postgresql://host/db?port=1"),
+        ("jdbc:postgresql://host/db?password=zqx", "jdbc:postgresql://host/db"),
+        ("host=h dbname=s password='zqx zqx'", "host=h dbname=s"),
+    ],
+)
+def test_a_password_is_found_in_any_form_of_address(given, shown):
+    assert passwords_in(given) and without_password(given) == shown == without_password(shown)
+    assert not passwords_in(shown)
+
+
+@pytest.mark.parametrize("form", ["frames", "postgres"])
+def test_deciding_is_not_moved_to_another_day_by_a_date_or_a_stray_time(form, tmp_path, request):
+    episodes, tables = read(debts()).episodes, debts()
+    now = tables["payments"].paid_at.max().normalize() + DAY + 9 * HOUR
+    tables["contacts"].loc[0, ["sent_at", "channel"]] = now, "call"
+    tables["tickets"]["raised_at"] = tables["tickets"].raised_at.dt.normalize()
+    tables["tickets"].loc[0, "raised_at"] = now.normalize()
+    params = LogsParams(**episodes.reading)
+    params.tables["tickets"] = params.tables["tickets"].model_copy(update={"dates_only": True})
+    source = stored(tables, form, tmp_path, request)
+    for at in (None, now):
+        (use,) = as_of(source, params, episodes.spec, at).uses
+        assert (use.episode, use.action, use.today) == (("100",), ("call",), True)
+    tables["payments"].loc[0, "paid_at"] = now + 200 * DAY
+    with pytest.raises(ReverieError, match=r"long after all the others.*Set at"):
+        as_of(tables, params, episodes.spec)
+
+
+def test_a_column_of_the_decisions_own_row_is_needed_to_decide():
+    tables = debts()
+    tables["contacts"]["risk"] = np.random.default_rng(0).random(len(tables["contacts"]))
+    episodes = read(tables, known_before="risk").episodes
+    with pytest.raises(ReverieError, match="goes by risk"):
+        as_of(tables, LogsParams(**episodes.reading), episodes.spec)
+
+
+def test_a_date_that_has_been_moved_erases_no_history():
+    tables = debts()
+    tables["customers"]["verified_on"] = START - (1 + np.arange(30)) * DAY
+    episodes, at = read(tables).episodes, START + 100 * DAY
+    before = as_of(tables, LogsParams(**episodes.reading), episodes.spec, at).table
+    tables["customers"]["verified_on"] = at - DAY
+    assert len(as_of(tables, LogsParams(**episodes.reading), episodes.spec, at).table) == len(
+        before
+    )
 
 
 def test_postgres_own_types_are_read(postgres, expected):
