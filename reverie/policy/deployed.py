@@ -1,7 +1,7 @@
 """The thing that users deploy."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -196,10 +196,25 @@ class Policy:
         **options: Any,
     ) -> tuple[Decisions, Advice]:
         """What `decide` gives, and then each action's advantage, runner-up and reason."""
-        decisions, setting, action = self._decided(observations, memories, rewards, **options)
-        if setting is None:
-            return decisions, Advice(np.zeros(0), [], [])
-        return decisions, advise(self.agent, setting, action)
+        decisions, advice_on = self.deliberate(observations, memories, rewards, **options)
+        return decisions, advice_on(decisions.actions)
+
+    @as_guest()
+    def deliberate(
+        self, *given: Any, **options: Any
+    ) -> tuple[Decisions, Callable[[Sequence[Any]], Advice]]:
+        """As `advise`, for a caller that may keep other actions than those that were drawn."""
+        decisions, setting = self._decided(*given, **options)
+
+        @as_guest()
+        def advice_on(actions: Sequence[Any]) -> Advice:
+            if setting is None:
+                return Advice(np.zeros(0), [], [])
+            is_listed = self.spec.actions.kind == "parametric"
+            places = actions if is_listed else [*map(self._place, actions)]
+            return advise(self.agent, setting, np.array(places))
+
+        return decisions, advice_on
 
     def _decided(
         self,
@@ -211,7 +226,7 @@ class Policy:
         taken: Sequence[Any] | None = None,
         explore: float = 0.0,
         at: Any = None,
-    ) -> tuple[Decisions, Setting | None, np.ndarray]:
+    ) -> tuple[Decisions, Setting | None]:
         with checking("observation"):
             if hasattr(observations, "columns"):
                 self._read.require(observations.columns)
@@ -233,7 +248,7 @@ class Policy:
             if not 0 <= explore <= 1:
                 raise ReverieError(f"explore must lie between 0 and 1, not {explore}.")
         if not count:
-            return Decisions([], np.zeros(0), []), None, np.zeros(0)
+            return Decisions([], np.zeros(0), []), None
         memories = [None] * count if memories is None else list(memories)
         features, masks = options(self.spec.actions, count, legal, candidates, self.needs_legal)
         with torch.inference_mode():
@@ -253,7 +268,7 @@ class Policy:
         decisions = Decisions(
             [*map(self._label, action)], propensity, [*map(self._pack, remembered)]
         )
-        return decisions, Setting(state, seen, features, masks, allowed), action
+        return decisions, Setting(state, seen, features, masks, allowed)
 
     @as_guest()
     @torch.inference_mode()

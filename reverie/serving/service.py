@@ -1,6 +1,7 @@
 """The policy behind HTTP. It keeps no episode's state: the caller sends back each `memory`."""
 
 import json
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -85,17 +86,16 @@ class _Service:
         self._policy, self._explore, self._log = policy, explore, log
 
     def answer(self, questions: list[Question]) -> list[Answer]:
-        tokens, rows, ((labels, propensities, memories), advice) = self._decide(questions)
+        tokens, rows, ((labels, propensities, memories), advice_on) = self._decide(questions)
         drawn = [*map(_plain, labels)]
         given = [*zip(drawn, propensities.tolist(), strict=True)]
         if self._log:
             given = self._log.decided(tokens, rows, given)
-        answers = []
+        answers, advice = [], advice_on([action for action, _ in given])
         for index, (action, chance) in enumerate(given):
             memory, offered = memories[index], questions[index].candidates
             lead, other, reason = (each[index] for each in advice)
             if action != drawn[index]:  # a retry, whose first answer stands
-                lead, other, reason = np.nan, None, "as first answered"
                 memory = self._policy.having_taken(memory, offered[action] if offered else action)
             packed = tokens[index].following(memory.to_bytes(), self._log is not None)
             why = {"advantage": None if np.isnan(lead) else float(lead), "runner_up": _plain(other)}
@@ -115,7 +115,7 @@ class _Service:
 
     def _decide(
         self, questions: list[Question]
-    ) -> tuple[list[Token], list[Row], tuple[Decisions, Advice]]:
+    ) -> tuple[list[Token], list[Row], tuple[Decisions, Callable[[Sequence[Any]], Advice]]]:
         """Nothing is logged yet."""
 
         def column(name: str) -> list[Any] | None:
@@ -123,7 +123,7 @@ class _Service:
             return values if any(value is not None for value in values) else None
 
         tokens = [Token.read(each.memory, each.episode) for each in questions]
-        decisions = self._policy.advise(
+        decisions = self._policy.deliberate(
             [each.observation for each in questions],
             [each.memory for each in tokens],
             column("reward"),

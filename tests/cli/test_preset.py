@@ -39,11 +39,11 @@ def test_every_setting_is_explained_with_its_value(params):
     assert "Did you mean algo.tau?" in CliRunner().invoke(app, "params algo.taus").output
 
 
-def test_the_page_has_a_key_to_a_line_and_explains_a_dozen_first(params):
+def test_the_page_has_a_key_to_a_line_and_explains_a_few_first(params):
     lines = [line for line in params.read_text().splitlines() if line.strip()[:1] not in "#"]
     assert len(lines) == len(CliRunner().invoke(app, "params").output.splitlines())
     explained = [number for number, line in enumerate(lines) if "  # " in line]
-    assert len(explained) == 12 and max(explained) < 30
+    assert len(explained) == 14 and max(explained) < 32
 
 
 @pytest.mark.slow

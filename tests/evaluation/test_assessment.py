@@ -13,7 +13,7 @@ from reverie.policy.playing import Played, play_episodes
 from reverie.policy.provenance import Provenance
 from reverie.policy.rule import Rule
 from reverie.reporting import summary as words
-from stages.stage import tidy
+from reverie.runtime.tidying import tidy
 from tests.pipeline import Lab, prepare, random_logs, simulate, with_split
 
 TRAINING = {

@@ -236,7 +236,7 @@ def test_a_candidate_is_charged_for_what_only_its_own_worlds_see():
 
     def score(own_gain):
         def own(_):
-            return RolloutGains(np.full((1, 3), own_gain), 0, 0, None, 1)
+            return RolloutGains(np.full((1, 3), own_gain), 0, 0, None, 1, None)
 
         return _score(rule, Evaluator(choosers), own).estimate.value
 

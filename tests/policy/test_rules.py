@@ -200,6 +200,9 @@ def test_a_policy_that_goes_by_levels_which_a_simulator_would_pool_is_refused(ta
         return np.eye(2)[episodes.observation[:, 0].astype(int) % 2]
 
     theirs = in_episodes(table, max_levels=12)
-    agent, ours = SimpleNamespace(spec=theirs.spec, decisions=decisions), in_episodes(table)
+    agent, ours = (
+        SimpleNamespace(spec=theirs.spec, decisions=decisions, guard=None),
+        in_episodes(table),
+    )
     with pytest.raises(ReverieError, match=r"values of store.*logs\.max_levels"):
         Adapted(agent, ours.spec).decisions(ours)
