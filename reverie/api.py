@@ -325,9 +325,10 @@ def _evaluator(
         ensembles = logs._ensembles.setdefault(
             judged, Ensembles(episodes, simulator, seed, None, seed, where)
         )
-        models, effort = (memory, ensembles.judges), (share, ensembles.diligence, where)
+        models, effort = (memory, ensembles.judges), (share, ensembles.diligence)
+        held_out = HeldOut(episodes, Part.TEST, *models, aim, seed, *effort, where)
         logs._latest.clear()
-        logs._latest[key] = Evaluator(HeldOut(episodes, Part.TEST, *models, aim, seed, *effort))
+        logs._latest[key] = Evaluator(held_out)
     return logs._latest[key]
 
 

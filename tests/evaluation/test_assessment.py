@@ -73,7 +73,7 @@ def test_metrics_table_and_summary_all_show_the_one_verdict(assessment):
     assert [row[key] for key in ("value", "ci_low")] == [estimate["value"], estimate["ci_low"]]
     lines = summary(assessment, TRAINING)
     assert lines[0].endswith("logs? Yes.")
-    assert f"{gain['confounding']:.1f} times likelier" in " ".join(lines)
+    assert f"{tidy(gain)['confounding']:.1f} times likelier" in " ".join(lines)
 
 
 def test_other_outcomes_and_a_baseline_are_estimated(assessment):
