@@ -162,15 +162,15 @@ def _explained(found: Assessment, tree: Distilled | None) -> Assessment:
         segments = explanation.segments(shown, breakdown, verdict.gain)
     importance = explanation.importance(shipped, sample, rng)
     spoken = {each.name: each.spoken for each in logs.spec.features}
-    reasons = {
-        "reward": logs.reading.get("columns", {}).get("reward"),
+    reasons = {  # Each is a list, so that DVC shows none among the metrics.
+        "reward": [logs.reading.get("columns", {}).get("reward")],
         "ranking": records.ranking(found),
         "switches": explanation.switches(shown, decisions),
         "segments": segments,
         "importance": [row | {"words": spoken[row["feature"]]} for row in _rows(importance)],
         "tree": [*describe(tree.agent, shown)] if tree else [],
-        "exploration": explanation.exploration(shipped, shown, decisions),
-        "capacity": {name: [*map(list, x.curve)] for name, x in found.agent.scarce.items()},
+        "exploration": [explanation.exploration(shipped, shown, decisions)],
+        "capacity": [[str(name), [*map(list, x.curve)]] for name, x in found.agent.scarce.items()],
         "tree_importance": _rows(tree.reliance if tree else {}),
     }
     examples = explanation.examples(sample, decisions, [*importance])

@@ -59,7 +59,7 @@ class Pictures:
         for name, said in self.story.capacities.items():
             most, points = (
                 self.story.metrics["capacity"][name]["most"],
-                self.story.reasons["capacity"][name],
+                dict(self.story.reasons["capacity"])[name],
             )
             words = f"room for {name} a day", "gain an episode", f"today: {number(most)}"
             yield said, drawing.curve(points, min(points, key=lambda x: abs(x[0] - most)), words)

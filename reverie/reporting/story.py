@@ -50,6 +50,9 @@ class Story:
     def reasons(self) -> dict[str, Any]:
         return self.run.parsed("metrics/evaluate/reasons.json")
 
+    def _only(self, name: str) -> Any:
+        return next(iter(self.reasons.get(name, ())), None)
+
     @property
     def word(self) -> str | None:
         """None for results that hold no verdict."""
@@ -99,7 +102,7 @@ class Story:
     @property
     def answer(self) -> Iterator[str]:
         gain, logged = self.metrics["gain"], self.metrics["estimate"]["logged"]
-        unit = self.reasons.get("reward") or "reward"
+        unit = self._only("reward") or "reward"
         unit = "" if len(unit) > LONGEST_UNIT else f", in {unit}"
         if played := self.metrics.get("return"):
             yield (
@@ -250,7 +253,7 @@ class Story:
 
     @property
     def exploration(self) -> str:
-        if not (found := self.reasons.get("exploration")):
+        if not (found := self._only("exploration")):
             return "To learn more, draw a few actions at random: reverie decide --explore 0.05."
         said = (
             f"The cheapest way to learn more is to try {found['action']} where the policy wants "
@@ -291,7 +294,7 @@ class Story:
                 else f"{figure(limit['limit'])}: {'met' if limit['met'] else 'not surely met'}"
             )
             rows.append([name, figure(outcome["logged"]), _span(outcome, "value"), held])
-        reward = self.reasons.get("reward") or "as it was logged"
+        reward = self._only("reward") or "as it was logged"
         columns = 4 if "limits" in self.metrics else 3
         return Panel(
             "Before and after",

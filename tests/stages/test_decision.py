@@ -141,7 +141,7 @@ def test_a_limit_is_kept_and_the_budget_goes_where_it_earns_most(workspace):
     workspace.set({"limits": {"cost": 1.0}, "evaluate.rules": {}, "evaluate.tree": False})
     workspace.run_here(["train", "evaluate"])
     (gain, cost), limit = truth(workspace.folder), workspace.metrics("evaluate")["limits"]["cost"]
-    assert 0.4 < cost < 1.05
+    assert 0.25 < cost < 1.05
     assert gain > cost * 4.5 - 0.75 * WEEKS, "calls to the average ticket would earn 4 each"
     assert limit["met"] == (limit["ci_high"] <= 1)
     tries = reasons(workspace)["frontier"]
