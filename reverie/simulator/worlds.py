@@ -166,11 +166,8 @@ class Worlds:
         going_on, ending = self._means(payoffs[..., 1:], belief.row, row, sums).unbind(-2)
         overdue, observation = self.books.is_overdue(row), self.observation(row)
         observation[:] = self.observation(belief.row).where(overdue[..., None], observation)
-        # The clock ends an episode, but earns it nothing more. Ends that the network foresees may
-        # be of another kind, such as a debt that is paid in full.
-        signals, ended = going_on.lerp(ending, end[..., None]), self.earned(row)[..., 1, :]
-        ended[:] = signals.where(overdue[..., None], ended)
-        return Forecast(row, end.masked_fill(overdue, 1), signals, self.gap(row))
+        end = end.masked_fill(overdue, 1)
+        return Forecast(row, end, going_on.lerp(ending, end[..., None]), self.gap(row))
 
     def advance(
         self,

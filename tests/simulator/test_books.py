@@ -1,6 +1,5 @@
 """Imagined rows keep what every logged row keeps, under a policy that the logs never followed."""
 
-from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +11,6 @@ from reverie import LearnedSimulator
 from reverie.dataset.aim import Aim
 from reverie.simulator.fitting import fit_worlds
 from reverie.simulator.legality import Legality
-from reverie.simulator.noise import Noise
 from reverie.simulator.rollouts import draw_starts, imagine
 from reverie.simulator.stakes import Stakes
 from reverie.simulator.storage import SIMULATOR, save_worlds
@@ -56,17 +54,6 @@ def test_totals_clocks_and_resets_follow_from_the_action_and_the_gap(chased):
     assert same(rows.next_days, rows.days + rows.gap) and rows.next_days.max() < TERM
     assert same(rows.next_calls, rows.calls + rows.call)
     assert same(rows.next_idle, (rows.idle + rows.gap) * ~rows.call)
-
-
-def test_an_episode_that_the_clock_ends_earns_no_more_for_that(debt_worlds):
-    """Early ends are debts that were paid in full, and a term that runs out must not pay so."""
-    hurried = replace(debt_worlds, books=deepcopy(debt_worlds.books))
-    hurried.books.deadline[hurried.books.deadline <= TERM] = 0
-    belief = debt_worlds.start(draw_starts(debt_worlds, 50, 0), Noise(0))
-    usual, cut = (x.forecast(belief, belief.age, Noise(1)) for x in (debt_worlds, hurried))
-    assert usual.end.mean() < 0.5 and (cut.end == 1).all()
-    assert torch.equal(usual.signals, cut.signals)
-    assert torch.equal(hurried.earned(cut.row)[..., 1, :], cut.signals)
 
 
 def test_a_count_in_a_window_of_days_is_kept_and_so_is_the_mask_that_follows_from_it(chased):
