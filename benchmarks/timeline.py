@@ -77,6 +77,7 @@ def read_in_spark(folder: str) -> None:
         "spark.driver.host": "127.0.0.1",
         "spark.driver.memory": "2g",
         "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": "4",
         "spark.sql.warehouse.dir": f"{folder}-spark",
     }

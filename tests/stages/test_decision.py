@@ -171,7 +171,9 @@ def test_a_trial_is_sized_by_the_verdict(finished):
         finished.metrics("evaluate")["estimate"][k] for k in ("deviation", "logged_deviation")
     ]
     size = int(planned.split()[3].replace(",", ""))
-    assert size == pytest.approx(7.85 * np.sum(np.square(deviations)) / 0.25, abs=3)
+    left = finished.metrics("evaluate")["estimate"]["unforeseen"]
+    assert left < 1
+    assert size == pytest.approx(8.075 * left**2 * np.sum(np.square(deviations)) / 0.25, abs=3)
     assert f"enrolling takes {2 * size / 100:.0f} days" in planned
 
 
