@@ -34,7 +34,7 @@ def written():
 
 def test_it_shows_the_columns_and_changes_nothing(workspace, capsys):
     before = written()
-    inspect(Path("shop.csv"), max_steps=2, settings=SETTINGS)
+    inspect("shop.csv", max_steps=2, settings=SETTINGS)
     shown = " ".join(capsys.readouterr().out.split())
     assert "2 episodes, 3 steps, mean return 4" in shown
     assert "reward profit" in shown
@@ -44,11 +44,11 @@ def test_it_shows_the_columns_and_changes_nothing(workspace, capsys):
 
 def test_it_shows_the_columns_even_when_it_must_ask_about_ends(workspace):
     with pytest.raises(ReverieError, match=r"(?s)logs\.max_steps.*observation +price"):
-        inspect(Path("shop.csv"), settings=SETTINGS)
+        inspect("shop.csv", settings=SETTINGS)
 
 
 def test_what_it_writes_imports_the_same_logs(workspace):
-    inspect(Path("shop.csv"), write=True, ends="terminal", settings=SETTINGS)
+    inspect("shop.csv", write=True, ends="terminal", settings=SETTINGS)
     params = written()
     assert (params["collect"]["source"], params["env"]["id"]) == ("logs", None)
     assert params["logs"]["columns"]["action"] == ["action"]
@@ -58,18 +58,18 @@ def test_what_it_writes_imports_the_same_logs(workspace):
 
 
 def test_settings_carry_over_for_the_same_logs_but_not_for_others(workspace):
-    inspect(Path("shop.csv"), write=True, ends="terminal", settings=SETTINGS)
-    inspect(Path("shop.csv"), write=True, max_steps=2)
+    inspect("shop.csv", write=True, ends="terminal", settings=SETTINGS)
+    inspect("shop.csv", write=True, max_steps=2)
     assert written()["logs"]["columns"]["reward"] == "profit"
     Path("other.csv").write_text("x,action,reward\n1,a,1\n2,b,0\n")
-    inspect(Path("other.csv"), write=True)
+    inspect("other.csv", write=True)
     assert written()["logs"]["columns"]["reward"] == "reward"
     assert written()["logs"]["max_steps"] is None
 
 
 def test_a_named_simulator_gives_the_time_limit(workspace):
     Path("cart.csv").write_text('episode,obs,action,reward\n0,"[1, 2, 3, 4]",0,1\n0,,1,1\n')
-    inspect(Path("cart.csv"), write=True, env="CartPole-v1")
+    inspect("cart.csv", write=True, env="CartPole-v1")
     assert written()["env"]["id"] == "CartPole-v1"
 
 
@@ -79,7 +79,7 @@ def test_logs_in_a_workspace_are_kept_out_of_git(workspace, capsys):
         return subprocess.check_output(["git", "ls-files"], text=True).split()
 
     subprocess.run(["git", "init", "-q"], check=True)
-    inspect(Path("shop.csv"), write=True, ends="terminal", settings=SETTINGS)
+    inspect("shop.csv", write=True, ends="terminal", settings=SETTINGS)
     assert staged() == ["params.yaml"]
     Path("next month.csv").write_text(LOGS)
     update(Path("params.yaml"), {"logs.path": "next month.csv"})
@@ -87,10 +87,10 @@ def test_logs_in_a_workspace_are_kept_out_of_git(workspace, capsys):
     assert not [name for name in staged() if name.endswith(".csv")]
 
     subprocess.run(["git", "add", "--force", "shop.csv"], check=True)
-    inspect(Path("shop.csv"), ends="terminal", settings=SETTINGS)
+    inspect("shop.csv", ends="terminal", settings=SETTINGS)
     assert "git already holds shop.csv" in capsys.readouterr().err
 
 
 def test_a_mistyped_setting_is_named(workspace):
     with pytest.raises(ReverieError, match="Did you mean reward"):
-        inspect(Path("shop.csv"), settings=["logs.columns.rewad=profit"])
+        inspect("shop.csv", settings=["logs.columns.rewad=profit"])
