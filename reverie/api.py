@@ -116,6 +116,7 @@ def read_logs(source: Any, **settings: Unpack[Keywords]) -> Logs:
     Args:
         source: A DataFrame, file or folder with a row for each decision. Or a warehouse: a SQLite
             or DuckDB file, a folder of tables, a dict of DataFrames, a URL or a SparkSession.
+        settings: Any of those that follow.
     """
     if unknown := settings.keys() - FIELDS.keys():
         raise ReverieError(f"read_logs takes no {min(unknown)}. {suggestion(min(unknown), FIELDS)}")

@@ -78,9 +78,9 @@ class Keywords(TypedDict, total=False):
 def showing_keywords(read: Reader) -> Reader:
     """For `help` and notebooks: the keywords join its signature, and the end of its docstring."""
     signature, by_name = inspect.signature(read), inspect.Parameter.KEYWORD_ONLY
-    source, _ = signature.parameters.values()
+    source, settings = signature.parameters.values()
     named = (inspect.Parameter(name, by_name, default=x.default) for name, x in FIELDS.items())
-    vars(read)["__signature__"] = signature.replace(parameters=[source, *named])
+    vars(read)["__signature__"] = signature.replace(parameters=[source, *named, settings])
     lines = (f"    {name}: {field.description}" for name, field in FIELDS.items())
     read.__doc__ = "\n".join([inspect.getdoc(read) or "", *lines]).replace("null", "None")
     return read

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie.simulator.books import Books
-from reverie.simulator.bounds import find_bounds, find_circles, find_deadlines
+from reverie.simulator.bounds import find_bounds, find_circles
+from reverie.simulator.deadline import Deadline
 from reverie.simulator.evidence import FEWEST_ROWS, Evidence, Terms
 from reverie.simulator.relations import FITTED_ROWS, Relation, Wanted
 from reverie.simulator.rows import ENDING, GAP, GOING_ON
@@ -29,6 +30,7 @@ SMOOTH = 0.2
 
 class Audited(NamedTuple):
     books: Books
+    deadline: Deadline
     stepped: np.ndarray  # [columns]: it gains the same at every step, if anything
     exact: np.ndarray  # [columns]: nothing is left to draw
     ahead: np.ndarray  # [columns]: its base reads the next row
@@ -49,10 +51,7 @@ def audit(evidence: Evidence, in_state: np.ndarray) -> Audited:
         audit.write_relations()
     drawn, columns = audit.varying & ~audit.exact, range(evidence.width)
     ahead = np.array([bool(audit.reads[column]) for column in columns]) | evidence.tallied
-    limits = find_bounds(evidence, drawn) | {
-        "deadline": find_deadlines(evidence, audit.varying),
-        "circles": find_circles(evidence, drawn),
-    }
+    limits = find_bounds(evidence, drawn) | {"circles": find_circles(evidence, drawn)}
     # A column that another of its row bounds may move, and so may all that read it.
     others = np.r_[limits["floor"], limits["ceiling"]] - evidence.width
     again = ((others >= 0) & (others != np.tile(columns, 2))).any()
@@ -62,7 +61,8 @@ def audit(evidence: Evidence, in_state: np.ndarray) -> Audited:
     sizes = {"depth": depth, "tallied_lags": np.array(lags)}
     books = Books(audit.arrays | limits | sizes, evidence.tallies)
     audit.exact[evidence.tallies.exact] = True
-    return Audited(books, audit.stepped, audit.exact, ahead, pairs)
+    deadline = Deadline.find(evidence, audit.varying)
+    return Audited(books, deadline, audit.stepped, audit.exact, ahead, pairs)
 
 
 class _Audit:

@@ -54,7 +54,6 @@ class Books(Statistics):
     high: Tensor
     floor: Tensor  # a place in [present row, next row] that it never passes; else its own
     ceiling: Tensor
-    deadline: Tensor  # a value that no episode outlives
     circles: Tensor  # [pairs, 2]: the sine and the cosine of one angle
     sign: Tensor  # 1 takes the larger of its two sums, and −1 the smaller
     terms: Tensor  # [terms, 2]: each is the product of two sources
@@ -82,7 +81,7 @@ class Books(Statistics):
         return {
             **{"carried": no, "optional": ~no, "whole": no, "step": np.zeros(columns)},
             **{"low": np.full(columns, -LARGEST), "high": np.full(columns, LARGEST)},
-            **{"floor": own, "ceiling": own, "deadline": np.full(columns, LARGEST)},
+            **{"floor": own, "ceiling": own},
             **{"sign": np.ones(columns), "terms": np.zeros((0, 2), int)},
             **{"weights": np.zeros((0, 2 * columns)), "gap": np.zeros(0, int)},
             **{"window_source": np.zeros(0, int), "window_span": np.zeros(0)},
@@ -115,9 +114,6 @@ class Books(Statistics):
         own = torch.arange(row.shape[-1], both.shape[-1], device=row.device)
         floor = both[..., self.floor].where(self.floor != own, -torch.inf)
         return values.clamp(floor, both[..., self.ceiling].where(self.ceiling != own, torch.inf))
-
-    def is_overdue(self, following: Tensor) -> Tensor:
-        return (following > self.deadline).any(-1)
 
     def remember(self, step: Step, following: Tensor) -> Tensor:
         """`recent` after this step. Where the time since it is unknown, that counts as 1."""

@@ -4,8 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from reverie.simulator.evidence import FEWEST_ROWS, Evidence
-from reverie.simulator.statistics import LARGEST
+from reverie.simulator.evidence import Evidence
 
 TIGHT, FEWEST_REACHING = 0.01, 10
 """One column bounds another if it never is passed, and this share of the values reaches it."""
@@ -32,17 +31,6 @@ def find_bounds(evidence: Evidence, drawn: np.ndarray) -> dict[str, np.ndarray]:
             if (kept := usable & holds.all(0)).any():
                 found[name][column] = np.where(kept, abs(others - values).sum(0), np.inf).argmin()
     return found
-
-
-def find_deadlines(evidence: Evidence, varying: np.ndarray) -> np.ndarray:
-    """[columns]: the last value of each clock that ends an episode, as the days of a term do."""
-    deadlines, ended = np.full(evidence.width, LARGEST), evidence.episodes.terminals()
-    for column in np.flatnonzero(evidence.one_way & varying & (evidence.change > 0).all(0)):
-        last = evidence.shapes.distinct[column][-1]
-        late = evidence.now[:, column] > last - np.median(evidence.change[:, column]) / 2
-        if late.sum() >= FEWEST_ROWS and ended[evidence.steps[late]].mean() > 0.95:
-            deadlines[column] = last
-    return deadlines
 
 
 def find_circles(evidence: Evidence, drawn: np.ndarray) -> np.ndarray:

@@ -168,7 +168,8 @@ class _Known:
         described = Description.of(episodes, action)
         left = remainders(described.audited, episodes, rows, action)
         stakes, facts = measure_facts(episodes, left, described.audited.exact, rng)
-        for each in (code, described.encoding, described.audited.books, described.columns):
+        encoding, audited, columns = described
+        for each in (code, encoding, audited.books, audited.deadline, columns):
             each.to(device)
         return cls(rows.layout, code, described, stakes.to(device), facts.to(device))
 
@@ -211,9 +212,13 @@ class _Shard:
         known, inputs = self.known, self.inputs(behaviour)
         hinted = replace(inputs, hints=of_rows.replay(lambda at: inputs(at)[0], self.episodes))
         left = self._tensor(self._remainders.values[:, known.layout.earned]).roll(-1, 0)
-        stakes = known.stakes(self._tensor(self.rows.values))[:, :-1]
-        ended = self._tensor(self.episodes.terminals()).float()
-        return self._lesson(Paying.of(hinted, left, stakes, ended, known.facts), self.bags)
+        rows, ended = (
+            self._tensor(self.rows.values),
+            self._tensor(self.episodes.terminals()).float(),
+        )
+        overdue = known.described.audited.deadline.chance(rows, self.action)
+        task = Paying.of(hinted, left, known.stakes(rows)[:, :-1], ended, known.facts, overdue)
+        return self._lesson(task, self.bags)
 
     def inputs(self, behaviour: Recurrent) -> Inputs:
         if self._inputs is None:
@@ -239,6 +244,7 @@ class _Shard:
             outcomes=tuple(episodes.outcomes),
             encoding=encoding,
             books=audited.books,
+            deadline=audited.deadline,
             columns=columns,
             stakes=known.stakes,
             code=known.code,

@@ -5,6 +5,7 @@ import torch
 
 from reverie.runtime.artifacts import Stored
 from reverie.simulator.books import Books
+from reverie.simulator.deadline import Deadline
 from reverie.simulator.facts import clock
 from reverie.simulator.legality import Legality
 from reverie.simulator.recurrent import Sizes
@@ -32,6 +33,7 @@ def _add_books(stored: Stored) -> Stored:
         | {"bent": drawn[:0]},
         "books": Books.blank(len(step))
         | {"carried": stepped, "step": step, "circles": arrays.pop("columns.circles")},
+        "deadline": Deadline.none().state_dict(),
         "stakes": Stakes.even(3 + 2 * len(description["outcomes"])).state_dict(),
         "legality": Legality.unknown().state_dict(),
         "facts": {"rates": np.zeros((0, 1)), "rare": 0.05, "variation": arrays.pop("variation")},

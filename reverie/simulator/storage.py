@@ -10,6 +10,7 @@ from reverie.runtime.artifacts import Artifact
 from reverie.simulator.behaviour import ActionCode
 from reverie.simulator.books import Books
 from reverie.simulator.columns import Columns
+from reverie.simulator.deadline import Deadline
 from reverie.simulator.encoding import Encoding
 from reverie.simulator.legality import Legality
 from reverie.simulator.migrations import MIGRATIONS
@@ -22,7 +23,17 @@ from reverie.simulator.worlds import Facts, Worlds
 SIMULATOR, JUDGES = "simulator", "judges"
 """The names of the worlds that were fitted on the training episodes, and on the test episodes."""
 NETWORKS = ("behaviour", "rows", "payoffs")
-PARTS = ("encoding", "books", "columns", "stakes", "code", "legality", "support", "facts")
+PARTS = (
+    "encoding",
+    "books",
+    "deadline",
+    "columns",
+    "stakes",
+    "code",
+    "legality",
+    "support",
+    "facts",
+)
 
 
 def worlds_format(name: str) -> Artifact:
@@ -63,6 +74,7 @@ def load_worlds(folder: Path, name: str) -> Worlds:
         tuple(description["outcomes"]),
         Encoding(part("encoding.")),
         Books(part("books."), Tallies(spec)),
+        Deadline(part("deadline.")),
         Columns(part("columns.")),
         Stakes(part("stakes.")),
         ActionCode(spec.actions, part("code.")),

@@ -11,8 +11,9 @@ from reverie.dataset.episodes import Episodes
 from reverie.simulator.behaviour import before
 from reverie.simulator.columns import Columns, Targets
 from reverie.simulator.mixture import flag_loss
+from reverie.simulator.payoffs import Payoffs
 from reverie.simulator.recurrent import Sizes
-from reverie.simulator.worlds import Facts, as_shares
+from reverie.simulator.worlds import Facts
 
 MOST_LINEAR = 200
 """With more outputs, as for a table of states, a linear model has too many weights to go free."""
@@ -88,21 +89,31 @@ class Paying:
     stakes: Tensor
     ended: Tensor
     end_odds: Tensor
+    overdue: Tensor | None  # [positions]: the chance that a deadline passes
 
     @classmethod
     def of(
-        cls, inputs: Inputs, remainders: Tensor, stakes: Tensor, ended: Tensor, facts: Facts
+        cls,
+        inputs: Inputs,
+        remainders: Tensor,
+        stakes: Tensor,
+        ended: Tensor,
+        facts: Facts,
+        overdue: Tensor | None,
     ) -> Self:
         """`remainders` are NaN where unknown."""
         shares = (remainders / stakes - facts.mean.flatten()) / facts.scale.flatten()
         counted = shares.isfinite()
-        return cls(inputs, shares.where(counted, 0), counted.float(), stakes, ended, facts.end_odds)
+        shares = shares.where(counted, 0)
+        return cls(inputs, shares, counted.float(), stakes, ended, facts.end_odds, overdue)
 
     @property
     def sizes(self) -> Sizes:
-        return self.inputs.sizes(1 + 2 * self.shares.shape[1])._replace(smooth=True)
+        outputs = Payoffs.width(self.shares.shape[1] // 2, self.overdue is not None)
+        return self.inputs.sizes(outputs)._replace(smooth=True)
 
     def loss(self, outputs: Tensor, at: Tensor) -> Tensor:
-        error = (as_shares(outputs[..., 1:], self.stakes[at]) - self.shares[at]) * self.counted[at]
-        surprise = flag_loss(outputs[..., 0] + self.end_odds, self.ended[at])
-        return error.square().sum(-1) / 2 + surprise
+        overdue = None if self.overdue is None else self.overdue[at]
+        end, shares = Payoffs.of(outputs, self.stakes[at], self.end_odds, overdue)
+        error = (shares - self.shares[at]) * self.counted[at]
+        return error.square().sum(-1) / 2 + flag_loss(end, self.ended[at])

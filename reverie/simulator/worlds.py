@@ -21,9 +21,11 @@ from reverie.dataset.spec import Spec
 from reverie.simulator.behaviour import ActionCode, LoggingPolicy
 from reverie.simulator.books import Books, Step
 from reverie.simulator.columns import Columns
+from reverie.simulator.deadline import Deadline
 from reverie.simulator.encoding import Encoding
 from reverie.simulator.legality import Legality
 from reverie.simulator.noise import Noise
+from reverie.simulator.payoffs import Payoffs
 from reverie.simulator.recurrent import Recurrent
 from reverie.simulator.rows import Layout
 from reverie.simulator.stakes import Stakes
@@ -102,6 +104,7 @@ class Worlds:
     outcomes: tuple[str, ...]
     encoding: Encoding
     books: Books
+    deadline: Deadline
     columns: Columns
     stakes: Stakes
     """Of each signal if the episode goes on, of each if it ends, and of the return from here."""
@@ -161,12 +164,15 @@ class Worlds:
         if tallies := self.books.tallies:
             row = tallies.settle(step.row, step.action, self.gap(row), belief.past, row, remainder)
 
-        payoffs = self.payoffs.head(of_payoffs, torch.cat([inputs, of_rows], -1))
-        end = (payoffs[..., 0] + self.facts.end_odds).sigmoid() * (self.facts.end_odds > NEVER)
-        going_on, ending = self._means(payoffs[..., 1:], belief.row, row, sums).unbind(-2)
-        overdue, observation = self.books.is_overdue(row), self.observation(row)
-        observation[:] = self.observation(belief.row).where(overdue[..., None], observation)
-        end = end.masked_fill(overdue, 1)
+        outputs = self.payoffs.head(of_payoffs, torch.cat([inputs, of_rows], -1))
+        stakes, passed = self.stakes(belief.row)[..., :-1], self.deadline.is_passed(row)
+        if (overdue := self.deadline.chance(step.row, step.action)) is not None:
+            overdue = overdue.masked_fill(passed, 1)
+        odds, shares = Payoffs.of(outputs, stakes, self.facts.end_odds, overdue)
+        end = (odds.sigmoid() * (self.facts.end_odds > NEVER)).masked_fill(passed, 1)
+        going_on, ending = self._means(shares, stakes, belief.row, row, sums).unbind(-2)
+        observation = self.observation(row)
+        observation[:] = self.observation(belief.row).where(passed[..., None], observation)
         return Forecast(row, end, going_on.lerp(ending, end[..., None]), self.gap(row))
 
     def advance(
@@ -230,10 +236,11 @@ class Worlds:
     def _read(self, belief: Belief, action: Tensor) -> Tensor:
         return torch.cat([self.code.encode(action), self.logging_policy(belief).expected()], -1)
 
-    def _means(self, outputs: Tensor, before: Tensor, row: Tensor, sums: Tensor) -> Tensor:
+    def _means(
+        self, shares: Tensor, stakes: Tensor, before: Tensor, row: Tensor, sums: Tensor
+    ) -> Tensor:
         """[..., 2, signals]: what the books say of each, plus the mean of its remainder."""
-        facts, stakes = self.facts, self.stakes(before)[..., :-1].unflatten(-1, (2, -1))
-        shares = as_shares(outputs, stakes.flatten(-2)).unflatten(-1, (2, -1))
+        facts, shares, stakes = self.facts, *(x.unflatten(-1, (2, -1)) for x in (shares, stakes))
         means = (shares * facts.scale + facts.mean) * stakes + self.earned(sums)
         self.earned(sums)[:] = means.clamp(facts.low, facts.high)
         return self.earned(self.books.bounded(before, row, sums))
@@ -267,12 +274,6 @@ class Worlds:
         return Belief(
             row, encoded, recalled, memories, logging_policy, legal, age, traces, *windows
         )
-
-
-def as_shares(outputs: Tensor, stakes: Tensor) -> Tensor:
-    """Outputs are a part that grows with the stake, then any part that does not, such as a fee."""
-    growing, fixed = outputs.tensor_split([stakes.shape[-1]], -1)
-    return growing + fixed / stakes if fixed.shape[-1] else growing
 
 
 def point(

@@ -37,8 +37,7 @@ def test_a_call_that_was_right_still_is(name):
     then, now = INTERFACE["signatures"][name], measure.parameters(pkgutil.resolve_name(name))
     positional = [each for each in then if each["kind"] == "POSITIONAL_OR_KEYWORD"]
     assert now[: len(positional)] == positional
-    named = [each for each in then if each["kind"] != "VAR_KEYWORD"]  # Those may be spelt out now.
-    assert [each for each in named if each not in now] == []
+    assert [each for each in then if each not in now] == []
     assert [each for each in now if each not in then and not each["optional"]] == []
 
 
