@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from reverie.reporting.panels import Panels
 from reverie.reporting.results import Results
 from reverie.reporting.story import Story
 from reverie.runtime.errors import ReverieError
@@ -24,10 +25,11 @@ def explain(
     if not story.reasons:
         raise ReverieError("There is nothing to explain yet. Run `dvc repro` first.")
     console.print(story.headline, *story.answer, *story.capacities.values(), *story.guardrails)
+    panels = Panels(story)
     for title, note, (header, *body) in (
-        story.ranking,
-        *story.why,
-        *(story.examples if rows else ()),
+        panels.ranking,
+        *panels.why,
+        *(panels.examples if rows else ()),
     ):
         console.print(f"\n{title}", style="bold")
         console.print(note)

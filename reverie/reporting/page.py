@@ -10,6 +10,7 @@ from jinja2 import Environment, StrictUndefined
 from reverie.reporting import charts
 from reverie.reporting.change import Bar
 from reverie.reporting.comparison import Comparison
+from reverie.reporting.panels import Panels
 from reverie.reporting.pictures import Pictures
 from reverie.reporting.results import OPTIONAL_STAGES, Results, dotted
 from reverie.reporting.story import RECOMMENDATIONS, Story
@@ -82,8 +83,9 @@ def page(comparison: Comparison, rows: bool = False) -> str:
         comparison=comparison,
         latest=latest,
         story=story,
+        tables=Panels(story),
         drawn=Pictures(story),
         recommendations=RECOMMENDATIONS,
-        examples=[*story.examples] if rows else [],
+        examples=[*Panels(story).examples] if rows else [],
         pictures={name: png and b64encode(png).decode() for name, png in pictures.items()},
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from reverie.reporting.results import Results
 from reverie.runtime.drawing import number as figure
@@ -31,13 +31,6 @@ FAITHFUL, SKETCH = 0.75, 0.25
 """The share of the policy's gain that a tree must keep to stand for it, and to be shown at all."""
 
 
-class Panel(NamedTuple):
-    title: str
-    note: str
-    table: list[list[str]]
-    """Its first row is the header."""
-
-
 @dataclass(frozen=True)
 class Story:
     run: Results
@@ -50,7 +43,7 @@ class Story:
     def reasons(self) -> dict[str, Any]:
         return self.run.parsed("metrics/evaluate/reasons.json")
 
-    def _only(self, name: str) -> Any:
+    def only(self, name: str) -> Any:
         return next(iter(self.reasons.get(name, ())), None)
 
     @property
@@ -102,7 +95,7 @@ class Story:
     @property
     def answer(self) -> Iterator[str]:
         gain, logged = self.metrics["gain"], self.metrics["estimate"]["logged"]
-        unit = self._only("reward") or "reward"
+        unit = self.only("reward") or "reward"
         unit = "" if len(unit) > LONGEST_UNIT else f", in {unit}"
         if played := self.metrics.get("return"):
             yield (
@@ -132,7 +125,7 @@ class Story:
                 yield f"The chance that it is a gain at all is {gain['chance']:.0%}."
             if current := gain.get("over_current"):
                 yield (
-                    f"Over what is in use now it gains {_span(current, 'value')}. Is that proved? "
+                    f"Over what is in use now it gains {span(current, 'value')}. Is that proved? "
                     f"{current['answer'].capitalize()}."
                 )
         else:
@@ -162,24 +155,6 @@ class Story:
                 yield f"{who} {said} the new policy."
 
     @property
-    def ranking(self) -> Panel:
-        header = [
-            "Choice",
-            "Gain an episode",
-            "Better than before?",
-            "The new policy's lead over it",
-        ]
-        rows = [
-            [who, _span(each), each["answer"], _span(each["lead"]) if "lead" in each else ""]
-            for who, each in self.choices
-        ]
-        note = (
-            "Each is judged on the episodes that it did not learn from, and a lead on those that "
-            f"neither did. Brackets hold 95% intervals.{self.weighing}"
-        )
-        return Panel("The choices", note, [header, *rows])
-
-    @property
     def mix(self) -> list[tuple[str, float, float]]:
         """Each common action's share of the decisions, before and under the new policy."""
         actions = self.run.table("evaluate/actions")
@@ -190,44 +165,6 @@ class Story:
             for x in actions
             if x in common[: 2 * MOST_ROWS]
         ]
-
-    @property
-    def switches(self) -> Panel:
-        rows = [
-            [x["logged"], x["policy"], percent(x["share"])]
-            for x in self.reasons.get("switches", ())
-        ]
-        header = ["Was", "Becomes", "Of all decisions"]
-        return Panel("What it changes", "The commonest switches.", [header, *rows])
-
-    @property
-    def why(self) -> list[Panel]:
-        """As tables, for a terminal."""
-        reasons, mix = self.reasons, [[name, *map(percent, shares)] for name, *shares in self.mix]
-        segments = [[x["who"], percent(x["share"]), _span(x)] for x in reasons.get("segments", ())]
-        importance = [[x["feature"], percent(x["share"])] for x in reasons.get("importance", ())]
-        leaves = [[x["when"], x["do"], percent(x["share"])] for x in reasons.get("tree", ())]
-        panels = [
-            Panel(
-                "What it does",
-                "The share of decisions, in the situations that the logs hold.",
-                [["Action", "Before", "New policy"], *mix],
-            ),
-            self.switches,
-            Panel(
-                "Where the gain comes from",
-                f"By how an episode starts. Brackets hold 95% intervals.{self.weighing}",
-                [["Who", "Of episodes", "Gain an episode"], *segments],
-            ),
-            Panel(
-                "What it goes by",
-                "How much of what it decides changes when one column is taken from another "
-                "episode.",
-                [["Column", "Change"], *importance[:MOST_ROWS]],
-            ),
-            Panel(*self.about_the_tree, [["When", "Do", "Of decisions"], *leaves]),
-        ]
-        return [panel for panel in panels if len(panel.table) > 1]
 
     @property
     def capacities(self) -> dict[str, str]:
@@ -253,7 +190,7 @@ class Story:
 
     @property
     def exploration(self) -> str:
-        if not (found := self._only("exploration")):
+        if not (found := self.only("exploration")):
             return "To learn more, draw a few actions at random: reverie decide --explore 0.05."
         said = (
             f"The cheapest way to learn more is to try {found['action']} where the policy wants "
@@ -265,42 +202,6 @@ class Story:
             return said
         verb = "earn" if found["each"] > 0 else "cost"
         return f"{said} Each such try is expected to {verb} {figure(abs(found['each']))}."
-
-    @property
-    def examples(self) -> Iterator[Panel]:
-        """Real rows. They are kept out of git, so only a workspace that has been run has them."""
-        for episode in self.run.parsed("data/evaluate/examples.json").get("examples", ()):
-            steps = episode["steps"]
-            rows = [
-                [str(n), *x["seen"].values(), x["logged"], x["policy"], figure(x["reward"])]
-                for n, x in enumerate(steps, 1)
-            ]
-            note = (
-                f"It earned {figure(episode['return'])} in {episode['length']:,} steps. Each row "
-                "follows what was really done."
-            )
-            header = ["Step", *steps[0].get("seen", ()), "Done", "Policy", "Reward"]
-            yield Panel(f"Episode {episode['id']}", note, [header, *rows])
-
-    @property
-    def costs(self) -> Panel:
-        estimate, rows = self.metrics["estimate"], []
-        rows.append(["Reward", figure(estimate["logged"]), _span(estimate, "value"), ""])
-        for name, outcome in self.metrics.get("outcomes", {}).items():
-            limit = self.metrics.get("limits", {}).get(name)
-            held = (
-                ""
-                if limit is None
-                else f"{figure(limit['limit'])}: {'met' if limit['met'] else 'not surely met'}"
-            )
-            rows.append([name, figure(outcome["logged"]), _span(outcome, "value"), held])
-        reward = self._only("reward") or "as it was logged"
-        columns = 4 if "limits" in self.metrics else 3
-        return Panel(
-            "Before and after",
-            f"Totals over an episode. The reward is {reward}.{self.weighing}",
-            [row[:columns] for row in (["", "Before", "New policy", "Limit"], *rows)],
-        )
 
     @property
     def risks(self) -> Iterator[str]:
@@ -332,7 +233,7 @@ class Story:
         if "replace_baseline" not in self.metrics:
             return
         yield f"Replace the live policy? {self.metrics['replace_baseline'].capitalize()}."
-        overall = _span(self.metrics["baseline"]["gain"], "value")
+        overall = span(self.metrics["baseline"]["gain"], "value")
         yield (
             f"The new policy gains {overall} over it{self.run.discount.words}. "
             f"Is that proved? {self.metrics['better_than_baseline'].capitalize()}."
@@ -342,7 +243,7 @@ class Story:
             return
         if "gain" in newest:
             yield (
-                f"On the {newest['episodes']:,} newest episodes it gains {_span(newest)}. Is that "
+                f"On the {newest['episodes']:,} newest episodes it gains {span(newest)}. Is that "
                 f"proved? {newest['answer'].capitalize()}."
             )
         moved = ", ".join(
@@ -380,7 +281,7 @@ class Story:
         """A title and a note."""
         if not (tree := self.metrics.get("tree")):
             return "The policy as a tree", "This tree is the policy that ships."
-        said = f"Judged as a rule, it gains {_span(tree)}{self.run.discount.words}."
+        said = f"Judged as a rule, it gains {span(tree)}{self.run.discount.words}."
         if self._kept_by_tree >= FAITHFUL:
             usable = " Set evaluate.ship to tree to use it." * (not self.capacities)
             return "The policy as a tree", said + usable
@@ -397,7 +298,7 @@ class Story:
         return tree.get("gain", 0) / ours if ours > 0 else 0
 
 
-def _span(figures: Mapping[str, Any], key: str = "gain") -> str:
+def span(figures: Mapping[str, Any], key: str = "gain") -> str:
     if "ci_low" not in figures:
         return figure(figures[key]) if key in figures else "an unknown amount"
     return f"{figure(figures[key])} ({figure(figures['ci_low'])} to {figure(figures['ci_high'])})"

@@ -18,6 +18,7 @@ from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from reverie.cli.main import app
+from reverie.reporting.panels import Panels
 from reverie.reporting.results import Results
 from reverie.reporting.story import Story
 from reverie.workspace.baseline import md5
@@ -306,7 +307,7 @@ def test_the_results_of_the_last_release_still_make_a_report(review):
     shutil.copytree(RELEASED / "f8b6aa1/shop/metrics", review.folder / "metrics")
     shutil.copy(RELEASED / "f8b6aa1/shop/params.yaml", review.folder)
     assert "discounted by 0.97 a step" in review.report()
-    assert "Rule: restock" in str(Story(Results.of_workspace()).ranking)
+    assert "Rule: restock" in str(Panels(Story(Results.of_workspace())).ranking)
 
 
 def test_several_revisions_make_one_table(review):
