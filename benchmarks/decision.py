@@ -70,7 +70,7 @@ def judge(seed: int, truth: Truth) -> dict[str, str]:
             "tree_importance"
         ]
     ]
-    cells["the tree keeps, and goes by"] = (
+    cells["the tree's share of the gain, and its features"] = (
         f"{kept:.0%}: {', '.join(NAMES.get(x, x) for x in top[:3])}"
     )
 
