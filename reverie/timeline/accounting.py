@@ -1,16 +1,21 @@
 """Every row is accounted for: what the timeline passed over, and what it would count twice."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import pyarrow.compute as pc
+from scipy.stats import chi2_contingency
 
 from reverie.dataset.spec import Made
 from reverie.logs.checks.report import Report, listed
 from reverie.runtime.errors import ReverieError
+from reverie.timeline.clock import DAY
 from reverie.timeline.engine import Engine, commas, literal
+from reverie.timeline.leaks import UNLIKELY
 from reverie.timeline.running import Answers
 from reverie.timeline.spine import Spine
+from reverie.timeline.survey import has_hours
 from reverie.timeline.tables import Table
 from reverie.timeline.tallies import kind_of_event
 
@@ -30,6 +35,7 @@ def account(engine: Engine, answers: Answers, terms: Mapping[str, Made], report:
         _check_lateness(answers, report)
     else:
         _tell_of_idle(engine, spine, terms, report)
+        _check_same_days(engine, spine, {made.table for made in terms.values()}, report)
 
 
 def _refuse_shared_rewards(engine: Engine, spine: Spine, table: Table) -> None:
@@ -99,6 +105,39 @@ def _check_lateness(answers: Answers, report: Report) -> None:
             f"actions come {share:.0%} of the way into their periods, and many episodes end "
             "sooner, which would count for doing nothing. Shorten logs.every"
         )
+
+
+def _check_same_days(engine: Engine, spine: Spine, paying: set[str], report: Report) -> None:
+    """A decision with only a date is credited with all of that day. A payment in the morning would
+    then seem to come of the afternoon's call of thanks."""
+    tables, timed = spine.tables, partial(has_hours, engine, spine.clock)
+    if timed(tables.decisions, tables.time):
+        return
+    same = " AND ".join(f"d.{name} = e.{name}" for name in spine.ids)
+    for table in tables.events:
+        if table.name not in paying or not timed(table, str(table.named("time"))):
+            continue
+        after = f"({spine.when(table)} - d.moment)"
+        found = engine.rows(
+            f"{spine.episodes} SELECT COUNT(CASE WHEN {after} < {DAY} THEN 1 END), "
+            f"COUNT(CASE WHEN {after} >= {DAY} THEN 1 END) "
+            f"FROM _episodes AS e {spine.with_facts()} JOIN _logged AS d ON {same} "
+            f"JOIN {table} ON {spine.matches(table)} AND {after} >= 0 AND {after} < {7 * DAY} "
+            "GROUP BY d.a0"
+        )
+        counts = np.reshape(found, (-1, 2))  # [actions, that day and the rest of the week]
+        if counts.sum(0).all() and _differ(counts):
+            report.doubts.append(
+                f"{tables.decisions.name}.{tables.time} has no hour, and some actions have many "
+                f"{table.name} on their own day, which may have come first. Add the hour of the "
+                "decisions, in a query"
+            )
+
+
+def _differ(counts: np.ndarray) -> bool:
+    test = chi2_contingency(counts)
+    moved = abs(counts - test.expected_freq)[:, 0].sum() / counts.sum()
+    return bool(test.pvalue < UNLIKELY and moved > MATERIAL)
 
 
 def _tell_of_idle(engine: Engine, spine: Spine, terms: Mapping[str, Made], report: Report) -> None:

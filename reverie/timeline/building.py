@@ -19,11 +19,18 @@ from reverie.timeline.clock import Clock
 from reverie.timeline.engine import Engine
 from reverie.timeline.features import FeatureChoice
 from reverie.timeline.leaks import is_among
+from reverie.timeline.present import find_present
 from reverie.timeline.running import ENDED, Answers, run
 from reverie.timeline.snapshot import Timeline
 from reverie.timeline.spine import Spine
 from reverie.timeline.tables import Tables
-from reverie.timeline.terms import NoReward, find_terms, formulas, possible_terms
+from reverie.timeline.terms import (
+    NoReward,
+    find_terms,
+    formulas,
+    possible_terms,
+    refuse_misused_facts,
+)
 
 ROLES = ("policy_id", "propensity", "legal", "cluster", "weight")
 FLAGS = ("terminated", "truncated", "done")
@@ -37,10 +44,9 @@ def build(engine: Engine, params: LogsParams) -> Timeline:
     dates_only = survey.find_dates_only(engine, tables, clock, params)
     clock.count_at_end_of_day(dates_only)
     spine = _checked_spine(engine, tables, clock, params, params.until, "logs.until", report)
-    kinds = {
-        x: survey.find_kinds(engine, spine, x, by) for x in tables.events if (by := x.named("by"))
-    }
+    kinds = survey.kinds_of_events(engine, spine)
     possible, roles = possible_terms(tables, kinds), _find_roles(spine)
+    refuse_misused_facts(params, find_terms(params, possible), tables)
     paid = [x for x in find_terms(params, possible).values() if x.of_actions or x.how == "fact"]
     taken = {(tables[made.table], made.column) for made in (*paid, *roles.values())}
     reserved = (*tables.episode, tables.time, *tables.action, *formulas(params), *RESERVED)
@@ -79,17 +85,15 @@ def rebuild(
         spine = replace(spine, only=engine.listing(sorted(only)))
     # A kind of event that a reward names may not have happened in these tables.
     names = [name for formula in formulas(params) for name in operands(formula)]
-    kinds = {
-        table: survey.find_kinds(engine, spine, table, by)
-        for table in tables.events
-        if (by := table.named("by"))
-    }
+    kinds = survey.kinds_of_events(engine, spine)
     terms = find_terms(params, possible_terms(tables, kinds))
     absent = [name for name in names if name not in terms and name not in features]
     for name in absent:
         table = next((x for x in kinds if name.startswith(f"{x.name}.")), None)
         if table is None:
             raise ReverieError(f"The policy's reward needs {name}, which {engine.name} lacks.")
+        if column := table.find(name.rpartition(".")[2]):
+            raise ReverieError(f"The policy's reward needs numbers in {table.name}.{column}.")
         terms[name] = Made(how="count", table=table.name, kind=name)
     roles = {made.column: made for made in _find_roles(spine, insist=False).values()}
     table, uses = run(engine, spine, features, terms, roles).table(), []
@@ -129,10 +133,8 @@ def _checked_spine(
     if until is not None:
         moment = clock.read(until, setting)
     else:
-        moment = survey.find_cut_off(engine, tables, clock)
-        moment = survey.find_now(engine, clock) if deciding else moment
-        if deciding or params.every:
-            survey.refuse_stray_times(engine, clock, setting)
+        exact = bool(params.every) or params.follow_up is not None
+        moment = find_present(engine, tables, clock, setting, deciding, exact)
     spine = Spine(tables, clock, params, moment, deciding)
     if deciding and survey.last_action(engine, spine) == moment:
         spine = replace(spine, until=moment + 1)  # A second run sees what the first one led to.

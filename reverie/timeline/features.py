@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 
 from reverie.dataset.arithmetic import calculate, operands, renamed
+from reverie.dataset.privacy import may_name
 from reverie.dataset.spec import Made
 from reverie.dataset.values import name_key, to_label
 from reverie.logs import limits
@@ -49,6 +50,8 @@ class FeatureChoice:
         params, tables = self._params, self._tables
         events = (each for table in tables.events for each in self._of_events(table))
         found = dict([*self._of_facts(reserved), *events, *self._of_actions()])
+        # A reward such as payments.count has a column of that name.
+        found = {name + "_so_far" * (name in reserved): made for name, made in found.items()}
         self._check_patterns([*found, *params.features])
         for name, formula in params.features.items():
             if name in found or name in reserved:
@@ -116,10 +119,10 @@ class FeatureChoice:
         late = late_columns(self._engine, self._spine, table, suspects)
         late = {(table, x): "a date" for x in free if table.kinds[x] in DATES} | late
         columns = [column for _, column in self._without([(table, x) for x in free], late)]
-        kinds = self._kinds[table] if by else [Kind(None, 0, frozenset(table.kinds))]
+        kinds = self._kinds[table] if by else [Kind(None, 0, 0, frozenset(table.kinds))]
         if (table, by) in late:
             self._without([(table, str(by))], late)
-            kinds = [Kind(None, 0, frozenset(table.kinds))]
+            kinds = [Kind(None, 0, 0, frozenset(table.kinds))]
         for kind in self._common(table, kinds):
             prefix = table.name if kind.name is None else f"{table.name}.{kind.name}"
             base = Made(how="count", table=table.name, kind=kind.name)
@@ -161,14 +164,14 @@ class FeatureChoice:
             yield f"{name}_{label}", made.model_copy(update={"window": length})
 
     def _common(self, table: Table, kinds: list[Kind]) -> list[Kind]:
-        """A feature's name is public, so of many kinds the rare ones get none."""
-        if len(kinds) > MOST_KINDS:
-            kept = [x for x in kinds[:MOST_KINDS] if x.rows >= self._params.min_level_count]
+        """A feature's name is public, so a kind that is rare or looks like an id gets none."""
+        kept = [x for x in kinds if x.name is None or may_name(x.name, x.owners)][:MOST_KINDS]
+        if len(kept) < len(kinds):
             self._report.notes.append(
-                f"{table.name} has {len(kinds):,} kinds, and the {len(kept)} commonest are counted."
+                f"{table.name} has {len(kinds):,} kinds, and {len(kept)} give features: the "
+                "commonest, of those that are not rare and do not look like an address or an id."
             )
-            kinds = kept
-        return sorted(kinds, key=lambda kind: kind.name or "")
+        return sorted(kept, key=lambda kind: kind.name or "")
 
     def _own(self, table: Table) -> set[str | None]:
         tables = self._tables
@@ -221,6 +224,7 @@ def _formula(name: str, formula: str, features: Mapping[str, Made]) -> Made:
     names = {}
     for operand in operands(formula):
         spellings = (operand, f"{operand}.sum", f"{operand}.count", facts.get(operand))
+        spellings += (f"{operand}_so_far", f"{operand}.count_so_far")
         if (found := next((x for x in spellings if x in features), None)) is None:
             raise ReverieError(
                 f"logs.features.{name} names {operand}, which is no feature. "

@@ -1,6 +1,7 @@
 """What has to be known of the tables before the timeline is made, and what is refused in them."""
 
-from itertools import pairwise
+from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 from reverie.logs.checks.report import Report, listed
@@ -14,10 +15,7 @@ from reverie.timeline.tables import Table, Tables
 from reverie.timeline.tallies import kind_of_event
 
 MOST_KINDS = 1000
-MOST_LATE_ENDS = 20
-"""More ends than this a week after every other time, if they are also 1 in 20, were planned."""
 MOST_DECISIONS = 10**8
-MOST_STRAYS = 20
 
 
 class Kind(NamedTuple):
@@ -25,6 +23,8 @@ class Kind(NamedTuple):
 
     name: str | None
     rows: int
+    owners: int
+    """How many episodes, or customers, have it."""
     filled: frozenset[str]
     """The columns that it ever has a value in."""
 
@@ -48,77 +48,28 @@ def refuse_repeated_keys(engine: Engine, tables: Tables, clock: Clock) -> None:
             )
 
 
+def has_hours(engine: Engine, clock: Clock, table: Table, column: str) -> bool:
+    if table.kinds[column] not in DATES:
+        return True
+    cell = table.cell(column)
+    read = f"NAIVE({cell})" if table.kinds[column] == "naive" else f"ZONED({cell})"
+    local = read if table.kinds[column] == "naive" else clock.to_local(read)
+    timed = f"{read} % {DAY} <> 0 AND {local} % {DAY} <> 0"
+    return bool(engine.rows(f"SELECT 1 FROM {table} WHERE {timed} LIMIT 1"))
+
+
 def find_dates_only(engine: Engine, tables: Tables, clock: Clock, params: LogsParams) -> set[str]:
     """The tables whose rows have no hour, where the decisions have one."""
-
-    def has_hours(table: Table, column: str) -> bool:
-        if table.kinds[column] not in DATES:
-            return True
-        cell = table.cell(column)
-        read = f"NAIVE({cell})" if table.kinds[column] == "naive" else f"ZONED({cell})"
-        local = read if table.kinds[column] == "naive" else clock.to_local(read)
-        timed = f"{read} % {DAY} <> 0 AND {local} % {DAY} <> 0"
-        return bool(engine.rows(f"SELECT 1 FROM {table} WHERE {timed} LIMIT 1"))
-
+    timed = partial(has_hours, engine, clock)
     starts = tables.own and tables.own.named("starts")
     decided = (tables.own, starts) if params.every and starts else (tables.decisions, tables.time)
-    hourly = bool(params.every and clock.length(params.every) % DAY) or has_hours(*decided)  # type: ignore[arg-type]
+    hourly = bool(params.every and clock.length(params.every) % DAY) or timed(*decided)  # type: ignore[arg-type]
     return {
         table.name
         for table, column in clock.arrivals
         if table.params.dates_only
-        or (table.params.dates_only is None and hourly and not has_hours(table, column))
+        or (table.params.dates_only is None and hourly and not timed(table, column))
     }
-
-
-def find_cut_off(engine: Engine, tables: Tables, clock: Clock) -> int:
-    """Just after the latest time in the tables."""
-    own, latest = tables.own, {}
-    for table, column in clock.columns:
-        moment = clock.moment(table, column)
-        ((latest[table, column],),) = engine.rows(f"SELECT MAX({moment}) FROM {table}")
-    ends = own and own.named("ends")
-    ended = latest.pop((own, ends)) if own and ends else None
-    if not (others := [each for each in latest.values() if each is not None]):
-        raise ReverieError(f"{tables.decisions.name} has no rows with a time.")
-    if own and ends and ended and ended > max(others):
-        late = f"CASE WHEN {clock.moment(own, ends)} > {max(others) + 7 * DAY} THEN 1 END"
-        ((count, total),) = engine.rows(f"SELECT COUNT({late}), COUNT(*) FROM {own}")
-        if count > max(MOST_LATE_ENDS, total / MOST_LATE_ENDS):
-            raise ReverieError(
-                f"{count:,} values of {own.name}.{ends} lie after every other time, as if they "
-                "were planned. Set logs.until to when the tables were taken."
-            )
-        return ended + 1
-    return max(others) + 1
-
-
-def find_now(engine: Engine, clock: Clock) -> int:
-    """As `find_cut_off`, but a row with only a date shows only that its day has begun."""
-    return _latest_times(engine, clock, 1)[0] + 1
-
-
-def refuse_stray_times(engine: Engine, clock: Clock, setting: str) -> None:
-    """One mistyped date would move the present on, so that caps lapse and empty periods appear."""
-    times = _latest_times(engine, clock, MOST_STRAYS + 1)
-    gap, before = max(((a - b, b) for a, b in pairwise(times)), default=(0, 0))
-    if len(times) > MOST_STRAYS and gap > max(7 * DAY, 0.75 * (times[0] - times[-1])):
-        raise ReverieError(
-            f"A few times in the tables lie long after all the others, which end at "
-            f"{clock.shown(before)}. The latest is {clock.shown(times[0])}. Set {setting} to when "
-            "the tables were taken."
-        )
-
-
-def _latest_times(engine: Engine, clock: Clock, count: int) -> list[int]:
-    times: list[int] = []
-    for table, column in clock.columns:
-        moment = clock.moment(table, column, at_end_of_day=False)
-        asked = f"SELECT {moment} FROM {table} WHERE {moment} IS NOT NULL ORDER BY 1 DESC"
-        times += (each for (each,) in engine.rows(f"{asked} LIMIT {count}"))
-    if not times:
-        raise ReverieError(f"{clock.columns[0][0].name} has no rows with a time.")
-    return sorted(times, reverse=True)[:count]
 
 
 def last_action(engine: Engine, spine: Spine) -> int | None:
@@ -199,13 +150,19 @@ def recent_uses(engine: Engine, spine: Spine, span: float) -> list[Use]:
     ]
 
 
-def find_kinds(engine: Engine, spine: Spine, table: Table, by: str | None) -> list[Kind]:
+def kinds_of_events(engine: Engine, spine: Spine) -> dict[Table, list[Kind]]:
+    """Of each table that has a `by`."""
+    events = spine.tables.events
+    return {x: find_kinds(engine, spine, x, by) for x in events if (by := x.named("by"))}
+
+
+def find_kinds(engine: Engine, spine: Spine, table: Table, by: str) -> list[Kind]:
     """The commonest first."""
-    kind = kind_of_event(table, by) if by else "CAST(NULL AS TEXT)"
+    owner = " || '/' || ".join(map(table.label, spine.tables.links[table].columns))
     counts = commas(f"COUNT({table.cell(column)})" for column in table.kinds)
     found = engine.rows(
-        f"SELECT {kind} AS _kind, COUNT(*) AS _rows, {counts} FROM {table} "
-        f"WHERE {spine.when(table)} < {spine.until} "
+        f"SELECT {kind_of_event(table, by)} AS _kind, COUNT(*) AS _rows, COUNT(DISTINCT {owner}), "
+        f"{counts} FROM {table} WHERE {spine.when(table)} < {spine.until} "
         f"GROUP BY 1 ORDER BY 2 DESC LIMIT {MOST_KINDS + 1}"
     )
     if len(found) > MOST_KINDS and table is not spine.tables.decisions:
@@ -214,10 +171,8 @@ def find_kinds(engine: Engine, spine: Spine, table: Table, by: str | None) -> li
             f"logs.tables.{table.name}.by to another column."
         )
     kinds = (
-        Kind(
-            name, rows, frozenset(x for x, count in zip(table.kinds, filled, strict=True) if count)
-        )
-        for name, rows, *filled in found
-        if name is not None or not by
+        Kind(name, rows, owners, frozenset(compress(table.kinds, filled)))
+        for name, rows, owners, *filled in found
+        if name is not None
     )
     return sorted(kinds, key=lambda each: (-each.rows, each.name))

@@ -64,7 +64,13 @@ class Table:
     def label(self, column: str) -> str:
         """As text, so that 7, 7.0 and '7' are one key."""
         if self.kinds[column] == "number":
-            return f"CAST(CAST({self.value(column)} AS BIGINT) AS TEXT)"
+            cell = self.cell(column)  # A double would lose a long decimal's last digits.
+            whole = f"CAST({cell} AS BIGINT)"
+            return (
+                f"CASE WHEN {self.value(column)} IS NULL THEN NULL "
+                f"WHEN {whole} = {cell} THEN CAST({whole} AS TEXT) "
+                f"ELSE CAST({self.value(column)} AS TEXT) END"
+            )
         text = f"CAST({self.cell(column)} AS TEXT)"
         return f"NULLIF(TRIM({text}), '')" if self.kinds[column] == "text" else text
 

@@ -1,8 +1,11 @@
 """The names in a reward or an outcome, such as payments.paid, tickets.complaint and cost."""
 
 from collections.abc import Mapping
+from itertools import product
 
-from reverie.dataset.arithmetic import operands
+import numpy as np
+
+from reverie.dataset.arithmetic import calculate, operands
 from reverie.dataset.spec import Made
 from reverie.dataset.values import name_key
 from reverie.logs.params import LogsParams
@@ -63,6 +66,30 @@ def find_terms(
                     f"event. {suggestion(name, known[:200])}"
                 )
     return found
+
+
+def refuse_misused_facts(params: LogsParams, terms: Mapping[str, Made], tables: Tables) -> None:
+    """A fact is paid once, at the end. That cannot be meant of a rate, or of one that changes."""
+    facts = [name for name, made in terms.items() if made.how == "fact"]
+    for formula, name in product(formulas(params), facts):
+        names, made = [formula] if formula in terms else operands(formula), terms[name]
+        if name not in names:
+            continue
+        flows = [x for x in names if x in terms and x not in facts]
+        is_rate = any(_interact(formula, name, flow) for flow in flows)
+        if is_rate or not tables.is_static(tables[made.table]):
+            raise ReverieError(
+                f"In {formula}, {name} would be counted only once, at an episode's end. For its "
+                f"value at each decision, write {made.column} without the table's name. For what "
+                "each decision earned, use a table of events."
+            )
+
+
+def _interact(formula: str, one: str, other: str) -> bool:
+    """Whether the effect of one operand depends on the other, as in a product."""
+    values = dict.fromkeys(operands(formula), np.full(4, 5.0))
+    values |= {one: np.array([2.0, 2, 3, 3]), other: np.array([7.0, 11, 7, 11])}
+    return not np.isclose(calculate(formula, values) @ [1, -1, -1, 1], 0)
 
 
 def _amounts(tables: Tables, table: Table) -> list[str]:

@@ -100,6 +100,13 @@ def test_what_was_really_taken_counts_against_the_cap(eager, rows):
     assert eager.decide([third], [memory], [0], taken=["none"]).actions == ["call"]
 
 
+def test_advise_decides_as_decide_does_and_says_what_a_call_adds(eager, rows):
+    decisions, advice = eager.advise(rows.assign(age=[30, 60] * 3))
+    assert decisions.actions == eager.decide(rows.assign(age=[30, 60] * 3)).actions
+    assert decisions.actions[0] == "call" and advice.advantages[0] > 50
+    assert advice.reasons[1].startswith("call is not allowed")
+
+
 def test_the_service_keeps_them_and_says_why(eager, rows):
     client, memory, answers = TestClient(create_app(eager)), None, []
     for row in rows.astype({"sent_at": str}).replace({np.nan: None}).to_dict("records"):

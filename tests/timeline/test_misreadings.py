@@ -1,0 +1,95 @@
+"""Tables that would give a wrong timeline, or give something away, if they were read naively."""
+
+import re
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from reverie import ReverieError
+from reverie.logs.params import LogsParams
+from reverie.timeline.importing import as_of
+from tests.timeline.test_timeline import in_order, read
+from tests.timeline.warehouses import DAY, HOUR, START, debts, stored
+
+
+def today(tables, logs):
+    return as_of(tables, LogsParams(**logs.episodes.reading), logs.episodes.spec)
+
+
+def test_episodes_that_are_yet_to_start_do_not_move_the_present():
+    tables = debts()
+    logs, cases = read(tables), tables["cases"]
+    planned = cases.head(40).assign(closed_at=pd.NaT, close_reason=None)
+    planned = planned.assign(case_id=900 + np.arange(40), opened_at=START + np.r_[95:135] * DAY)
+    more = tables | {"cases": pd.concat([cases, planned], ignore_index=True)}
+    assert len({re.search("cut-off.*", repr(each))[0] for each in (logs, read(more))}) == 1
+    assert today(more, logs).params.until == today(tables, logs).params.until
+
+
+def test_a_stray_time_does_not_close_a_follow_up():
+    tables = debts()
+    tables["tickets"].loc[0, "raised_at"] += 365 * DAY
+    with pytest.raises(ReverieError, match="long after all the others"):
+        read(tables, follow_up="30d")
+
+
+@pytest.mark.parametrize("form", ["frames", "postgres"])
+@pytest.mark.parametrize("thanks", [False, True])
+def test_a_call_with_no_hour_is_not_credited_with_that_mornings_payment(
+    thanks, form, tmp_path, request
+):
+    tables = debts()
+    contacts = tables["contacts"].assign(sent_at=lambda x: x.sent_at.dt.normalize())
+    tables["contacts"] = contacts = contacts.drop_duplicates(["case_id", "sent_at"])
+    if thanks:
+        calls = contacts[contacts.channel == "call"]
+        paid = {"case_id": calls.case_id, "paid_at": calls.sent_at + 9 * HOUR, "paid": 5.0}
+        tables["payments"] = pd.concat([tables["payments"], pd.DataFrame(paid)], ignore_index=True)
+    doubts = read(stored(tables, form, tmp_path, request)).episodes.doubts
+    assert any("many payments on their own day" in each for each in doubts) == thanks
+
+
+def test_a_kind_that_is_private_or_rare_names_no_feature():
+    tables = debts()
+    tables["tickets"]["kind"] = tables["tickets"].kind.replace("query", "ann@example.org")
+    tables["tickets"].loc[0, "kind"] = "Mrs Wu's lawsuit"
+    logs = read(tables)
+    said = repr(logs) + logs.episodes.spec.model_dump_json()
+    assert "tickets.complaint.count" in said and "ann@" not in said and "lawsuit" not in said
+
+
+@pytest.mark.parametrize("reward", ["cases.amount * payments.count", "scores.score - cost"])
+def test_a_fact_that_cannot_be_meant_as_one_last_payment_is_refused(reward):
+    with pytest.raises(ReverieError, match="counted only once"):
+        read(debts(), reward=reward, features={})
+
+
+def test_a_fact_is_a_rate_by_its_own_name_and_a_last_payment_by_its_tables():
+    tables = debts()
+    counts, rated, once = (
+        in_order(read(tables, reward=each, features={}))
+        for each in ("payments.count", "amount * payments.count", "cases.amount + payments.count")
+    )
+    assert rated.reward.tolist() == (counts.amount * counts.reward).tolist()
+    assert once.reward.tolist() == (counts.amount * counts.terminated + counts.reward).tolist()
+
+
+@pytest.mark.parametrize("form", ["parquet", "postgres"])
+@pytest.mark.parametrize(("first", "step"), [(10**17, "1"), (1000, "0.125")])
+def test_decimal_ids_keep_every_digit(first, step, form, tmp_path, request):
+    tables = debts()
+    for table in (x for x in tables.values() if "case_id" in x):
+        table["case_id"] = [first + Decimal(step) * each for each in table.case_id.tolist()]
+    found = read(stored(tables, form, tmp_path, request)).to_pandas().case_id
+    assert {Decimal(str(each)) for each in found} == {*tables["cases"].case_id}
+
+
+def test_an_amount_that_has_become_text_is_not_taken_for_nothing():
+    tables = debts()
+    tables["tickets"]["refund"] = 2.0
+    logs = read(tables, reward="payments.paid - tickets.refund", ignore="refund")
+    tables["tickets"]["refund"] = "two"
+    with pytest.raises(ReverieError, match=r"needs numbers in tickets\.refund"):
+        today(tables, logs)
