@@ -35,7 +35,7 @@ class Deadline(Statistics):
             left = evidence.shapes.distinct[column][-1] - evidence.now[:, column]
             late = left < np.median(evidence.change[:, column]) / 2
             if late.sum() >= FEWEST_ROWS and ended[late].mean() > SURE:
-                counts[column] = late.sum()
+                counts[int(column)] = late.sum()
         if not counts:
             return cls.none()
         column = max(counts, key=counts.__getitem__)

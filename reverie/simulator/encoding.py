@@ -21,7 +21,9 @@ class Encoding(Scaled):
     change_scale: Tensor  # [moving]
     flag_column: Tensor  # [flags]: an input that is 1 when this column has this value
     flag_value: Tensor
-    observed: Tensor  # the inputs that say what the observation is now
+    observed: Tensor
+    """The inputs that say what the observation is now, on which support is measured. A timeline's
+    counts, sums and windows are left out: they would count one rare event a dozen times over."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         super().__init__(arrays)
@@ -54,6 +56,7 @@ class Encoding(Scaled):
         bent = moving[~few[moving]]
         changes = np.full(len(moving) + len(bent), len(index))
         shown = np.r_[-1, index[numeric], changes, flag_column, index[rows.optional]]
+        observed = (shown < rows.layout.features) & ~np.isin(shown, index[plain])
         return cls(
             scales
             | {
@@ -64,7 +67,7 @@ class Encoding(Scaled):
                 "change_scale": np.maximum(abs(drift), jitter),
                 "flag_column": flag_column,
                 "flag_value": np.array([value for _, value in flags], np.float32),
-                "observed": np.flatnonzero(shown < rows.layout.features),
+                "observed": np.flatnonzero(observed),
             }
         )
 

@@ -223,8 +223,8 @@ def _formula(name: str, formula: str, features: Mapping[str, Made]) -> Made:
     facts = {f"{made.table}.{made.column}": x for x, made in features.items() if made.how == "fact"}
     names = {}
     for operand in operands(formula):
-        spellings = (operand, f"{operand}.sum", f"{operand}.count", facts.get(operand))
-        spellings += (f"{operand}_so_far", f"{operand}.count_so_far")
+        spellings = [operand, f"{operand}.sum", f"{operand}.count", facts.get(operand)]
+        spellings += [f"{operand}_so_far", f"{operand}.count_so_far"]
         if (found := next((x for x in spellings if x in features), None)) is None:
             raise ReverieError(
                 f"logs.features.{name} names {operand}, which is no feature. "

@@ -38,7 +38,7 @@ def find_present(
 
 def _latest_of_each(engine: Engine, clock: Clock) -> dict[Timed, int]:
     """Without the episodes' starts, if they run into the future."""
-    latest = {}
+    latest: dict[Timed, int] = {}
     for table, column in clock.columns:
         ((time,),) = engine.rows(f"SELECT MAX({clock.moment(table, column)}) FROM {table}")
         latest |= {} if time is None else {(table, column): time}

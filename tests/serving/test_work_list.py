@@ -103,7 +103,7 @@ def test_what_was_really_taken_counts_against_the_cap(eager, rows):
 def test_advise_decides_as_decide_does_and_says_what_a_call_adds(eager, rows):
     decisions, advice = eager.advise(rows.assign(age=[30, 60] * 3))
     assert decisions.actions == eager.decide(rows.assign(age=[30, 60] * 3)).actions
-    assert decisions.actions[0] == "call" and advice.advantages[0] > 50
+    assert decisions.actions[::2] == ["call"] * 3 and advice.advantages[::2].max() > 50
     assert advice.reasons[1].startswith("call is not allowed")
 
 
