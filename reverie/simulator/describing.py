@@ -43,7 +43,8 @@ class Description(NamedTuple):
         audited = audit(evidence, in_state)
         plain = evidence.tallied.copy()
         plain[[*evidence.tallies.last[:, 0].tolist(), *evidence.tallies.formulas]] = False
-        encoding = Encoding.fit(rows, evidence.shapes, named, audited.stepped, in_state, plain)
+        kinds = named, audited.stepped, in_state, plain
+        encoding = Encoding.fit(rows, evidence.shapes, *kinds, evidence.tallies.counts)
         left = remainders(audited, episodes, rows, action)
         encoded = encoding.of_logs(rows)[:, : encoding.linear]
         return cls(encoding, audited, _columns(left, audited, named, in_state, encoded))

@@ -23,7 +23,7 @@ class Encoding(Scaled):
     flag_value: Tensor
     observed: Tensor
     """The inputs that say what the observation is now, on which support is measured. A timeline's
-    counts, sums and windows are left out: they would count one rare event a dozen times over."""
+    sums and windows are left out: they would count one rare event a dozen times over."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         super().__init__(arrays)
@@ -39,9 +39,11 @@ class Encoding(Scaled):
         stepped: np.ndarray,
         in_state: np.ndarray,
         plain: np.ndarray,
+        counts: list[int],
     ) -> Self:
         """`named` columns are categories or flags, `stepped` ones always change alike, and those
-        `in_state` are drawn as one. Of a timeline's many `plain` ones, only the value is read."""
+        `in_state` are drawn as one. Of a timeline's many `plain` ones, only the value is read. In
+        its `counts`, one event more is at most one deviation, however rare such events are."""
         part, index = rows.layout.part(), np.arange(rows.layout.width)
         few = named | (shapes.counts <= FEW_VALUES)
         readable = part != ENDING  # nothing follows an end
@@ -50,6 +52,8 @@ class Encoding(Scaled):
         numeric = ~named & readable
         moving = index[numeric & ~stepped & ~plain & (part == FEATURE)]
         scales = cls.measure(rows, shapes, shapes.heavy & ~few)
+        unwarped = [column for column in counts if not scales["warped"][column]]
+        scales["scale"][unwarped] = scales["scale"][unwarped].clip(1)
         standard = Scaled(scales).standardise(torch.from_numpy(rows.values))[:, moving].numpy()
         drift, jitter = moments(np.diff(standard, axis=0)[~rows.first[1:]])
         flag_column = np.array([c for c, _ in flags], np.int64)

@@ -9,6 +9,8 @@ from torch import Tensor
 from reverie.simulator.statistics import Statistics
 
 ANCHORS, PROBES, BLOCK = 2048, 4096, 512
+FIRST_TRIED = 256
+"""Most points lie within the edge of one of so many anchors, and need no further search."""
 LEEWAY = 0.05
 GRID = 0.25
 USUAL = 0.99
@@ -61,10 +63,16 @@ class Support(Statistics):
 
         One feature beyond its logged range counts in full, however many others hide it.
         """
-        flat, sizes = points.flatten(0, -2), self.anchors.square().sum(1)
-        nearest = torch.cat(
-            [sizes.addmm(block, self.anchors.T, alpha=-2).amin(1) for block in flat.split(BLOCK)]
-        )
-        distance = (nearest + flat.square().sum(1)).clamp(min=0).sqrt()
+        flat = points.flatten(0, -2)
+        distance = _nearest(flat, self.anchors[:FIRST_TRIED])
+        far = (distance > self.edge).nonzero()[:, 0]
+        distance[far] = _nearest(flat[far], self.anchors)
         beyond = torch.maximum(self.low - flat, flat - self.high).amax(1) - LEEWAY
         return torch.maximum(distance - self.edge, beyond).clamp(min=0).view(points.shape[:-1])
+
+
+def _nearest(points: Tensor, anchors: Tensor) -> Tensor:
+    """[points]: the distance to the nearest anchor."""
+    sizes = anchors.square().sum(1)
+    squares = [sizes.addmm(block, anchors.T, alpha=-2).amin(1) for block in points.split(BLOCK)]
+    return (torch.cat(squares) + points.square().sum(1)).clamp(min=0).sqrt()

@@ -92,6 +92,7 @@ class Tallies(nn.Module):
             for made, place in places.items()
             if made.how == "formula" and self._names.keys() >= {*operands(made.column)}
         }
+        self.counts = [place for made, place in places.items() if made.how == "count"]
         self.gated = [x for name in ("since", "last", "sums") for x in arrays[name][:, 0].tolist()]
         """The columns that are drawn only at steps with an event."""
         exact = (arrays[name][:, 0].tolist() for name in ("chosen", "since_chosen", "windows"))
