@@ -1,25 +1,25 @@
 """The review's gate against known gains: which changes does it pass?
 
-For each seed of the logs, `auto` is the base. It is trained again with another seed, and replaced
-by a myopic DQN. It needs the suite (REVERIE_SUITE).
+For each seed of the logs, `auto` is the base. It is judged again, replaced by a myopic DQN, and on
+Pricing trained again with another seed. It needs the suite (REVERIE_SUITE).
 """
 
 from pathlib import Path
 from typing import Any
 
 import reverie
-from benchmarks.runs import SCRATCH, arguments, run
+from benchmarks.runs import SCRATCH, arguments, publish, run
 from benchmarks.suite_tasks import Truth, problems, write_logs
 from benchmarks.trials import results
 from reverie.reporting.change import Bar, compare
 from reverie.reporting.results import Results
 
-TASKS, SEEDS = ["Pricing", "Retention"], range(100, 110)
-CHANGES: dict[str, dict[str, Any]] = {
+SEEDS = range(100, 110)
+ON_BOTH: dict[str, dict[str, Any]] = {
     "nothing that trains": {"evaluate.tree": None},
-    "the seed": {"seed": 1},
     "a myopic DQN": {"algo.name": "dqn", "algo.gamma": 0.1},
 }
+CHANGES = {"Pricing": ON_BOTH | {"the seed": {"seed": 1}}, "Retention": ON_BOTH}
 
 
 def reviewed(task: str, seed: int) -> dict[str, tuple[str, float]]:
@@ -35,7 +35,7 @@ def reviewed(task: str, seed: int) -> dict[str, tuple[str, float]]:
         return Results(done.name, lambda path: _read(done / path)), true
 
     (base, gain), found = trained({}), {}
-    for name, change in CHANGES.items():
+    for name, change in CHANGES[task].items():
         changed, true = trained(change)
         found[name] = compare(base, changed, Bar()).word, 1 - true / gain
     return found
@@ -46,9 +46,9 @@ def _read(path: Path) -> bytes | None:
 
 
 def main() -> None:
-    rows = []
-    for task, found in results(reviewed, TASKS, arguments(__doc__, True).seeds or SEEDS).items():
-        for name in CHANGES:
+    rows, seeds = [], arguments(__doc__, seeded=True).seeds or SEEDS
+    for task, found in results(reviewed, [*CHANGES], seeds).items():
+        for name in CHANGES[task]:
             cases = [
                 (word in ("better", "no worse"), lost) for word, lost in (x[name] for x in found)
             ]
@@ -56,7 +56,7 @@ def main() -> None:
             counts = ([passed for passed, _ in cases], large)
             rows.append([task, name, *(f"{sum(each)} of {len(each)}" for each in counts)])
     header = ["task", "what changed", "passed", "passed, of those that lose half the gain"]
-    print(*(" | ".join(row) for row in (header, *rows)), sep="\n")
+    publish("review.md", "gate", header, rows)
 
 
 if __name__ == "__main__":
