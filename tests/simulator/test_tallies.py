@@ -1,8 +1,10 @@
+import numpy as np
 import torch
 
 from reverie import read_logs
 from reverie.simulator.fitting import fit_worlds
 from reverie.simulator.imagined_logs import imagine_logs
+from reverie.simulator.noise import Noise
 from tests.timeline.warehouses import SETTINGS, debts
 
 
@@ -25,3 +27,15 @@ def test_the_worlds_compute_what_the_timeline_made():
     first = imagined.starts[imagined.lengths > 1]
     recent = (imagined.action[first] == call) & (imagined.gap[first] < 7)
     assert recent.any() and (column["channel.call.count_7d"][first + 1] == recent).all()
+
+
+def test_one_rare_event_more_is_about_one_deviation_outside_the_support():
+    tables = debts(count=400)
+    tables["payments"] = tables["payments"].groupby("case_id").head(1).head(12)
+    logs = read_logs(tables, **SETTINGS).episodes
+    worlds, names = fit_worlds(logs, 1, 1, 0), [each.name for each in logs.spec.features]
+    paid = logs.observation[logs.observation[:, names.index("payments.count")] == 1][0]
+    twice = paid * [1 + (each.startswith("payments.") and "last" not in each) for each in names]
+    belief = worlds.start(torch.tensor(np.array([[paid, twice]], np.float32)), Noise(0))
+    once, again = worlds.novelty(belief, torch.zeros(1, 2, dtype=torch.int64))[0]
+    assert 0.5 < again < once + 1.5

@@ -248,6 +248,17 @@ def test_the_gap_between_two_clusters_is_not_supported():
     assert (support.excess(points) > 0).float().mean() < 0.02
 
 
+def test_support_is_what_a_search_of_every_anchor_finds():
+    rng = np.random.default_rng(0)
+    logged, asked = torch.tensor(rng.standard_t(4, (2, 6000, 6))).float()
+    support = Support.fit(logged, np.arange(6000) // 10, rng)
+    asked = (1.5 * asked).clamp(support.low, support.high)
+    plain = (torch.cdist(asked, support.anchors).amin(1) - support.edge).clamp(min=0)
+    assert 0.02 < (plain > 0).float().mean() < 0.5
+    torch.testing.assert_close(support.excess(asked), plain, atol=1e-3, rtol=0)
+    assert not support.excess(support.anchors[:5]).any()
+
+
 @pytest.mark.parametrize("looped", [False, True])
 def test_reading_a_sequence_is_stepping_through_it_gradients_included(looped):
     sizes = Sizes(3, 3, 1, looped=looped)
