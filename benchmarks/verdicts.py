@@ -111,7 +111,7 @@ def coverage(seeds: Sequence[int]) -> None:
         cases[task] = cases.get(task, []) + [x for each in found for x in each.values()]
     rows = [[task, *summed_up(found)] for task, found in cases.items() if task in ruled]
     totals = {
-        "these and three more tasks": [x for found in cases.values() for x in found],
+        "these, with Supply, Insulin and Lander": [x for found in cases.values() for x in found],
         "all rules, default preset": [x for f in small.values() for y in f for x in y.values()],
     }
     for label, found in totals.items():

@@ -29,6 +29,7 @@ def account(engine: Engine, answers: Answers, terms: Mapping[str, Made], report:
         shared = spine.tables.links[table].parent is not None
         if shared and any(made.table == table.name for made in terms.values()):
             _refuse_shared_rewards(engine, spine, table)
+    _refuse_empty_terms(engine, spine, terms)
     _check_blank_actions(answers)
     _tell_of_rows(engine, answers, report)
     if spine.params.every:
@@ -56,6 +57,18 @@ def _refuse_shared_rewards(engine: Engine, spine: Spine, table: Table) -> None:
             f"paid to two episodes. Give each event its {listed(spine.tables.episode)} in a query, "
             "or shorten logs.follow_up."
         )
+
+
+def _refuse_empty_terms(engine: Engine, spine: Spine, terms: Mapping[str, Made]) -> None:
+    """A blank amount counts as 0. So after a failed export of the payments, only costs are left."""
+    for name, made in terms.items():
+        table = spine.tables[made.table]
+        filled = f"{table.value(made.column)} IS NOT NULL" if made.column else "TRUE"
+        if not engine.rows(f"SELECT 1 FROM {table} WHERE {filled} LIMIT 1"):
+            raise ReverieError(
+                f"No row of {table.name} has a value for {name}, which the reward or an outcome "
+                "adds up. Check the export, or take it out of the formula."
+            )
 
 
 def _check_blank_actions(answers: Answers) -> None:

@@ -220,12 +220,13 @@ class FeatureChoice:
 
 def _formula(name: str, formula: str, features: Mapping[str, Made]) -> Made:
     """With each operand under its feature's own name. payments.paid is its sum so far."""
-    facts = {f"{made.table}.{made.column}": x for x, made in features.items() if made.how == "fact"}
-    names = {}
+    known = {f"{made.table}.{made.column}": x for x, made in features.items() if made.how == "fact"}
+    known |= {x: x for x in features}
+    spelt, names = {name_key(x): feature for x, feature in known.items()}, {}
     for operand in operands(formula):
-        spellings = [operand, f"{operand}.sum", f"{operand}.count", facts.get(operand)]
-        spellings += [f"{operand}_so_far", f"{operand}.count_so_far"]
-        if (found := next((x for x in spellings if x in features), None)) is None:
+        spellings = (operand + end for end in ("", ".sum", ".count", "_so_far", ".count_so_far"))
+        matches = (known.get(x) or spelt.get(name_key(x)) for x in spellings)
+        if (found := next(filter(None, matches), None)) is None:
             raise ReverieError(
                 f"logs.features.{name} names {operand}, which is no feature. "
                 f"{suggestion(operand, [*features][:200])}"

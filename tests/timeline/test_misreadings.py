@@ -93,3 +93,16 @@ def test_an_amount_that_has_become_text_is_not_taken_for_nothing():
     tables["tickets"]["refund"] = "two"
     with pytest.raises(ReverieError, match=r"needs numbers in tickets\.refund"):
         today(tables, logs)
+
+
+@pytest.mark.parametrize("lost", [lambda x: x.assign(paid=np.nan), lambda x: x.head(0)])
+def test_payments_that_an_export_lost_are_not_taken_for_none(lost):
+    tables = debts()
+    with pytest.raises(ReverieError, match=r"No row of payments has a value for payments\.paid"):
+        read(tables | {"payments": lost(tables["payments"])})
+
+
+def test_a_formula_finds_its_columns_in_any_letter_case():
+    tables = debts()
+    shouted = {name: tables[name].rename(columns=str.upper) for name in ("cases", "payments")}
+    assert read(tables | shouted).to_pandas().balance.equals(read(tables).to_pandas().balance)
