@@ -72,6 +72,11 @@ def decide(
     others = f" {closed:,} others are not open." * (not fresh.of_warehouse)
     when = f", as of {str(fresh.timeline.params.until).partition('.')[0]}" if fresh.timeline else ""
     print(f"Wrote {len(decided):,} open episodes to {output}{when}.{others}")
+    if explore and fresh.is_scheduled:
+        print(
+            "Record each of these decisions with its propensity, those to do nothing too. One that "
+            "has no row is drawn again by the next run in its period."
+        )
     if escaped:
         print(
             f"A spreadsheet would run {escaped:,} cells as formulas, so each has a ' before it. "

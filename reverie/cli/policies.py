@@ -66,10 +66,16 @@ def load_policy(folder: Path | None, seed: int | None = None) -> "Policy":
 
 
 def read_for(
-    policy: "Policy", source: str, settings: list[str], at: str | None = None, deciding: bool = True
+    policy: "Policy",
+    source: str,
+    settings: list[str],
+    at: str | None = None,
+    since: str | None = None,
+    deciding: bool = True,
 ) -> "Fresh":
     """With the settings that the policy's logs were read with, or else the workspace's."""
     from reverie.serving.sources import read_source
+    from reverie.timeline.snapshot import Asked
 
     section: dict[str, Any] = dict(policy.provenance.reading if policy.provenance else {})
     if not section and PARAMS.exists():
@@ -78,4 +84,5 @@ def read_for(
     for setting in settings:
         assign(section, setting)
         assign(insisted, setting)
-    return read_source(policy, source, section, insisted.get("columns", ()), at, deciding)
+    asked = Asked(at, since=since)
+    return read_source(policy, source, section, asked, insisted.get("columns", ()), deciding)

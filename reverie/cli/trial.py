@@ -65,7 +65,8 @@ def trial(
 
     loaded, collected = load_policy(policy), run.metrics["collect"]
     horizon = run.metrics["evaluate"]["estimate"]["horizon"]
-    fresh, plan = read_for(loaded, logs, settings or [], deciding=False), Plan.load(name)
+    fresh = read_for(loaded, logs, settings or [], since=since, deciding=False)
+    plan = Plan.load(name)
     planned = plan.episodes if plan else None
     found = read_out(
         loaded,
@@ -128,11 +129,7 @@ def _entered(logs: "Fresh", since: str | None, reading: Mapping[str, Any]) -> An
     """Which episodes began during the trial."""
     from reverie.policy.live_guard import time_of
 
-    if since is None:
-        if logs.of_warehouse:
-            raise ReverieError(
-                "A warehouse holds older episodes too. Give --since the trial's start."
-            )
+    if since is None or logs.of_warehouse:  # Of a warehouse, only those were read.
         return None
     if logs.episodes.time is None:
         raise ReverieError("--since needs logs with times. Set logs.columns.time.")

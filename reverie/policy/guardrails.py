@@ -68,6 +68,10 @@ class Guard:
         return bool(self.width and self.unit)
 
     @property
+    def has_conditions(self) -> bool:
+        return bool(self._conditions)
+
+    @property
     def longest(self) -> float:
         """Of the caps' windows."""
         return max(self._window.tolist(), default=0.0)

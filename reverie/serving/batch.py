@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,16 +51,16 @@ def decide_open(
     arm = None if trial is None else arms(episodes.ids, trial)
     ours = np.ones(len(episodes), bool) if arm is None else arm != CONTROL
     room = _room(policy, logs, capacity, trial, ours.sum() / max(1, len(ours)))
-    if (guard := policy.agent.guard) and guard.longest and logs.is_scheduled:
-        legal = narrowed(episodes.legal, np.ones((len(episodes.reward), guard.size), bool))
-        legal[episodes.ends] &= _within_caps(guard, logs, members)
-        episodes = replace(episodes, legal=legal)
     size = CHUNK_NUMBERS // (policy.agent.memory.width + policy.spec.actions.size)
     decided: dict[str, list[Any]] = defaultdict(list)
     if ours.any():
         own, rng = episodes.take(np.flatnonzero(ours)), policy.rng
+        permitted = _allowed_now(policy.agent.guard, logs, members[ours])
         for chunk in [own] if room else own.chunks(size):  # A capacity is shared out all at once.
-            for name, values in _choose(policy, chunk, room, explore, rng).items():
+            first = len(decided["action"])
+            part = None if permitted is None else permitted[first : first + len(chunk)]
+            now = _setting(policy.agent, chunk, part)
+            for name, values in _choose(policy.agent, now, room, explore, rng).items():
                 decided[name] += values
     columns = [(name, _column(ids[members])) for name, ids in logs.keys.items()]
     at = pa.array(ours.cumsum() - 1, mask=~ours)
@@ -108,7 +107,7 @@ def _room(
     """What today's earlier decisions have left. In a trial, the policy's arm has its share."""
     own = read_capacity(policy.capacity, policy.spec)
     most = {} if capacity == {} else own | read_capacity(capacity, policy.spec)
-    used = logs.used_today() if most else []
+    used = logs.used_today(most) if most else []
     spent = Counter(place for _, place in used)
     ours = Counter(x for each, x in used if trial is None or arms([each], trial)[0] != CONTROL)
     return {
@@ -117,13 +116,19 @@ def _room(
     }
 
 
-def _within_caps(guard: Guard, logs: Fresh, members: np.ndarray) -> np.ndarray:
-    """[members, actions]. On a schedule an action stands at its period's start, but a cap counts
-    from when it was really taken."""
+def _allowed_now(guard: Guard | None, logs: Fresh, members: np.ndarray) -> np.ndarray | None:
+    """[members, actions]. A timeline merges the rows of one date, and a schedule puts everything at
+    its period's start. But a guardrail goes by what has really happened."""
+    if guard is None or not logs.of_warehouse:
+        return None
     ids = zip(*(column[members].tolist() for column in logs.keys.values()), strict=True)
     rows = {_key(each): row for row, each in enumerate(ids)}
     uses = ((rows.get(_key(x.episode)), place, x.ago) for x, place in logs.recent_uses())
-    return guard.within_caps(len(members), [x for x in uses if x[0] is not None])
+    allowed = guard.within_caps(len(members), [x for x in uses if x[0] is not None])
+    if logs.latest is not None:
+        no_waits = torch.zeros(len(members), guard.width)
+        allowed &= guard.allowed(no_waits, torch.from_numpy(logs.latest[members])).numpy()
+    return allowed
 
 
 def _check_known(
@@ -184,18 +189,11 @@ def _check_history(logs: Fresh, rows: np.ndarray, lengths: np.ndarray) -> None:
 @torch.inference_mode()
 @one_thread()
 def _choose(
-    policy: Policy,
-    episodes: Episodes,
-    room: Mapping[int, int],
-    explore: float,
-    rng: np.random.Generator,
+    agent: Agent, now: Setting, room: Mapping[int, int], explore: float, rng: np.random.Generator
 ) -> dict[str, list[Any]]:
-    agent, now = policy.agent, _setting(policy.agent, episodes)
     if room:
-        liked, everything = (
-            agent.preferences(now.state, now.allowed),
-            np.ones((len(episodes), agent.spec.actions.size), bool),
-        )
+        liked = agent.preferences(now.state, now.allowed)
+        everything = np.ones((len(now.state), agent.spec.actions.size), bool)
         worth, prices = liked.scores, np.zeros(everything.shape[1])
         if agent.advantages:
             worth, prices = (
@@ -216,7 +214,9 @@ def _choose(
     )
 
 
-def _setting(agent: Agent, episodes: Episodes) -> Setting:
+@torch.inference_mode()
+@one_thread()
+def _setting(agent: Agent, episodes: Episodes, permitted: np.ndarray | None) -> Setting:
     """At each episode's closing position, which is the row to decide on."""
     states = torch.zeros(len(episodes), agent.memory.width)
     owner = episodes.spread(np.arange(len(episodes)))
@@ -224,6 +224,7 @@ def _setting(agent: Agent, episodes: Episodes) -> Setting:
         states[owner[at]] = state
     (legal, candidates), allowed = episodes.options(episodes.ends), agent.allowed(episodes)
     allowed = None if allowed is None else allowed[episodes.ends]
+    allowed = allowed if permitted is None else narrowed(allowed, permitted)
     if allowed is not None and not (possible := allowed.any(1)).all():
         raise ReverieError(
             f"No action of the policy's is legal in episode {episodes.ids[possible.argmin()]}"

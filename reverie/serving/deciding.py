@@ -9,6 +9,7 @@ from reverie.runtime.errors import ReverieError
 from reverie.runtime.settings import Share, parse
 from reverie.serving.batch import decide_open
 from reverie.serving.sources import read_source
+from reverie.timeline.snapshot import Asked
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,5 +45,5 @@ def decide(
         raise ReverieError("episodes must be a list of ids.")
     explore, wanted = parse(Share, explore, "explore"), None if episodes is None else [*episodes]
     reading = policy.provenance.reading if policy.provenance else {}
-    logs = read_source(policy, source, reading, at=at, only=wanted or ())
+    logs = read_source(policy, source, reading, Asked(at, wanted or ()))
     return decide_open(policy, logs, explore, trial, wanted=wanted, capacity=capacity).to_pandas()

@@ -47,6 +47,8 @@ class Fresh(NamedTuple):
     """Which of the table's rows stands at each position of `episodes`."""
     timeline: Timeline | None = None
     """If they come from a warehouse."""
+    latest: np.ndarray | None = None
+    """On a schedule, each episode's observation now, which may be well into its period."""
 
     @property
     def of_warehouse(self) -> bool:
@@ -67,11 +69,18 @@ class Fresh(NamedTuple):
                 places[logged] = _action(actions, [*map(to_label, logged)], parts)
         return [(use, places[use.action]) for use in self.timeline.uses if use.action in places]
 
-    def used_today(self) -> list[tuple[Any, int]]:
+    def used_today(self, scarce: Collection[int]) -> list[tuple[Any, int]]:
         """Each use's episode, and its action's place. In flat logs, today is the day of the latest
         row to decide."""
-        if self.of_warehouse:
-            return [("|".join(x.episode), at) for x, at in self.recent_uses() if x.today]
+        if self.timeline is not None:
+            uses = [(use, place) for use, place in self.recent_uses() if place in scarce]
+            if unsure := sum(use.today is None for use, _ in uses):
+                raise ReverieError(
+                    f"The tables end at {self.timeline.params.until}, on a day that has used "
+                    f"{unsure:,} of its capacity. Give the time to decide at (--at), to say "
+                    "whether this list is for that day or a later one."
+                )
+            return [("|".join(use.episode), place) for use, place in uses if use.today]
         episodes = self.episodes
         reading = self.table.params.model_dump(include={"time_unit", "timezone"})
         if episodes.time is None or (days := days_of(episodes.time, reading)) is None:
@@ -140,14 +149,20 @@ def read_fresh(
         gap=gaps_of(table, layout) if clocked else None,
         time=columns["time"][rows] if "time" in columns else None,
         candidates=candidates,
-        policy_id=table.names["policy_id"][columns["policy_id"][last]]
-        if "policy_id" in columns
-        else None,
+        policy_id=_first_policies(table, groups) if "policy_id" in columns else None,
     )
     keys = read_keys(sources, table, last, spec)
     if not table.roles.episode:  # Episodes are then numbered, and single decisions by their rows.
         keys = keys | {"episode": keys.get("episode", layout.ids)}
     return Fresh(episodes, closed & ~ended, keys, table, layout)
+
+
+def _first_policies(table: Table, groups: Groups) -> np.ndarray:
+    """The first that each episode's rows name, or ""."""
+    codes = np.append(table.columns["policy_id"][groups.rows], -1)
+    named = np.where(codes >= 0, np.arange(len(codes)), len(codes) - 1)
+    first = np.minimum.reduceat(named, np.cumsum(groups.sizes) - groups.sizes)
+    return np.array([*map(str, table.names["policy_id"].tolist()), ""], object)[codes[first]]
 
 
 def _params(

@@ -24,6 +24,8 @@ MOSTLY = 0.8
 GAP = 1.5
 """Rows this many usual intervals apart have lost one between them."""
 MOST_IRREGULAR = 0.02
+UNLIKE = 1.5
+"""Half-widths of a 95% interval, which makes three standard errors."""
 
 
 class Readout(NamedTuple):
@@ -76,8 +78,8 @@ def read_out(
             f"beside {sizes[1]:,}. Add the missing rows, or wait for all {horizon:,} steps. To "
             "count fewer, give --steps; if a short episode has truly ended, flag its last row."
         )
-    if logs.is_scheduled and enrolled is None:
-        enrolled = int(entered.sum())
+    if logs.of_warehouse and enrolled is None:
+        enrolled = int(entered.sum()) + _idle(logs, treated, kept)
     lost, before = _lost(known, treated[entered], enrolled), covariates(policy.agent, episodes)
 
     def measured(members: np.ndarray) -> Measured:
@@ -134,7 +136,12 @@ def _arms(
     owner = np.repeat(np.arange(len(episodes)), episodes.lengths)
     followed = np.bincount(owner, agrees, len(episodes)) / episodes.lengths.clip(1)
     treated = arms(episodes.ids, name) == POLICY
-    if episodes.policy_id is not None and len(np.unique(episodes.policy_id[entered])) == 2:
+    if episodes.policy_id is not None and len({*episodes.policy_id[entered]} - {""}) == 2:
+        if unnamed := (episodes.policy_id[entered] == "").sum():
+            raise ReverieError(
+                f"The column that names the arms is blank in {unnamed:,} of the trial's episodes. "
+                "Record each one's arm as it begins, also if nothing is ever done in it."
+            )
         treated = episodes.policy_id == episodes.policy_id[entered][0]
         treated ^= followed[treated & entered].mean() < followed[~treated & entered].mean()
     ours, theirs = followed[treated & acted], followed[~treated & acted]
@@ -150,6 +157,37 @@ def _arms(
             "-S logs.columns.policy_id=COLUMN."
         )
     return treated, (ours.mean(), theirs.mean())
+
+
+def _idle(logs: Fresh, treated: np.ndarray, kept: np.ndarray) -> int:
+    """How many of a warehouse's episodes have no decision, though they are old enough.
+
+    With no schedule, a return counts from the first decision. That is fair only if the arm has no
+    say in when that comes, or whether it does.
+    """
+    if logs.timeline is None or (openings := logs.timeline.openings) is None:
+        return 0
+    first, remedy = (
+        logs.layout.rows[logs.episodes.starts],
+        (
+            "Record each decision to do nothing too, in both arms, or read the trial on a schedule "
+            "with -S logs.every= and -S logs.empty_action=."
+        ),
+    )
+    ours, theirs = (openings.ages[first[arm & kept]] for arm in (treated, ~treated))
+    apart = measure(ours, theirs)
+    if abs(apart.gain) > UNLIKE * (apart.high - apart.gain) + 1e-9:
+        raise ReverieError(
+            f"The first decision comes {ours.mean():.3g} {logs.table.params.time_unit}s into an "
+            f"episode in the policy's arm, and {theirs.mean():.3g} in the control, so their "
+            f"returns count from different moments. {remedy}"
+        )
+    idle = int((~(openings.idle > logs.table.columns["time"][first[kept]].max())).sum())
+    if idle > MOST_UNKNOWN * min(len(ours), len(theirs)):
+        raise ReverieError(
+            f"{idle:,} of the trial's episodes have no decision, and so no return. {remedy}"
+        )
+    return idle
 
 
 def _ended(logs: Fresh, end_early: bool) -> np.ndarray:

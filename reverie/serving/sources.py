@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from reverie.logs.formats.files import find_sources, frame_source
 from reverie.logs.params import LogsParams, without_password
 from reverie.policy import Policy
@@ -12,6 +14,7 @@ from reverie.runtime.errors import ReverieError
 from reverie.runtime.settings import parse
 from reverie.serving.reading import Fresh, read_fresh
 from reverie.timeline.importing import as_of, flat_params, has_timeline, take_timeline
+from reverie.timeline.snapshot import Asked
 from reverie.timeline.sources import is_database
 
 
@@ -19,34 +22,55 @@ def read_source(
     policy: Policy,
     source: Any,
     reading: Mapping[str, Any],
+    asked: Asked,
     insisted: Collection[str] = (),
-    at: Any = None,
     deciding: bool = True,
-    only: Collection[Any] = (),
 ) -> Fresh:
-    """`reading` is the `logs` section. Tables are read as they stood `at` a time, and when
-    `deciding`, only for the episodes that were then open."""
+    """`reading` is the `logs` section, and `asked` says which rows of a warehouse are wanted."""
     is_path = isinstance(source, str | os.PathLike)
     reading = {**reading, "path": without_password(os.fspath(source)) if is_path else "The table"}
     params: LogsParams = parse(LogsParams, reading, "logs")
-    one_step = policy.provenance is not None and policy.provenance.one_step
-    guard, timeline = policy.agent.guard, None
     if has_timeline(params):
-        span = guard.longest if guard and params.every else 0
-        timeline = as_of(source, params, policy.spec, at, deciding, only, span)
-        if not len(timeline.table):
-            which = "None of these episodes" if only else "No episode"
-            raise ReverieError(f"{which} is open at {timeline.params.until}.")
-        flat = flat_params(params, timeline.features or {}, timeline.says_ends)
-        reading = flat.model_dump(mode="json", exclude_defaults=True)
-        sources = [frame_source(timeline.table, flat.path)]
-    elif at is not None:
+        if not deciding and asked.since is None:
+            raise ReverieError(
+                "A warehouse holds older episodes too. Give --since the trial's start."
+            )
+        guard = policy.agent.guard if deciding else None
+        asked = asked._replace(span=guard.longest if guard else 0)
+        logs = _read_warehouse(policy, source, params, asked, insisted)
+        if not (guard and guard.has_conditions and params.every):
+            return logs
+        now = _read_warehouse(policy, source, params, asked._replace(up_to_date=True), insisted)
+        if not np.array_equal(now.episodes.ids, logs.episodes.ids):
+            raise ReverieError(f"{params.path} changed while it was read. Read it again.")
+        return logs._replace(latest=now.episodes.observation[now.episodes.ends])
+    if asked.at is not None:
         raise ReverieError(
             "A time to decide at is for a warehouse's tables, and this policy learnt from flat "
             "logs. Give each open episode a last row with a blank action."
         )
-    elif is_database(source):
+    if is_database(source):
         sources = [frame_source(take_timeline(source, params).table)]
     else:
         sources = find_sources(Path(source).expanduser()) if is_path else [frame_source(source)]
-    return read_fresh(sources, reading, policy.spec, one_step, insisted)._replace(timeline=timeline)
+    return read_fresh(sources, reading, policy.spec, _is_one_step(policy), insisted)
+
+
+def _read_warehouse(
+    policy: Policy, source: Any, params: LogsParams, asked: Asked, insisted: Collection[str]
+) -> Fresh:
+    timeline = as_of(source, params, policy.spec, asked)
+    if not len(timeline.table):
+        if asked.since is not None:
+            raise ReverieError(f"No episode with a decision has begun since {asked.since}.")
+        which = "None of these episodes" if asked.only else "No episode"
+        raise ReverieError(f"{which} is open at {timeline.params.until}.")
+    flat = flat_params(params, timeline.features or {}, timeline.says_ends)
+    sources = [frame_source(timeline.table, flat.path)]
+    reading = flat.model_dump(mode="json", exclude_defaults=True)
+    logs = read_fresh(sources, reading, policy.spec, _is_one_step(policy), insisted)
+    return logs._replace(timeline=timeline)
+
+
+def _is_one_step(policy: Policy) -> bool:
+    return policy.provenance is not None and policy.provenance.one_step

@@ -1,6 +1,6 @@
 """The timeline: first made from a warehouse's past, and then made again for today's decisions."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from reverie.dataset.arithmetic import operands
 from reverie.dataset.spec import Made
+from reverie.dataset.values import to_label
 from reverie.logs.checks.report import Report, listed
 from reverie.logs.names import USUAL, squeezed
 from reverie.logs.params import LogsParams
@@ -21,7 +22,7 @@ from reverie.timeline.features import FeatureChoice
 from reverie.timeline.leaks import is_among
 from reverie.timeline.present import find_present
 from reverie.timeline.running import ENDED, Answers, run
-from reverie.timeline.snapshot import Timeline
+from reverie.timeline.snapshot import Asked, Timeline
 from reverie.timeline.spine import Spine
 from reverie.timeline.tables import Tables
 from reverie.timeline.terms import (
@@ -31,6 +32,7 @@ from reverie.timeline.terms import (
     possible_terms,
     refuse_misused_facts,
 )
+from reverie.timeline.today import openings, recent_uses
 
 ROLES = ("policy_id", "propensity", "legal", "cluster", "weight")
 FLAGS = ("terminated", "truncated", "done")
@@ -65,22 +67,17 @@ def build(engine: Engine, params: LogsParams) -> Timeline:
 
 
 def rebuild(
-    engine: Engine,
-    params: LogsParams,
-    features: Mapping[str, Made],
-    at: Any,
-    deciding: bool,
-    only: Collection[str] = (),
-    span: float = 0,
+    engine: Engine, params: LogsParams, features: Mapping[str, Made], asked: Asked
 ) -> Timeline:
-    """With a policy's own settings and features. Nothing is inferred from these tables.
-
-    `span` is how far before today the actions' real times are wanted.
-    """
-    tables = Tables(engine, params)
-    clock = Clock(engine, tables, params)
+    """With a policy's own settings and features. Nothing is inferred from these tables."""
+    tables, deciding = Tables(engine, params), asked.since is None
+    clock, at = Clock(engine, tables, params), params.until if asked.at is None else asked.at
     clock.count_at_end_of_day({name for name, x in params.tables.items() if x.dates_only})
-    spine = _checked_spine(engine, tables, clock, params, at, "at", Report(), deciding)
+    setting = "at" if deciding else "logs.until"
+    spine = _checked_spine(engine, tables, clock, params, at, setting, Report(), deciding)
+    since = None if deciding else clock.read(asked.since, "--since")
+    spine = replace(spine, up_to_date=asked.up_to_date, since=since)
+    only = {str(x) for each in asked.only for x in (each, to_label(each))}
     if only and len(spine.ids) == 1:
         spine = replace(spine, only=engine.listing(sorted(only)))
     # A kind of event that a reward names may not have happened in these tables.
@@ -96,12 +93,15 @@ def rebuild(
             raise ReverieError(f"The policy's reward needs numbers in {table.name}.{column}.")
         terms[name] = Made(how="count", table=table.name, kind=name)
     roles = {made.column: made for made in _find_roles(spine, insist=False).values()}
-    table, uses = run(engine, spine, features, terms, roles).table(), []
-    if deciding:
-        table = _begun(table, tables, params, features)
-        uses = survey.recent_uses(engine, spine, span)
+    answers = run(engine, spine, features, terms, roles)
     params = params.model_copy(update={"until": clock.shown(spine.until)})
-    return Timeline(table, dict(features), params, Report(), spine.says_ends, uses)
+    timeline = Timeline(answers.table(), dict(features), params, Report(), spine.says_ends)
+    if not deciding:
+        return timeline._replace(openings=None if params.every else openings(engine, answers))
+    return timeline._replace(
+        table=_begun(timeline.table, tables, params, features),
+        uses=recent_uses(engine, spine, at, asked.span),
+    )
 
 
 def _begun(

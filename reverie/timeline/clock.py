@@ -73,8 +73,12 @@ class Clock:
     def to_utc(self, moment: str) -> str:
         return f"TO_UTC({moment}, {literal(self.zone)})" if self.zone else moment
 
-    def local_midnight(self, moment: int) -> int:
-        """The start of its day, by the wall clock."""
+    def local_midnight(self, moment: int, given: Any = None) -> int:
+        """The start of its day, by the wall clock. With no zone set, that is the clock of the time
+        as the user has `given` it."""
+        if not (self.zone or self.counts) and given is not None:
+            ahead = round((pd.Timestamp(given).utcoffset() or pd.Timedelta(0)).total_seconds())
+            return (moment + ahead * MICRO) // DAY * DAY - ahead * MICRO
         stamp = pd.Timestamp(moment, unit="us", tz=self.zone or "UTC")
         return (moment + round(stamp.utcoffset().total_seconds()) * MICRO) // DAY * DAY
 

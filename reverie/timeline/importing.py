@@ -1,13 +1,12 @@
 """Any source as episodes. A warehouse is first made into flat logs, and then read as those are."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from reverie.dataset.arithmetic import operands
 from reverie.dataset.spec import Made, Spec
-from reverie.dataset.values import to_label
 from reverie.logs.checks.report import Report, listed
 from reverie.logs.formats.files import frame_source
 from reverie.logs.importing import Imported, import_logs
@@ -15,7 +14,7 @@ from reverie.logs.names import fits
 from reverie.logs.params import ColumnsParams, LogsParams
 from reverie.runtime.errors import ReverieError
 from reverie.timeline.cleaning import is_banded
-from reverie.timeline.snapshot import Timeline
+from reverie.timeline.snapshot import Asked, Timeline
 from reverie.timeline.sources import is_database, open_engine
 
 NAME = "The timeline"
@@ -81,26 +80,13 @@ def import_timeline(timeline: Timeline, simulator: Spec | None = None) -> Import
     return replace(imported, episodes=episodes, report=_joined(own, imported.report), params=params)
 
 
-def as_of(
-    source: Any,
-    params: LogsParams,
-    spec: Spec,
-    at: Any = None,
-    deciding: bool = True,
-    only: Collection[Any] = (),
-    span: float = 0,
-) -> Timeline:
-    """A policy's own timeline of these tables, as they stood `at` some time.
-
-    When `deciding`, it has the open episodes, or `only` those of them, and each ends in a row with
-    no action.
-    """
+def as_of(source: Any, params: LogsParams, spec: Spec, asked: Asked) -> Timeline:
+    """A policy's own timeline of these tables."""
     from reverie.timeline.building import rebuild
 
     features = {each.name: each.made for each in spec.features if each.made}
     with open_engine(source, params) as engine:
-        ids = {str(x) for each in only for x in (each, to_label(each))}
-        timeline = rebuild(engine, params, features, at, deciding, ids, span)
+        timeline, deciding = rebuild(engine, params, features, asked), asked.since is None
     for each in spec.features:
         is_own = each.made and each.made.of_actions and each.made.how == "fact"
         if deciding and is_own and not each.optional and timeline.table[each.name].null_count:

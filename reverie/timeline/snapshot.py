@@ -1,11 +1,12 @@
 """A timeline as it was made, which can be kept so that a live database is read only once."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -19,13 +20,39 @@ FILE, KEY = "timeline.parquet", b"reverie_timeline"
 SNAPSHOT = Format[dict]("snapshot")
 
 
+class Asked(NamedTuple):
+    """Which rows of a policy's timeline are wanted. By default they are those of the open episodes,
+    each of which ends in a row with no action."""
+
+    at: Any = None
+    """The tables are read as they stood then."""
+    only: Collection[Any] = ()
+    """The ids of the open episodes that are wanted."""
+    span: float = 0
+    """How far back the actions' real times are wanted."""
+    up_to_date: bool = False
+    """On a schedule, the row to decide on knows all that has happened within its period."""
+    since: Any = None
+    """Instead, all episodes that began from then on, as a trial needs."""
+
+
 class Use(NamedTuple):
     """An action that was taken lately. Its parts and the id's are text."""
 
     episode: tuple[str, ...]
     action: tuple[str | None, ...]
     ago: float
-    today: bool
+    today: bool | None
+    """None if that turns on what day it is, which the user has not said."""
+
+
+class Openings(NamedTuple):
+    """What a trial's episodes did before their first decisions."""
+
+    ages: np.ndarray
+    """For each row, the time since its episode began, in the logs' unit."""
+    idle: np.ndarray
+    """When each episode with no decision began, as `Episodes.time` counts. NaN if unknown."""
 
 
 class Timeline(NamedTuple):
@@ -38,6 +65,7 @@ class Timeline(NamedTuple):
     says_ends: bool = False
     uses: Sequence[Use] = ()
     """When deciding, of closed episodes too."""
+    openings: Openings | None = None
 
     def save(self, folder: Path) -> None:
         features = {name: x.model_dump() for name, x in (self.features or {}).items()}

@@ -26,6 +26,10 @@ class Spine:
     """Whether only open episodes are wanted, each with a last row to decide on."""
     only: str | None = None
     """When deciding: the ids that are wanted, as `Engine.listing` gives them."""
+    up_to_date: bool = False
+    """When deciding on a schedule: the last row stands at `until`, not at its period's start."""
+    since: int | None = None
+    """Episodes that began before this moment are not wanted."""
     summed: Sequence[str] = ()
     carried: Sequence[str] = ()
     """The decisions' columns to keep, as s0, s1… and c0, c1…. The action is a0, a1…."""
@@ -163,7 +167,10 @@ class Spine:
         return f"CASE WHEN {closes} <= {self.until} THEN {closes} END"
 
     @property
-    def _wanted(self) -> str:
+    def wanted(self) -> str:
+        """A condition on _episodes."""
+        if self.since is not None:
+            return f"COALESCE(began, ends, {self.since}) >= {self.since}"
         if not self.deciding:
             return "TRUE"
         until, listed = self.until, f" AND k0 IN ({self.only})" * bool(self.only)
@@ -186,7 +193,7 @@ class Spine:
                 SELECT {self.id}, moment, {self._merged()} FROM ({rows}) AS r
                 GROUP BY {self.id}, moment
             ) AS taken
-            JOIN _episodes USING ({self.id}) WHERE {self._wanted}"""
+            JOIN _episodes USING ({self.id}) WHERE {self.wanted}"""
 
     def _scheduled(self) -> str:
         """Periods of whole days follow the wall clock, so that Monday stays Monday all year."""
@@ -204,8 +211,11 @@ class Spine:
         reached = "TRUE" if self.deciding else "last_taken >= ends"
         steps = f"CASE WHEN {reached} THEN FLOOR({passed}) + 1 ELSE CEIL({passed}) END"
         closing = f"step = steps - 1 AND ends < {until}"
+        moment = due("step")
+        if self.up_to_date:
+            moment = f"CASE WHEN step = steps - 1 THEN {until} ELSE {moment} END"
         return f"""
-            SELECT {self.id}, {due("step")} AS moment, {commas(self._columns())}, clash,
+            SELECT {self.id}, {moment} AS moment, {commas(self._columns())}, clash,
                 COALESCE(merged, 0) AS merged, acted - {due("step")} AS late, began AS origin,
                 CASE WHEN {closing} THEN {self._closes("ends")}
                     WHEN {due("step + 1")} <= {until} THEN {due("step + 1")} END AS stop,
@@ -213,7 +223,7 @@ class Spine:
             FROM (
                 SELECT {self.id}, began, ends, steps, SERIES(steps) AS step FROM (
                     SELECT *, CAST(GREATEST({steps}, 1) AS INT) AS steps FROM _episodes
-                    WHERE began < {until + self.deciding} AND {self._wanted}
+                    WHERE began < {until + self.deciding} AND {self.wanted}
                 ) AS counted
             ) AS due
             LEFT JOIN (

@@ -9,7 +9,6 @@ from reverie.logs.params import LogsParams
 from reverie.runtime.errors import ReverieError
 from reverie.timeline.clock import DAY, Clock
 from reverie.timeline.engine import DATES, Engine, commas
-from reverie.timeline.snapshot import Use
 from reverie.timeline.spine import Spine
 from reverie.timeline.tables import Table, Tables
 from reverie.timeline.tallies import kind_of_event
@@ -131,23 +130,6 @@ def check_schedule(engine: Engine, spine: Spine) -> None:
             f"logs.every gives {periods:,.0f} decisions up to {spine.clock.shown(spine.until)}, "
             f"and the limit is {MOST_DECISIONS:,}. Lengthen it, or correct logs.until."
         )
-
-
-def recent_uses(engine: Engine, spine: Spine, span: float) -> list[Use]:
-    """The actions of the cut-off's day, and of the last `span` units. Repeated rows count once."""
-    table, clock, moment = spine.tables.decisions, spine.clock, spine.when(spine.tables.decisions)
-    today = f"{clock.to_local(moment)} >= {clock.local_midnight(spine.until)}"
-    parts = commas(f"{kind_of_event(table, x)} AS a{i}" for i, x in enumerate(spine.tables.action))
-    found = engine.rows(
-        f"SELECT DISTINCT {moment} AS moment, ({today}) AS today, {spine.id_of(table)}, {parts} "
-        f"FROM {table} WHERE {moment} < {spine.until} "
-        f"AND ({today} OR {moment} > {spine.until - clock.length(span)})"
-    )
-    ids, unit = len(spine.ids), clock.length(1)
-    return [
-        Use(tuple(rest[:ids]), tuple(rest[ids:]), (spine.until - then) / unit, is_today)
-        for then, is_today, *rest in found
-    ]
 
 
 def kinds_of_events(engine: Engine, spine: Spine) -> dict[Table, list[Kind]]:

@@ -70,6 +70,11 @@ def test_a_trials_logs_give_the_gain_by_the_hash_or_by_a_column(policy):
         read(policy, table)
     found = read(policy, table, enrolled=600)
     assert (found.sizes, found.measured.answer) == ((60, 540), "yes")
+    table.loc[table.customer.duplicated(), "policy"] = None
+    assert read(policy, table, enrolled=600).sizes == (60, 540)
+    table.loc[0, "policy"] = None
+    with pytest.raises(ReverieError, match="names the arms is blank in 1 of"):
+        read(policy, table, enrolled=600)
 
 
 @pytest.fixture(scope="module")

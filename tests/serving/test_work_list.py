@@ -13,13 +13,18 @@ from fastapi.testclient import TestClient
 
 import reverie
 from reverie import Policy, ReverieError
+from reverie.dataset.aim import Aim
 from reverie.envs.tasks.club import WEEK, warehouse
 from reverie.ope.rollouts import acting_in
 from reverie.policy.guardrails import Guard
 from reverie.policy.live_guard import time_of
 from reverie.serving.export import export_policy
+from reverie.serving.readout import read_out
 from reverie.serving.service import create_app
+from reverie.serving.sources import read_source
+from reverie.serving.trial import arms
 from reverie.simulator.rollouts import draw_starts, unfold
+from reverie.timeline.snapshot import Asked
 from tests.recipes import change_auto, small
 
 SETTINGS = {
@@ -196,8 +201,6 @@ def test_another_actions_capacity_leaves_the_policys_own(policy, tables):
 
 def test_on_a_schedule_a_cap_counts_from_when_the_action_was_really_taken(eager, tables):
     """A call on a period's last day would otherwise seem six days older."""
-    reading = eager.provenance.reading | {"every": "7d", "empty_action": "none"}
-    weekly = Policy(eager.agent, provenance=replace(eager.provenance, reading=reading))
     member = tables["members"].query("age < 60 and left_at.isna()")[:1]
     began, day = member.joined_at.iloc[0], pd.Timedelta(days=1)
     calls = {"member_id": member.member_id.iloc[0], "action": "call", "cost": 8.0}
@@ -205,7 +208,7 @@ def test_on_a_schedule_a_cap_counts_from_when_the_action_was_really_taken(eager,
     def action(*days):
         contacts = pd.DataFrame(calls | {"sent_at": [began + x * day for x in days]})
         own = tables | {"members": member, "contacts": contacts}
-        return reverie.decide(weekly, own, at=began + 21 * day, capacity={}).action[0]
+        return reverie.decide(weekly(eager), own, at=began + 21 * day, capacity={}).action[0]
 
     assert action(0, 13) == "call" != action(6, 13)
 
@@ -249,3 +252,89 @@ def test_what_cannot_be_checked_is_refused_before_any_training(given, message, l
     flat = logs.to_pandas()[["member_id", "step", "age", "action", "reward", "terminated"]]
     with pytest.raises(ReverieError, match=message):
         reverie.fit(reverie.read_logs(flat, episode="member_id"), **given)
+
+
+def weekly(policy):
+    reading = policy.provenance.reading | {"every": "7d", "empty_action": "none"}
+    return Policy(policy.agent, provenance=replace(policy.provenance, reading=reading))
+
+
+def test_on_a_schedule_a_condition_is_checked_on_what_has_happened_since_the_period_began(
+    eager, tables
+):
+    (paid,) = (x.name for x in eager.spec.features if x.name.endswith("payments.amount.sum"))
+    guard = Guard({"call": {"never_when": f"{paid} > 0"}}, eager.spec, "day")
+    careful = weekly(Policy(replace(eager.agent), provenance=eager.provenance))
+    vars(careful.agent)["guard"] = guard
+    member = tables["members"].query("left_at.isna()")[:1]
+    began, day = member.joined_at.iloc[0], pd.Timedelta(days=1)
+    payment = member[["member_id"]].assign(paid_at=began + 2 * day, amount=10.0)
+    own = tables | {"members": member, "payments": payment, "contacts": tables["contacts"][:0]}
+    before, after = (reverie.decide(careful, own, at=began + x * day, capacity={}) for x in (1, 3))
+    assert before.action[0] == "call" and after.reason[0].startswith("call is not allowed")
+
+
+def test_two_calls_on_one_date_are_two(eager, tables):
+    member, now = tables["members"].query("age < 60 and left_at.isna()")[:1], monday(tables)
+    call = member[["member_id"]].assign(action="call", cost=8.0, sent_at=(now - WEEK).normalize())
+
+    def is_barred(calls):
+        own = tables | {"members": member, "contacts": pd.concat([call] * calls)}
+        work = reverie.decide(eager, own, at=now, episodes=[*member.member_id], capacity={})
+        return "call" not in (work.action[0], work.runner_up[0])
+
+    assert is_barred(2) and not is_barred(1)
+
+
+def test_without_a_time_the_last_days_calls_are_never_taken_for_todays(policy, tables, monkeypatch):
+    now = monday(tables)
+    done = tables["members"].query("left_at.isna()")[["member_id"]][:100]
+    done = done.assign(action="call", sent_at=now, cost=8.0)
+    later = tables | {"contacts": pd.concat([tables["contacts"], done])}
+    assert (reverie.decide(policy, later).action == "call").any()
+    monkeypatch.setattr("time.time", (now + pd.Timedelta(hours=20)).timestamp)
+    with pytest.raises(ReverieError, match=r"has used 100 of its capacity. Give the time"):
+        reverie.decide(policy, later)
+
+
+def test_the_day_of_a_capacity_is_that_of_the_time_given(policy, tables):
+    morning = monday(tables).tz_localize("America/Los_Angeles")
+    zoned = {
+        name: x.assign(**{k: x[k].dt.tz_localize("UTC") for k in x.select_dtypes("datetime")})
+        for name, x in tables.items()
+    }
+    done = tables["members"].query("left_at.isna()")[["member_id"]][:70]
+    done = done.assign(action="call", sent_at=morning.tz_convert("UTC"), cost=8.0)
+    zoned["contacts"] = pd.concat([zoned["contacts"], done])
+    evening = reverie.decide(policy, zoned, at=morning + pd.Timedelta(hours=9))
+    assert (evening.action == "call").sum() == 30
+
+
+@pytest.fixture(scope="module")
+def tried(eager):
+    """Half of 200 members get the policy's actions."""
+
+    def manager(tables, now):
+        work = reverie.decide(eager, tables, at=now, capacity={}, trial="trial")
+        work = work.dropna(subset="action")
+        return dict(zip(work.member_id, work.action, strict=True))
+
+    return warehouse(200, 1, 1000, manager)
+
+
+def readout(policy, tables):
+    asked = Asked(since="2025-12-01")
+    logs = read_source(policy, tables, policy.provenance.reading, asked, deciding=False)
+    return read_out(policy, logs, "trial", Aim(), 10)
+
+
+def test_a_trial_is_refused_where_an_arm_has_a_say_in_when_its_returns_begin(eager, tried):
+    assert sum(readout(eager, tried).sizes) == 200
+    contacts = tried["contacts"]
+    members, treated = tried["members"], arms(tried["members"].member_id) == "policy"
+    sooner = members.assign(joined_at=members.joined_at - 1 * treated * pd.Timedelta(days=2))
+    with pytest.raises(ReverieError, match="returns count from different moments"):
+        readout(eager, tried | {"members": sooner})
+    with pytest.raises(ReverieError, match="50 of the trial's episodes have no decision"):
+        readout(eager, tried | {"contacts": contacts[contacts.member_id % 4 > 0]})
+    assert readout(eager, tried | {"contacts": contacts[contacts.member_id > 1001]}).lost == 2

@@ -10,12 +10,13 @@ import pytest
 from reverie import ReverieError
 from reverie.logs.params import LogsParams
 from reverie.timeline.importing import as_of
+from reverie.timeline.snapshot import Asked
 from tests.timeline.test_timeline import in_order, read
 from tests.timeline.warehouses import DAY, HOUR, START, debts, stored
 
 
 def today(tables, logs):
-    return as_of(tables, LogsParams(**logs.episodes.reading), logs.episodes.spec)
+    return as_of(tables, LogsParams(**logs.episodes.reading), logs.episodes.spec, Asked())
 
 
 def test_episodes_that_are_yet_to_start_do_not_move_the_present():

@@ -6,6 +6,7 @@ import pytest
 from reverie import ReverieError, read_logs
 from reverie.logs.params import LogsParams, passwords_in, without_password
 from reverie.timeline.importing import as_of
+from reverie.timeline.snapshot import Asked
 from tests.timeline.conftest import PASSWORD
 from tests.timeline.warehouses import DAY, HOUR, SETTINGS, START, debts, plain_timeline, stored
 
@@ -58,7 +59,7 @@ def test_no_cut_off_changes_an_earlier_feature_and_deciding_sees_what_training_s
     names, params = [each.name for each in spec.features], LogsParams(**logs.episodes.reading)
     moments = rng.choice(whole.index.get_level_values(1), 2)
     for moment, source in zip(map(pd.Timestamp, moments), (cut_off, lambda x, _: x), strict=True):
-        seen = as_of(source(tables, moment), params, spec, moment).table.to_pandas()
+        seen = as_of(source(tables, moment), params, spec, Asked(moment)).table.to_pandas()
         seen = seen.set_index(["case_id", "sent_at"])
         shared = seen.index.intersection(whole.index)
         assert moment in shared.get_level_values(1) and len(shared) > 5
@@ -233,11 +234,11 @@ def test_deciding_is_not_moved_to_another_day_by_a_date_or_a_stray_time(form, tm
     params.tables["tickets"] = params.tables["tickets"].model_copy(update={"dates_only": True})
     source = stored(tables, form, tmp_path, request)
     for at in (None, now):
-        (use,) = as_of(source, params, episodes.spec, at).uses
-        assert (use.episode, use.action, use.today) == (("100",), ("call",), True)
+        (use,) = as_of(source, params, episodes.spec, Asked(at)).uses
+        assert (use.episode, use.action, use.today) == (("100",), ("call",), at is not None)
     tables["payments"].loc[0, "paid_at"] = now + 200 * DAY
     with pytest.raises(ReverieError, match=r"long after all the others.*Set at"):
-        as_of(tables, params, episodes.spec)
+        as_of(tables, params, episodes.spec, Asked())
 
 
 def test_a_column_of_the_decisions_own_row_is_needed_to_decide():
@@ -245,18 +246,18 @@ def test_a_column_of_the_decisions_own_row_is_needed_to_decide():
     tables["contacts"]["risk"] = np.random.default_rng(0).random(len(tables["contacts"]))
     episodes = read(tables, known_before="risk").episodes
     with pytest.raises(ReverieError, match="goes by risk"):
-        as_of(tables, LogsParams(**episodes.reading), episodes.spec)
+        as_of(tables, LogsParams(**episodes.reading), episodes.spec, Asked())
 
 
 def test_a_date_that_has_been_moved_erases_no_history():
     tables = debts()
     tables["customers"]["verified_on"] = START - (1 + np.arange(30)) * DAY
     episodes, at = read(tables).episodes, START + 100 * DAY
-    before = as_of(tables, LogsParams(**episodes.reading), episodes.spec, at).table
+    before = as_of(tables, LogsParams(**episodes.reading), episodes.spec, Asked(at)).table
     tables["customers"]["verified_on"] = at - DAY
-    assert len(as_of(tables, LogsParams(**episodes.reading), episodes.spec, at).table) == len(
-        before
-    )
+    assert len(
+        as_of(tables, LogsParams(**episodes.reading), episodes.spec, Asked(at)).table
+    ) == len(before)
 
 
 def test_postgres_own_types_are_read(postgres, expected):

@@ -105,12 +105,13 @@ class ActionLog:
         if (given := self._params.empty_action) is None:
             return {}
         blanks: dict[int, Label | None] = {}
+        parts = self._parts or list(self._params.columns.action or [self._column])
         for pattern, value in given.items() if isinstance(given, dict) else [("*", given)]:
-            if not (names := matching([pattern], self._parts)):
-                hint = suggestion(pattern, self._parts)
+            if not (names := matching([pattern], parts)):
+                hint = suggestion(pattern, parts)
                 raise ReverieError(f"logs.empty_action names {pattern}, which is no action. {hint}")
             label = value if to_label(value) is None else to_label(value)
-            blanks |= {self._parts.index(name): label for name in names}
+            blanks |= {parts.index(name): label for name in names}
         return blanks
 
     def _labels(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
