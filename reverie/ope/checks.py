@@ -63,6 +63,13 @@ def doubts(evidence: Evidence, held_out: HeldOut) -> Iterator[str]:
             f"only about {evidence.effective:.0f} logged decisions are like its own. Log more, "
             "with some of them made at random"
         )
+    elif (
+        method == WEIGHED and (alike := evidence.gains[0].real.effective) < FEWEST_LARGE_UNITS - 0.5
+    ):
+        yield (
+            f"the logged decisions that are like its own lie in only about {alike:.0f} clusters. "
+            "Try them in more"
+        )
     if method == SIMULATED and held_out.misfits[0] > max(
         MOST_MISFIT * held_out.spread, abs(evidence.gains[0].value) / 2, held_out.logged[0].rounding
     ):

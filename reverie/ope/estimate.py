@@ -94,6 +94,16 @@ class Estimate:
         return Bounded(self.value, self.value + lean - arm, self.value + lean + arm)
 
     @property
+    def beyond_scores(self) -> float:
+        """A standard deviation for all that the scores do not show: what is guessed, and the
+        longer arm that rare events give."""
+        if not self._variance_slope:
+            return self.guessed
+        value, low, high = self.bounded
+        longer = max(value - low, high - value) / self._quantile
+        return math.sqrt(max(longer**2 - self._combined[1], 0))
+
+    @property
     def chance(self) -> float:
         """That the gain is positive: 0.975 where the interval starts at zero."""
         error = math.sqrt(max(self.error**2 - self._variance_slope * self.value, 1e-300))

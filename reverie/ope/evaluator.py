@@ -23,6 +23,8 @@ from reverie.simulator.fitting import imitating
 
 NO_FIGURE = Bounded(math.nan, math.nan, math.nan)
 CLONING_UPDATES = 1000
+UNSEEN_EVENTS = -math.log(0.025)
+"""The upper end of the 95% interval for a Poisson count, when none is seen."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +60,10 @@ class Evaluator:
             over=over,
             value=value,
             logged=logged[0],
-            outcomes={name: Outcome(ours, theirs.value) for name, ours, theirs in named},
+            outcomes={
+                name: Outcome(self._if_unseen(name, ours, evidence), theirs.value)
+                for name, ours, theirs in named
+            },
             aim=held_out.aim,
             spread=held_out.spread,
             evidence=evidence,
@@ -100,6 +105,16 @@ class Evaluator:
         if self.held_out.one_step:
             return SingleDecisions(self.held_out)
         return (WithoutSimulator if self.held_out.worlds is None else WithSimulator)(self.held_out)
+
+    def _if_unseen(self, name: str, outcome: Bounded, evidence: Evidence) -> Bounded:
+        """An outcome that no held-out episode has may yet happen. Its size is taken to be the
+        largest in the logs, or 1 if they have none either."""
+        held_out = self.held_out
+        if held_out.population.outcomes[name].any() or math.isnan(outcome.value):
+            return outcome
+        size = float(abs(held_out.logs.outcomes[name]).max()) or 1
+        most = UNSEEN_EVENTS * size / max(1, min(evidence.effective, len(held_out.population)))
+        return outcome._replace(high=max(outcome.high, most))
 
     def _figure(self, gain: Estimate, evidence: Evidence) -> Bounded:
         """A hurried trial run cannot measure support, and only shows that the figures come."""

@@ -64,15 +64,15 @@ class SingleDecisions:
         centred = residuals - shares @ residuals
         rarity = shares @ centred**3 / (shares @ centred**2).clip(1e-100)
         spreads = np.sqrt(shares @ np.square(earned - shares @ earned))
+        own, episodes = shares * ratio, self._sample.episodes
         gains = [
             Estimate(
-                Scores.of(each, units, weight),
+                Scores.of(each, units, weight).resting_on(_kish(np.bincount(units, own))),
                 guessed=unsupported * spread,
                 skews=shares * (ratio - 1) * size,
             )
             for each, spread, size in zip(scores.T, spreads, rarity, strict=True)
         ]
-        own, episodes = shares * ratio, self._sample.episodes
         spread = np.sqrt(own @ np.square(earned[:, 0] - own @ earned[:, 0]))
         columns = (ours - expected)[:, 0], scores[:, 0], units, weight
         sampled = [episodes.observation[episodes.starts], *(x[: len(episodes)] for x in columns)]
@@ -80,7 +80,7 @@ class SingleDecisions:
             WEIGHED,
             gains,
             unsupported,
-            effective=own.sum() ** 2 / max(own @ own, 1e-100),
+            effective=_kish(own),
             spread_ratio=float(spread / spreads[0]) if spreads[0] else 1.0,
             breakdown=Breakdown._make([*sampled, False]),
         )
@@ -133,3 +133,8 @@ class SingleDecisions:
         features = None if candidates is None else torch.from_numpy(candidates)
         encoder = self.held_out.memory.encoder
         return np.hstack([states, encoder.action(torch.from_numpy(action), features)])
+
+
+def _kish(weights: np.ndarray) -> float:
+    """How many equal units these are worth."""
+    return float(weights.sum() ** 2 / max(weights @ weights, 1e-100))

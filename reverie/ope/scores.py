@@ -62,8 +62,11 @@ class Scores:
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         return self.value - self.margin(level), self.value + self.margin(level)
 
+    def resting_on(self, units: float) -> "Scores":
+        return Scores(self.values, min(self.effective, units))
+
     def shifted(self, amount: float) -> "Scores":
         return Scores(self.values + amount, self.effective)
 
     def __sub__(self, other: "Scores") -> "Scores":
-        return Scores(self.values - other.values, self.effective)
+        return Scores(self.values - other.values, min(self.effective, other.effective))

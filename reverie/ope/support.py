@@ -13,6 +13,9 @@ SMALLEST_PROPENSITY = 1e-3
 BANDWIDTH, UNTRIED = 0.5, 3
 """In deviations of the logged amounts from their mean: the kernel's width (Kallus and Zhou 2018),
 and how far away an amount is untried."""
+NEAR, FEWEST_NEAR = 0.25, 0.002
+"""So is one that has under this share of the logged amounts near it, as in a gap between two usual
+prices. A normal distribution has that share at `UNTRIED`."""
 
 
 class Overlap(NamedTuple):
@@ -37,7 +40,7 @@ class Overlap(NamedTuple):
             )
             exponent = np.square(theirs).clip(max=UNTRIED**2) - ((ours - theirs) / BANDWIDTH) ** 2
             ratio = np.exp((exponent / 2 - np.log(BANDWIDTH)).sum(1).clip(max=50))
-            return cls(ratio, 1.0 * (abs(ours) > UNTRIED).any(1))
+            return cls(ratio, 1.0 * ((abs(ours) > UNTRIED) | _in_gaps(ours, theirs)).any(1))
         taken, (legal, _) = (np.arange(len(at)), action), episodes.options(at)
         if habit is None:
             assert episodes.propensity is not None
@@ -53,3 +56,12 @@ class Overlap(NamedTuple):
         ratio = self.ratio * weights / weights.mean()
         shortfall = 1 - ratio.mean() - 3 * ratio.std() / np.sqrt(len(ratio))
         return float(max(np.average(self.untried, weights=weights), shortfall * (not amounts)))
+
+
+def _in_gaps(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """[steps, parts of an amount]."""
+    near = [
+        logged.searchsorted(own + NEAR) - logged.searchsorted(own - NEAR)
+        for own, logged in zip(ours.T, np.sort(theirs.T), strict=True)
+    ]
+    return np.transpose(near) < FEWEST_NEAR * len(theirs)

@@ -95,6 +95,29 @@ def test_an_arm_with_no_events_gets_a_bound_and_no_answer():
     assert verdict.answer == "cannot tell" and 0.02 < verdict.high < 0.04
 
 
+def test_an_outcome_that_never_happened_meets_only_a_limit_that_the_logs_can_show():
+    rows = sites().assign(action=np.arange(1000) % 2, harm=0.0, propensity=0.5)
+    logs = reverie.read_logs(rows, observation=["x"], ends="terminal", outcomes=["harm"])
+    assert reverie.evaluate(1, logs).outcomes["harm"].value.high == pytest.approx(3.7 / 500, 0.01)
+
+
+def test_an_action_that_few_clusters_took_gets_no_answer():
+    rows = sites().assign(action=lambda rows: 1 * (rows.site < 2), propensity=0.1)
+    rows.loc[rows.action == 0, "propensity"] = 0.9
+    logs = reverie.read_logs(rows, observation=["x"], ends="terminal", cluster="site")
+    assert "only about 2 clusters" in reverie.evaluate(1, logs).doubts[0]
+    assert not reverie.evaluate(0, logs).doubts
+
+
+def test_an_amount_between_two_usual_ones_gets_no_figure():
+    rng = np.random.default_rng(0)
+    price = rng.choice([10, 20], 3000) + rng.normal(0, 0.5, 3000)
+    rows = pd.DataFrame({"x": rng.normal(size=3000), "action": price, "reward": price / 10})
+    logs = reverie.read_logs(rows, max_steps=1)
+    assert "leaves the logs' support" in reverie.evaluate(15.0, logs).doubts[0]
+    assert reverie.evaluate(20.0, logs).answer == "yes"
+
+
 def calls(steps, count=1500):
     """A call earns x. The old version called one in five, and the new one mostly where x > 0."""
     rng = np.random.default_rng(0)
