@@ -9,6 +9,7 @@ import numpy as np
 from scipy import stats
 
 from reverie.evaluation.assessment import Assessment
+from reverie.ope.checks import FEWEST_LARGE_UNITS
 from reverie.ope.estimate import Estimate
 from reverie.ope.scores import Scores
 from reverie.ope.verdict import Verdict
@@ -56,11 +57,17 @@ def grouped_scores(found: Assessment) -> dict[str, Any]:
     """
     held_out, gains = found.held_out, found.verdict.evidence.gains
     signals, episodes = [*map(_grouped, gains)], held_out.episodes
-    if len(gains[0].real.values) < 2:
+    if len(gains[0].real.values) < FEWEST_LARGE_UNITS:
         return {}
     sizes = {key: len(x) for key, x in signals[0].items() if isinstance(x, list)}
-    digest = hashlib.sha256(repr([held_out.aim, sizes, *episodes.outcomes]).encode())
-    for column in (episodes.lengths, episodes.reward, episodes.units, episodes.weights):
+    names = sorted(feature.name for feature in episodes.spec.features)
+    judged = held_out.aim, held_out.horizon.steps, held_out.propensities, sizes, names
+    digest = hashlib.sha256(repr([*judged, *episodes.outcomes]).encode())
+    for column in (
+        *(episodes.lengths, episodes.terminated, episodes.action, episodes.reward),
+        *(episodes.units, episodes.weights),
+        *([episodes.propensity] if held_out.propensities == "logged" else []),
+    ):
         digest.update(np.ascontiguousarray(column).tobytes())
     freedom = min(gains[0].freedom, sizes["real"] - 1)
     return {
@@ -71,7 +78,7 @@ def grouped_scores(found: Assessment) -> dict[str, Any]:
 
 
 def _grouped(gain: Estimate) -> dict[str, Any]:
-    stored: dict[str, Any] = {"real": _means(gain.real), "guessed": gain.guessed}
+    stored: dict[str, Any] = {"real": _means(gain.real), "guessed": gain.beyond_scores}
     if gain.simulation is None:
         return stored
     worlds, imagined, misfit = gain.simulation

@@ -1,6 +1,7 @@
 """Whether a change made the policy better, and whether it may pass the gate."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from reverie.reporting.pairing import Difference, act_alike, centre, paired, share_episodes
@@ -8,6 +9,7 @@ from reverie.reporting.results import Results
 
 TOLERANCE, MARGIN = 0.05, 0.5
 TASK = ("env.id", "env.kwargs", "env.max_steps")
+SIMULATOR = Path("metrics/link/simulator.md5")
 MACHINE = ("device", "cluster.")
 ZERO = {"value": 0, "ci_low": 0, "ci_high": 0}
 
@@ -55,6 +57,8 @@ def compare(old: Results, new: Results, bar: Bar) -> Change:
     limits = new.metrics["evaluate"].get("limits", {})
     if act_alike(old, new) and not _differing(old, new, ("limits",)):
         return Change("no worse", "The policy acts as it did.")
+    if dict(old.inputs.sources).get(SIMULATOR) != dict(new.inputs.sources).get(SIMULATOR):
+        return Change("cannot tell", "It is another task: the environment's code changed.")
     if broken := [name for name, limit in limits.items() if not limit["met"]]:
         return Change("over a limit", f"It does not surely keep the limit on {', '.join(broken)}.")
     if isinstance(measured := _measured(old, new, bar), str):
@@ -99,10 +103,11 @@ def _measured(old: Results, new: Results, bar: Bar) -> Measured | str:
     if baseline.get("md5", "") == old.inputs.policy and "gain" in baseline and "value" in baseline:
         change = Difference.of_intervals(baseline["gain"], ZERO)
         gain = baseline["value"] - after["estimate"]["logged"]
-        kept = change._replace(floor=change.floor + bar.margin * gain)
+        earlier = {key: baseline[key] - after["estimate"]["logged"] for key in ZERO}
+        kept = Difference.of_intervals(baseline["gain"], earlier, -bar.margin)
         doubt = _doubt(after["estimate"], baseline)
         return Measured("On the new logs, the gain", change, gain, kept, doubt)
-    differing = "other episodes or another kind of simulator"
+    differing = "other episodes, other features or another kind of simulator"
     if old.discount != new.discount:
         differing = "another discount or horizon"
     return (

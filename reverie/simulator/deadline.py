@@ -38,10 +38,10 @@ class Deadline(Statistics):
                 counts[int(column)] = late.sum()
         if not counts:
             return cls.none()
-        column = max(counts, key=counts.__getitem__)
-        last = evidence.shapes.distinct[column][-1:].astype(float)
-        strides = _strides(evidence, column, last[0])
-        return cls({"column": np.array([column]), "last": last, "strides": strides})
+        clock = max(counts, key=counts.__getitem__)
+        last = evidence.shapes.distinct[clock][-1:].astype(float)
+        strides = _strides(evidence, clock, last[0])
+        return cls({"column": np.array([clock]), "last": last, "strides": strides})
 
     def is_passed(self, row: Tensor) -> Tensor:
         return (row[..., self.column] > self.last).any(-1)

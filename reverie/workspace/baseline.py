@@ -52,12 +52,14 @@ def baseline_hash(name: str) -> str | None:
         remedy = "Run `dvc pull`." if Path(f"{name}.dvc").exists() else "Try `git fetch --tags`."
         raise ReverieError(f"The baseline {name} is neither a folder nor a git revision. {remedy}")
     files = [file for file in sorted(Path(name).iterdir()) if not file.name.startswith(".")]
-    listing = [
-        {"md5": md5(file.read_bytes()), "relpath": file.name}
-        for file in files
-        if file.suffix in (".json", ".safetensors")
-    ]
-    return f"{md5(json.dumps(listing).encode())}.dir" if files else None
+    own = {x.name: md5(x.read_bytes()) for x in files if x.suffix in (".json", ".safetensors")}
+    return folder_hash(own) if files else None
+
+
+def folder_hash(files: dict[str, str]) -> str:
+    """DVC's, from the hash of each file by its relative path."""
+    listing = [{"md5": digest, "relpath": name} for name, digest in sorted(files.items())]
+    return f"{md5(json.dumps(listing).encode())}.dir"
 
 
 def fetch(name: str, folder: Path) -> None:

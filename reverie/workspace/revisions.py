@@ -8,7 +8,7 @@ from reverie.reporting.results import Inputs, Results
 from reverie.runtime.errors import ReverieError
 from reverie.workspace.baseline import SHIPPED
 from reverie.workspace.git import ask_git, git
-from reverie.workspace.staleness import Lock, edited, mismatches, replaced_logs
+from reverie.workspace.staleness import Lock, edited, mismatches, replaced_logs, rewritten
 
 
 def read_runs(names: list[str]) -> list[Results]:
@@ -37,12 +37,16 @@ def _of_commit(name: str, commit: str) -> Results:
 def _with_inputs(run: Results, base: Results | None = None, commits: Sequence[str] = ()) -> Results:
     """`commits` are the base's and the run's, or the base's alone if the run is the workspace.
 
-    A source that has the base's hash must be the base's in git too."""
+    A source that has the base's hash must be the base's in git too, and any other must
+    have the hash that the lock gives it.
+    """
     lock = Lock.of(run)
     stale = [*mismatches(run, lock)]
     if base is not None:
-        stale += edited(lock.sources & base.inputs.sources, [*commits])
-        stale += replaced_logs(run) if len(commits) == 1 else []
+        stale += edited(run, lock.sources & base.inputs.sources, [*commits])
+        own = commits[1] if len(commits) > 1 else None
+        stale += rewritten(run, lock, lock.sources - base.inputs.sources, own)
+        stale += [] if own else replaced_logs(run)
     logs = dict(lock.read).get(Path(run.params.get("logs.path") or ""))
     made = logs, dict(lock.made).get(SHIPPED), frozenset(lock.sources), (*dict.fromkeys(stale),)
     return replace(run, inputs=Inputs(*made))

@@ -167,8 +167,56 @@ def test_code_that_has_not_been_run_is_stale(review):
     assert "do not match `stages/train.py.`" in review.report()
     review.commit()
     assert review.verdict("HEAD~", "HEAD") == "stale"
-    review.change(code="new")
+    review.change(code=md5(b"new"))
     assert review.verdict("HEAD~") == "no worse"
+    (review.folder / "stages/train.py").write_text("newer")
+    assert review.verdict("HEAD~") == "stale"
+    review.commit()
+    assert review.verdict("HEAD~2", "HEAD") == "stale"
+
+
+def test_a_folder_of_code_is_hashed_as_dvc_hashes_it(review):
+    (review.folder / "algorithms/deep").mkdir(parents=True)
+    for name in ("mine.py", "deep/er.py", ".keep"):
+        (review.folder / "algorithms" / name).write_text(name)
+    shutil.copy(ROOT / ".dvcignore", review.folder)
+    review.shell("dvc init -q && dvc stage add -q -n probe -d algorithms true")
+    lock = (review.folder / "dvc.lock").read_text()
+    review.shell("dvc repro -q probe")
+    stages = YAML(typ="safe").load(review.folder / "dvc.lock")["stages"]
+    (now,), (then,) = (
+        stages["probe"]["deps"],
+        (x for x in stages["train"]["deps"] if x["path"] == "algorithms"),
+    )
+    (review.folder / "dvc.lock").write_text(lock.replace(then["md5"], now["md5"]))
+    assert review.verdict() == "no worse"
+    (review.folder / "algorithms/deep/er.py").write_text("edited")
+    assert "do not match algorithms" in review.report()
+
+
+@pytest.mark.parametrize("key", ["limits", "capacity"])
+def test_a_param_that_was_added_and_not_run_is_stale(review, key):
+    review.set({key: {"call": 3}})
+    assert f"do not match {key}.call" in review.report()
+
+
+@pytest.mark.parametrize("pointer", ["data.dvc", "data/baseline.dvc"])
+def test_a_tracked_baseline_or_folder_around_the_logs_is_stale_once_it_changes(review, pointer):
+    (review.folder / "data").mkdir()
+    for digest, verdict in (("first", "no worse"), ("second", "stale")):
+        (review.folder / pointer).write_text(f"outs:\n- md5: {digest}.dir\n")
+        review.commit()
+        assert review.verdict("HEAD~", "HEAD") == verdict
+
+
+def test_an_edited_environment_is_another_task(review):
+    lock, hashed = review.folder / "dvc.lock", review.folder / "metrics/link/simulator.md5"
+    review.change(**played(600, 590, 610))
+    assert review.verdict() == "better"
+    hashed.write_text("easier")
+    listed = re.compile(r"md5:\s+\w+(?=,\s+path:\s+metrics/link/simulator)")
+    lock.write_text(listed.sub(f"md5: {md5(b'easier')}", lock.read_text()))
+    assert "another task: the environment's code changed" in review.report()
 
 
 def test_new_logs_that_were_committed_with_no_rerun_are_stale(review):
