@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from benchmarks.quality import Rows
-from benchmarks.runs import publish
 from benchmarks.updates import ROUNDS, Work, seconds, train
 
 
@@ -42,8 +41,8 @@ def gpu() -> Rows:
 
 
 def main() -> None:
-    header, *rows = gpu()
-    publish("performance.md", "gpu", header, rows)
+    for row in gpu():
+        print(*row, sep=" | ", flush=True)
 
 
 if __name__ == "__main__":

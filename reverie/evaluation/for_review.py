@@ -61,7 +61,8 @@ def grouped_scores(found: Assessment) -> dict[str, Any]:
         return {}
     sizes = {key: len(x) for key, x in signals[0].items() if isinstance(x, list)}
     names = sorted(feature.name for feature in episodes.spec.features)
-    judged = held_out.aim, held_out.horizon.steps, held_out.propensities, sizes, names
+    steps = min(held_out.horizon.steps, int(episodes.lengths.max()))
+    judged = held_out.aim, steps, held_out.propensities, sizes, names
     digest = hashlib.sha256(repr([*judged, *episodes.outcomes]).encode())
     for column in (
         *(episodes.lengths, episodes.terminated, episodes.action, episodes.reward),

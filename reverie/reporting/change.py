@@ -107,6 +107,12 @@ def _measured(old: Results, new: Results, bar: Bar) -> Measured | str:
         kept = Difference.of_intervals(baseline["gain"], earlier, -bar.margin)
         doubt = _doubt(after["estimate"], baseline)
         return Measured("On the new logs, the gain", change, gain, kept, doubt)
+    features = [{x["feature"] for x in run.table("collect/features")} for run in (old, new)]
+    if lost := sorted(features[0] - features[1]):
+        return (
+            f"The logs no longer have {', '.join(lost[:5])}, so the earlier policy cannot be "
+            "judged beside this one. Go by this one's own verdict, and merge by hand."
+        )
     differing = "other episodes, other features or another kind of simulator"
     if old.discount != new.discount:
         differing = "another discount or horizon"

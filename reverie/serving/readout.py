@@ -78,8 +78,8 @@ def read_out(
             f"beside {sizes[1]:,}. Add the missing rows, or wait for all {horizon:,} steps. To "
             "count fewer, give --steps; if a short episode has truly ended, flag its last row."
         )
-    if logs.of_warehouse and enrolled is None:
-        enrolled = int(entered.sum()) + _idle(logs, treated, kept)
+    if (idle := _idle(logs, treated, kept)) is not None and enrolled is None:
+        enrolled = int(entered.sum()) + idle
     lost, before = _lost(known, treated[entered], enrolled), covariates(policy.agent, episodes)
 
     def measured(members: np.ndarray) -> Measured:
@@ -159,14 +159,14 @@ def _arms(
     return treated, (ours.mean(), theirs.mean())
 
 
-def _idle(logs: Fresh, treated: np.ndarray, kept: np.ndarray) -> int:
-    """How many of a warehouse's episodes have no decision, though they are old enough.
+def _idle(logs: Fresh, treated: np.ndarray, kept: np.ndarray) -> int | None:
+    """How many of a warehouse's episodes have no decision though they are old enough, if it says.
 
     With no schedule, a return counts from the first decision. That is fair only if the arm has no
     say in when that comes, or whether it does.
     """
     if logs.timeline is None or (openings := logs.timeline.openings) is None:
-        return 0
+        return None
     first, remedy = (
         logs.layout.rows[logs.episodes.starts],
         (
@@ -182,7 +182,9 @@ def _idle(logs: Fresh, treated: np.ndarray, kept: np.ndarray) -> int:
             f"episode in the policy's arm, and {theirs.mean():.3g} in the control, so their "
             f"returns count from different moments. {remedy}"
         )
-    idle = int((~(openings.idle > logs.table.columns["time"][first[kept]].max())).sum())
+    if openings.idle is None:
+        return None
+    idle = int((openings.idle <= logs.table.columns["time"][first[kept]].max()).sum())
     if idle > MOST_UNKNOWN * min(len(ours), len(theirs)):
         raise ReverieError(
             f"{idle:,} of the trial's episodes have no decision, and so no return. {remedy}"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from reverie.dataset.episodes import Episodes
 from reverie.logs.formats.files import find_sources, frame_source
 from reverie.logs.params import LogsParams, without_password
 from reverie.policy import Policy
@@ -38,12 +39,11 @@ def read_source(
         guard = policy.agent.guard if deciding else None
         asked = asked._replace(span=guard.longest if guard else 0)
         logs = _read_warehouse(policy, source, params, asked, insisted)
-        if not (guard and guard.has_conditions and params.every):
-            return logs
-        now = _read_warehouse(policy, source, params, asked._replace(up_to_date=True), insisted)
-        if not np.array_equal(now.episodes.ids, logs.episodes.ids):
-            raise ReverieError(f"{params.path} changed while it was read. Read it again.")
-        return logs._replace(latest=now.episodes.observation[now.episodes.ends])
+        if guard and guard.has_conditions and params.every and logs.timeline:
+            asked = asked._replace(at=logs.timeline.params.until, up_to_date=True)
+            now = _read_warehouse(policy, source, params, asked, insisted).episodes
+            return logs._replace(latest=_last_rows(now, logs.episodes.ids))
+        return logs
     if asked.at is not None:
         raise ReverieError(
             "A time to decide at is for a warehouse's tables, and this policy learnt from flat "
@@ -70,6 +70,13 @@ def _read_warehouse(
     reading = flat.model_dump(mode="json", exclude_defaults=True)
     logs = read_fresh(sources, reading, policy.spec, _is_one_step(policy), insisted)
     return logs._replace(timeline=timeline)
+
+
+def _last_rows(episodes: Episodes, ids: np.ndarray) -> np.ndarray:
+    """Blank for an episode that has gone since, so that every condition forbids its action."""
+    ends = dict(zip(episodes.ids, episodes.ends, strict=True))
+    at = np.array([ends.get(each, -1) for each in ids])
+    return np.where(at[:, None] < 0, np.float32(np.nan), episodes.observation[at])
 
 
 def _is_one_step(policy: Policy) -> bool:

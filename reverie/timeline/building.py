@@ -97,7 +97,7 @@ def rebuild(
     params = params.model_copy(update={"until": clock.shown(spine.until)})
     timeline = Timeline(answers.table(), dict(features), params, Report(), spine.says_ends)
     if not deciding:
-        return timeline._replace(openings=None if params.every else openings(engine, answers))
+        return timeline._replace(openings=openings(engine, answers))
     return timeline._replace(
         table=_begun(timeline.table, tables, params, features),
         uses=recent_uses(engine, spine, at, asked.span),

@@ -51,8 +51,8 @@ class Openings(NamedTuple):
 
     ages: np.ndarray
     """For each row, the time since its episode began, in the logs' unit."""
-    idle: np.ndarray
-    """When each episode with no decision began, as `Episodes.time` counts. NaN if unknown."""
+    idle: np.ndarray | None
+    """When each episode with no row began, as `Episodes.time` counts. None if no table says."""
 
 
 class Timeline(NamedTuple):

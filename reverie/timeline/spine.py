@@ -133,7 +133,8 @@ class Spine:
             return f"SELECT {ids}, {selected} FROM {source}"
 
         known = [rows(self.id, "_logged", seen="moment", decided="moment", **{x: x for x in keys})]
-        by_rows = own is None or (self.params.every and not own.params.starts)
+        needs_starts = self.params.every or self.since is not None
+        by_rows = own is None or (needs_starts and not own.params.starts)
         for table in (*tables.facts, *tables.events):
             if table is own:
                 named = {x: column for x in ("starts", "ends") if (column := own.named(x))}
@@ -185,7 +186,7 @@ class Spine:
         closes = self._closes("ends" if self.says_ends else "last_taken")
         following = f"LEAD(moment) OVER (PARTITION BY {self.id} ORDER BY moment)"
         return f"""
-            SELECT {self.id}, moment, {names}, clash, merged, 0 AS late,
+            SELECT {self.id}, moment, {names}, clash, merged, 0 AS late, began,
                 COALESCE(starts, first_taken, moment) AS origin,
                 COALESCE({following}, {closes}) AS stop,
                 ({following} IS NULL AND {closes} IS NOT NULL) AS closing
@@ -216,7 +217,8 @@ class Spine:
             moment = f"CASE WHEN step = steps - 1 THEN {until} ELSE {moment} END"
         return f"""
             SELECT {self.id}, {moment} AS moment, {commas(self._columns())}, clash,
-                COALESCE(merged, 0) AS merged, acted - {due("step")} AS late, began AS origin,
+                COALESCE(merged, 0) AS merged, acted - {due("step")} AS late, began,
+                began AS origin,
                 CASE WHEN {closing} THEN {self._closes("ends")}
                     WHEN {due("step + 1")} <= {until} THEN {due("step + 1")} END AS stop,
                 COALESCE({closing} AND {self._closes("ends")} IS NOT NULL, FALSE) AS closing

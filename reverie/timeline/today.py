@@ -27,7 +27,7 @@ def recent_uses(engine: Engine, spine: Spine, at: Any, span: float) -> list[Use]
     that_day = f"{clock.to_local(moment)} >= {clock.local_midnight(spine.until, at)}"
     parts = commas(f"{kind_of_event(table, x)} AS a{i}" for i, x in enumerate(tables.action))
     found = engine.rows(
-        f"SELECT {'DISTINCT' * has_hours(engine, clock, table, tables.time)} {moment} AS moment, "
+        f"SELECT {'DISTINCT' * _has_times_of_day(engine, spine)} {moment} AS moment, "
         f"({that_day}) AS that_day, {spine.id_of(table)}, {parts} "
         f"FROM {table} WHERE {moment} < {spine.until} "
         f"AND ({that_day} OR {moment} > {spine.until - clock.length(span)})"
@@ -44,14 +44,25 @@ def _may_be_today(spine: Spine) -> bool | None:
     return False if is_over else None
 
 
+def _has_times_of_day(engine: Engine, spine: Spine) -> bool:
+    table = spine.tables.decisions
+    if not spine.clock.counts:
+        return has_hours(engine, spine.clock, table, spine.tables.time)
+    return bool(
+        engine.rows(f"SELECT 1 FROM {table} WHERE {spine.when(table)} % {DAY} <> 0 LIMIT 1")
+    )
+
+
 def openings(engine: Engine, answers: Answers) -> Openings:
-    spine, rows = answers.spine, answers.rows
+    spine, rows, own = answers.spine, answers.rows, answers.spine.tables.own
+    ages = spine.clock.in_units(rows["moment"].to_numpy() - rows["began"].to_numpy())
+    if spine.params.every:
+        return Openings(ages, np.zeros(0) if own else None)
+    if not (own and own.params.starts):
+        return Openings(ages, None)
     idle = engine.rows(
         f"{spine.episodes} SELECT began FROM _episodes WHERE first_taken IS NULL "
-        f"AND COALESCE(began, 0) < {spine.until} AND {spine.wanted}"
+        f"AND began < {spine.until} AND {spine.wanted}"
     )
     began = np.array(idle, float).reshape(-1)
-    return Openings(
-        spine.clock.in_units(rows["moment"].to_numpy() - rows["origin"].to_numpy()),
-        spine.clock.in_units(began) if spine.clock.counts else began / MICRO,
-    )
+    return Openings(ages, spine.clock.in_units(began) if spine.clock.counts else began / MICRO)

@@ -18,6 +18,7 @@ from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from reverie.cli.main import app
+from reverie.reporting.change import Bar, _measured
 from reverie.reporting.panels import Panels
 from reverie.reporting.results import Results
 from reverie.reporting.story import Story
@@ -269,6 +270,10 @@ def test_on_other_logs_runs_compare_through_a_baseline(review):
     newer, baseline = offline(15, episodes="others"), estimated(12, 9) | {"gain": estimated(3, 1)}
     review.change(logs="other", baseline=baseline | {"md5": "another policy"}, **newer)
     assert "Set evaluate.baseline to the commit of HEAD" in review.report()
+    (listed := review.folder / "metrics/collect/features.csv").rename("kept.csv")
+    listed.write_text("feature\nother\n")
+    assert "The logs no longer have" in _measured(*read_runs(["HEAD"]), Bar())
+    (review.folder / "kept.csv").replace(listed)
     baseline |= {"md5": read_runs(["HEAD"])[0].inputs.policy}
     review.change(baseline=baseline, replace_baseline="yes", **newer)
     comment = review.report()

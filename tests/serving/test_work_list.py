@@ -1,6 +1,7 @@
 """A policy with guardrails and a capacity, from a warehouse to each way of putting it to work."""
 
 import re
+from copy import deepcopy
 from dataclasses import replace
 from itertools import islice
 
@@ -322,10 +323,11 @@ def tried(eager):
     return warehouse(200, 1, 1000, manager)
 
 
-def readout(policy, tables):
-    asked = Asked(since="2025-12-01")
-    logs = read_source(policy, tables, policy.provenance.reading, asked, deciding=False)
-    return read_out(policy, logs, "trial", Aim(), 10)
+def readout(policy, tables, members=None, **options):
+    reading, asked = deepcopy(policy.provenance.reading), Asked(since="2025-12-01")
+    reading["tables"]["members"] |= members or {}
+    logs = read_source(policy, tables, reading, asked, deciding=False)
+    return read_out(policy, logs, "trial", Aim(), 10, **options)
 
 
 def test_a_trial_is_refused_where_an_arm_has_a_say_in_when_its_returns_begin(eager, tried):
@@ -334,7 +336,20 @@ def test_a_trial_is_refused_where_an_arm_has_a_say_in_when_its_returns_begin(eag
     members, treated = tried["members"], arms(tried["members"].member_id) == "policy"
     sooner = members.assign(joined_at=members.joined_at - 1 * treated * pd.Timedelta(days=2))
     with pytest.raises(ReverieError, match="returns count from different moments"):
-        readout(eager, tried | {"members": sooner})
+        readout(eager, tried | {"members": sooner}, enrolled=200)
     with pytest.raises(ReverieError, match="50 of the trial's episodes have no decision"):
         readout(eager, tried | {"contacts": contacts[contacts.member_id % 4 > 0]})
     assert readout(eager, tried | {"contacts": contacts[contacts.member_id > 1001]}).lost == 2
+
+
+def test_with_no_starts_a_trial_goes_by_first_events_and_by_the_arms_sizes(eager, tried):
+    members, contacts, unknown = tried["members"], tried["contacts"], {"starts": None}
+    old = members[:40].assign(member_id=range(40), left_at=pd.NaT)
+    assert readout(eager, tried | {"members": pd.concat([members, old])}, unknown).sizes[0] > 80
+    ours = members[arms(members.member_id) == "policy"]
+    early = ours[["member_id"]].assign(visited_at=ours.joined_at)
+    with pytest.raises(ReverieError, match="returns count from different moments"):
+        readout(eager, tried | {"visits": pd.concat([tried["visits"], early])}, unknown)
+    fewer = contacts[~contacts.member_id.isin(ours.member_id[::2])]
+    with pytest.raises(ReverieError, match="too uneven"):
+        readout(eager, tried | {"contacts": fewer}, unknown)

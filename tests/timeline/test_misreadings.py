@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import reverie
 from reverie import ReverieError
 from reverie.logs.params import LogsParams
 from reverie.timeline.importing import as_of
@@ -107,3 +108,14 @@ def test_a_formula_finds_its_columns_in_any_letter_case():
     tables = debts()
     shouted = {name: tables[name].rename(columns=str.upper) for name in ("cases", "payments")}
     assert read(tables | shouted).to_pandas().balance.equals(read(tables).to_pandas().balance)
+
+
+def test_two_actions_on_one_numbered_day_are_two_uses():
+    rows = pd.DataFrame({"id": np.arange(300) // 3, "day": np.arange(300) % 3, "reward": 1.0})
+    tables = {"calls": rows.assign(action=np.resize(["call", "none"], 300))}
+    settings = {"episode": "id", "time": "day", "time_unit": "day", "tables": {"calls": {}}}
+    episodes = reverie.read_logs(tables, **settings).episodes
+    twice = {"calls": tables["calls"].iloc[[2, 2]]}
+    assert (
+        len(as_of(twice, LogsParams(**episodes.reading), episodes.spec, Asked(3, span=7)).uses) == 2
+    )
