@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 BIN := .venv/bin
 # Two test processes of one thread each.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 EXTRAS := dev,atari,mujoco,onnx,popgym,postgres,ray,render,serve,tensorboard
 INSTALL := $(BIN)/pip install --quiet --no-compile --constraint requirements.lock
 

@@ -17,7 +17,12 @@ def seeded_torch():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A file's tests share a worker, and so their fixtures. The manual's are too slow for one."""
+    """A file's tests share a worker, and so their fixtures. The manual's are too slow for one.
+
+    Files with slow tests come first, so that no worker is left with one at the end.
+    """
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)
     for item in items:
         if item.path.name != "test_docs.py":
             item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))

@@ -10,7 +10,8 @@ from reverie.simulator.statistics import Statistics
 
 ANCHORS, PROBES, BLOCK = 2048, 4096, 512
 FIRST_TRIED = 256
-"""Most points lie within the edge of one of so many anchors, and need no further search."""
+"""Most points lie within the edge of one of so many anchors, and need no further search. A GPU
+searches them all, since to pick out the others would make it wait for the CPU."""
 LEEWAY = 0.05
 GRID = 0.25
 USUAL = 0.99
@@ -64,9 +65,10 @@ class Support(Statistics):
         One feature beyond its logged range counts in full, however many others hide it.
         """
         flat = points.flatten(0, -2)
-        distance = _nearest(flat, self.anchors[:FIRST_TRIED])
-        far = (distance > self.edge).nonzero()[:, 0]
-        distance[far] = _nearest(flat[far], self.anchors)
+        distance = _nearest(flat, self.anchors[:FIRST_TRIED] if flat.is_cpu else self.anchors)
+        if flat.is_cpu:
+            far = (distance > self.edge).nonzero()[:, 0]
+            distance[far] = _nearest(flat[far], self.anchors)
         beyond = torch.maximum(self.low - flat, flat - self.high).amax(1) - LEEWAY
         return torch.maximum(distance - self.edge, beyond).clamp(min=0).view(points.shape[:-1])
 

@@ -114,7 +114,7 @@ def test_two_actions_on_one_numbered_day_are_two_uses():
     rows = pd.DataFrame({"id": np.arange(300) // 3, "day": np.arange(300) % 3, "reward": 1.0})
     tables = {"calls": rows.assign(action=np.resize(["call", "none"], 300))}
     settings = {"episode": "id", "time": "day", "time_unit": "day", "tables": {"calls": {}}}
-    episodes = reverie.read_logs(tables, **settings).episodes
+    episodes = reverie.read_logs(tables, max_steps=3, **settings).episodes
     twice = {"calls": tables["calls"].iloc[[2, 2]]}
     assert (
         len(as_of(twice, LogsParams(**episodes.reading), episodes.spec, Asked(3, span=7)).uses) == 2
