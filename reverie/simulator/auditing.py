@@ -8,6 +8,7 @@ import numpy as np
 from reverie.simulator.books import Books
 from reverie.simulator.bounds import find_bounds, find_circles
 from reverie.simulator.deadline import Deadline
+from reverie.simulator.earnings import Earning, find_debts, find_earning
 from reverie.simulator.evidence import FEWEST_ROWS, Evidence, Terms
 from reverie.simulator.relations import FITTED_ROWS, Relation, Wanted
 from reverie.simulator.rows import ENDING, GAP, GOING_ON
@@ -41,6 +42,7 @@ class Audited(NamedTuple):
 def audit(evidence: Evidence, in_state: np.ndarray) -> Audited:
     """The columns `in_state` are drawn as one, so they need no books."""
     audit, pairs = _Audit(evidence, in_state), []
+    earnings = audit.find_earnings()
     sources = evidence.sources(audit.varying)
     if searched := len(sources) <= MOST_SOURCES and evidence.arrived.any():
         audit.find_windows(sources)
@@ -49,9 +51,12 @@ def audit(evidence: Evidence, in_state: np.ndarray) -> Audited:
     if searched:
         pairs = audit.couple()
         audit.write_relations()
+    audit.write_earnings(earnings)
     drawn, columns = audit.varying & ~audit.exact, range(evidence.width)
     ahead = np.array([bool(audit.reads[column]) for column in columns]) | evidence.tallied
+    ahead |= audit.arrays["earning"]
     limits = find_bounds(evidence, drawn) | {"circles": find_circles(evidence, drawn)}
+    limits["debts"] = find_debts(evidence)
     # A column that another of its row bounds may move, and so may all that read it.
     others = np.r_[limits["floor"], limits["ceiling"]] - evidence.width
     again = ((others >= 0) & (others != np.tile(columns, 2))).any()
@@ -80,6 +85,23 @@ class _Audit:
         self.exact, self.relations = self.stepped.copy(), dict[int, Relation]()
         self.reads: list[set[int]] = [set() for _ in range(evidence.width)]
         """The columns of the next row that each one's base reads."""
+
+    def find_earnings(self) -> dict[int, Earning]:
+        seen, earnings = self.evidence, {}
+        for column in np.flatnonzero(self.varying & (seen.part == GOING_ON)).tolist():
+            if earning := find_earning(seen, column):
+                earnings[column], self.varying[column] = earning, False
+                self.exact[column] = earning.error <= TOLERANCE * seen.spread[column]
+        return earnings
+
+    def write_earnings(self, earnings: dict[int, Earning]) -> None:
+        width = self.evidence.width
+        for column, (by_source, _) in earnings.items():
+            weights = np.zeros((len(by_source), 2 * width))
+            weights[:, column] = weights[:, width + column] = [*by_source.values()]
+            self.arrays["terms"] = np.vstack([self.arrays["terms"], [(0, x) for x in by_source]])
+            self.arrays["weights"] = np.vstack([self.arrays["weights"], weights])
+            self.arrays["earning"][column] = True
 
     def find_windows(self, sources: np.ndarray) -> None:
         """Their totals are sources too, so this also lays out the terms."""

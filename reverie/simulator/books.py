@@ -13,7 +13,7 @@ draw the *remainder* alone, and a column whose base is exact has none. `audit` f
 | counts something within a window of time | that count |
 | moves with other columns of the same step | its regression on them |
 
-What a timeline made needs no finding: see `tallies.py`.
+What a timeline made needs no finding: see `tallies.py`, and `earnings.py` for its rewards.
 """
 
 from collections.abc import Mapping
@@ -49,12 +49,14 @@ class Books(Statistics):
     carried: Tensor  # whether the base starts from the present value
     step: Tensor
     optional: Tensor  # where it is not, a missing remainder stands for 0
+    earning: Tensor  # whether the base reads tallies, and so is settled after them
     whole: Tensor
     low: Tensor
     high: Tensor
     floor: Tensor  # a place in [present row, next row] that it never passes; else its own
     ceiling: Tensor
     circles: Tensor  # [pairs, 2]: the sine and the cosine of one angle
+    debts: Tensor  # the columns whose episode ends when they reach 0
     sign: Tensor  # 1 takes the larger of its two sums, and −1 the smaller
     terms: Tensor  # [terms, 2]: each is the product of two sources
     weights: Tensor  # [terms, 2 × columns]
@@ -86,7 +88,7 @@ class Books(Statistics):
             **{"weights": np.zeros((0, 2 * columns)), "gap": np.zeros(0, int)},
             **{"window_source": np.zeros(0, int), "window_span": np.zeros(0)},
             **{"circles": np.zeros((0, 2), int), "depth": np.array(1), "lags": np.array(0)},
-            "tallied_lags": np.array(0),
+            **{"tallied_lags": np.array(0), "earning": no, "debts": np.zeros(0, int)},
         }
 
     def settle(self, step: Step, remainder: Tensor) -> tuple[Tensor, Tensor]:
@@ -103,6 +105,21 @@ class Books(Statistics):
                     min=1e-6
                 )
         return following, sums
+
+    def paid(
+        self, step: Step, following: Tensor, usual: Tensor, remainder: Tensor, sums: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The same two, once the next row has its tallies. The sums are for the signals' means, so
+        they read the `usual` next row, in which no rare event happens or fails to by luck."""
+        drawn, expected = (self._sums(step, each) for each in (following, usual))
+        following = (remainder + drawn).where(self.earning, following)
+        return following, expected.where(self.earning, sums)
+
+    def payable(self, row: Tensor, following: Tensor) -> Tensor:
+        """[...]: what was owed over what a step paid. At 1 or less, that settles it."""
+        owed = row[..., self.debts] + self.tallies.offset[self.debts]
+        shares = owed / (row - following)[..., self.debts].clamp(min=1e-30)
+        return shares.amin(-1)
 
     def base(self, step: Step, following: Tensor) -> Tensor:
         """Given the next row, as the logs have it."""

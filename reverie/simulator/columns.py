@@ -99,6 +99,16 @@ class Columns(Scaled):
                 loss = loss + each.view_as(level).sum(-1)
         return loss
 
+    def averaged(self, outputs: Tensor, remainder: Tensor) -> Tensor:
+        """The drawn remainders, with each tabled one's mean in its place."""
+        _, _, *tables = outputs.split_with_sizes(self._outputs, -1)
+        shaped = (t.unflatten(-1, shape) for t, shape in zip(tables, self._shapes, strict=True))
+        chances = [x.movedim(-1, 0).softmax(0).movedim(0, -1).flatten(-2) for x in shaped]
+        remainder = remainder.clone()
+        if chances:
+            remainder[..., self.tabled] = torch.cat(chances, -1) @ self.levels
+        return remainder
+
     def draw(self, outputs: Tensor, encoded: Tensor, noise: Noise) -> Tensor:
         """[..., columns]: the remainders of the next row, and 0 for a column that has none."""
         mixture, missing, *tables = outputs.split_with_sizes(self._outputs, -1)

@@ -35,6 +35,8 @@ from reverie.simulator.support import Support
 LEAST_VARIATION = 0.06
 NEVER = -30.0
 """The log odds of an end where the logs have none."""
+SETTLED = 1.01
+"""A payment that leaves a hundredth of itself has paid a debt off."""
 UNTRIED, NARROWEST = 4.0, 0.1
 """A continuous action is unsupported this many of the logging policy's deviations from its mean.
 That deviation is at least this share of the one over all the logs."""
@@ -157,12 +159,16 @@ class Worlds:
         read, timing = self._read(belief, action), self.facts.timing(belief.age)
         known = belief.encoded, belief.recalled, read, timing, belief.traces.flatten(2)
         inputs, (_, of_rows, of_payoffs) = torch.cat(known, -1), belief.memories.unbind(2)
-        remainder = self.columns.draw(self.rows.head(of_rows, inputs), belief.encoded, noise)
+        drawing = self.rows.head(of_rows, inputs)
+        remainder = self.columns.draw(drawing, belief.encoded, noise)
         remainder = remainder.where(self.books.optional, remainder.nan_to_num(0))
         step = Step(belief.row, read[..., : self.code.size], belief.recent)
         row, sums = self.books.settle(step, remainder)
         if tallies := self.books.tallies:
             row = tallies.settle(step.row, step.action, self.gap(row), belief.past, row, remainder)
+            averaged = self.columns.averaged(drawing, remainder)
+            usual = tallies.expected(step.row, row, remainder, averaged)
+            row, sums = self.books.paid(step, row, usual, remainder, sums)
 
         outputs = self.payoffs.head(of_payoffs, torch.cat([inputs, of_rows], -1))
         stakes, passed = self.stakes(belief.row)[..., :-1], self.deadline.is_passed(row)
@@ -171,9 +177,15 @@ class Worlds:
         odds, shares = Payoffs.of(outputs, stakes, self.facts.end_odds, overdue)
         end = (odds.sigmoid() * (self.facts.end_odds > NEVER)).masked_fill(passed, 1)
         going_on, ending = self._means(shares, stakes, belief.row, row, sums).unbind(-2)
+        if len(self.books.debts):
+            payable = self.books.payable(belief.row, row)
+            overpaid = self.earned(row)[..., 0, 0] * (1 - payable).clamp(min=0)
+            going_on[..., 0] -= overpaid
+            passed = passed | (payable < SETTLED)
         observation = self.observation(row)
         observation[:] = self.observation(belief.row).where(passed[..., None], observation)
-        return Forecast(row, end, going_on.lerp(ending, end[..., None]), self.gap(row))
+        signals = going_on.lerp(ending, end[..., None])
+        return Forecast(row, end.masked_fill(passed, 1), signals, self.gap(row))
 
     def advance(
         self,

@@ -16,6 +16,7 @@ from reverie.logs.params import LogsParams
 from reverie.runtime.errors import ReverieError
 from reverie.timeline import survey
 from reverie.timeline.accounting import account
+from reverie.timeline.balances import add_balances
 from reverie.timeline.clock import Clock
 from reverie.timeline.engine import Engine
 from reverie.timeline.features import FeatureChoice
@@ -60,6 +61,8 @@ def build(engine: Engine, params: LogsParams) -> Timeline:
         raise ReverieError(f"{tables.decisions.name} has no decision before the cut-off.")
     account(engine, answers, terms, report)
     features = _known_in_time(answers, features, report)
+    if params.columns.observation is None:
+        features |= add_balances(answers, features, terms)
     _describe(answers, features, dates_only, report)
     report.columns |= {role: made.column for role, made in roles.items()}
     settled = _settled(spine, dates_only, report.columns)

@@ -5,7 +5,8 @@ from reverie import read_logs
 from reverie.simulator.fitting import fit_worlds
 from reverie.simulator.imagined_logs import imagine_logs
 from reverie.simulator.noise import Noise
-from tests.timeline.warehouses import SETTINGS, debts
+from reverie.simulator.worlds import NEVER
+from tests.timeline.warehouses import HOUR, SETTINGS, debts
 
 
 def test_the_worlds_compute_what_the_timeline_made():
@@ -39,3 +40,59 @@ def test_one_rare_event_more_is_about_one_deviation_outside_the_support():
     belief = worlds.start(torch.tensor(np.array([[paid, twice]], np.float32)), Noise(0))
     once, again = worlds.novelty(belief, torch.zeros(1, 2, dtype=torch.int64))[0]
     assert 0.5 < again < once + 1.5
+
+
+def instalments(count=300):
+    """A contact often brings a third of the amount, and the third of those closes the case."""
+    tables = debts(count=count)
+    cases, contacts = tables["cases"], tables["contacts"].sort_values("sent_at")
+    paid = (
+        contacts.sample(frac=0.7, random_state=0)
+        .sort_values("sent_at")
+        .groupby("case_id")
+        .head(3)
+        .merge(cases)
+    )
+    tables["payments"] = paid[["case_id"]].assign(paid_at=paid.sent_at + HOUR, paid=paid.amount / 3)
+    last = cases.case_id.map(
+        tables["payments"].groupby("case_id").paid_at.agg(lambda x: x.shift(-2).max())
+    )
+    tables["cases"] = cases.assign(closed_at=last.fillna(cases.closed_at)).drop(
+        columns="close_reason"
+    )
+    tables["contacts"] = contacts[
+        ~(contacts.sent_at > contacts.case_id.map(last.set_axis(cases.case_id)))
+    ]
+    return read_logs(tables, **SETTINGS | {"features": {}}).episodes
+
+
+def test_an_imagined_reward_is_what_its_events_add_up_to_and_its_mean_is_unbiased():
+    logs = read_logs(debts(count=150), **SETTINGS).episodes
+    with torch.no_grad():
+        (worlds := fit_worlds(logs, 2, 5, 0)).facts.end_odds.fill_(NEVER)
+        imagined, means = imagine_logs(worlds, 2000, 3, 0)
+    names, steps = [each.name for each in logs.spec.features], imagined.steps()
+    inner = steps[:-1][steps[1:] == steps[:-1] + 1]
+    change = dict(
+        zip(names, (imagined.observation[inner + 1] - imagined.observation[inner]).T, strict=True)
+    )
+    cost = 7 * change["channel.call.count"] + 0.25 * change["channel.sms.count"]
+    earned = change["payments.paid.sum"] - cost - 40 * change["tickets.complaint.count"]
+    assert abs(imagined.reward[inner] - earned).max() < 0.01
+    luck = (imagined.reward - means[:, 0])[steps]
+    assert abs(luck.mean()) < 4 * luck.std() / len(luck) ** 0.5
+    assert means[steps, 0].std() < 0.8 * imagined.reward[steps].std()
+
+
+def test_a_debt_is_found_and_no_imagined_case_goes_on_once_it_is_paid():
+    logs = instalments()
+    left = [each.name for each in logs.spec.features].index("amount_left")
+    with torch.no_grad():
+        (worlds := fit_worlds(logs, 2, 5, 0)).facts.end_odds.fill_(NEVER)
+        imagined, _ = imagine_logs(worlds, 500, 5, 0)
+        assert imagined.observation[imagined.steps(), left].min() > 1
+        worlds.books.debts = worlds.books.debts[:0]
+        unchecked, _ = imagine_logs(worlds, 500, 5, 0)
+    assert unchecked.observation[unchecked.steps(), left].min() < 1
+    never_paid_off = read_logs(debts(count=150), **SETTINGS | {"features": {}}).episodes
+    assert "amount_left" not in [each.name for each in never_paid_off.spec.features]
