@@ -43,7 +43,7 @@ def test_one_rare_event_more_is_about_one_deviation_outside_the_support():
 
 
 def instalments(count=300):
-    """A contact often brings a third of the amount, and the third of those closes the case."""
+    """A contact often brings a part of the amount, and the third part closes the case."""
     tables = debts(count=count)
     cases, contacts = tables["cases"], tables["contacts"].sort_values("sent_at")
     paid = (
@@ -53,7 +53,11 @@ def instalments(count=300):
         .head(3)
         .merge(cases)
     )
-    tables["payments"] = paid[["case_id"]].assign(paid_at=paid.sent_at + HOUR, paid=paid.amount / 3)
+    shares = np.random.default_rng(0).dirichlet([1, 1, 1], count)
+    share = shares[paid.case_id - 100, paid.groupby("case_id").cumcount()]
+    tables["payments"] = paid[["case_id"]].assign(
+        paid_at=paid.sent_at + HOUR, paid=paid.amount * share
+    )
     last = cases.case_id.map(
         tables["payments"].groupby("case_id").paid_at.agg(lambda x: x.shift(-2).max())
     )
@@ -90,9 +94,9 @@ def test_a_debt_is_found_and_no_imagined_case_goes_on_once_it_is_paid():
     with torch.no_grad():
         (worlds := fit_worlds(logs, 2, 5, 0)).facts.end_odds.fill_(NEVER)
         imagined, _ = imagine_logs(worlds, 500, 5, 0)
-        assert imagined.observation[imagined.steps(), left].min() > 1
+        assert imagined.observation[imagined.steps(), left].min() > 0
         worlds.books.debts = worlds.books.debts[:0]
         unchecked, _ = imagine_logs(worlds, 500, 5, 0)
-    assert unchecked.observation[unchecked.steps(), left].min() < 1
+    assert unchecked.observation[unchecked.steps(), left].min() < 0
     never_paid_off = read_logs(debts(count=150), **SETTINGS | {"features": {}}).episodes
     assert "amount_left" not in [each.name for each in never_paid_off.spec.features]
