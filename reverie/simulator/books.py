@@ -28,6 +28,8 @@ from reverie.simulator.tallies import Tallies
 
 NEARLY_ZERO = 1e-4
 """A sum that should come to 0 may miss it by its rounding."""
+SETTLING = 0.99
+"""A payment of this share of a debt pays it off."""
 
 
 class Step(NamedTuple):
@@ -56,7 +58,7 @@ class Books(Statistics):
     floor: Tensor  # a place in [present row, next row] that it never passes; else its own
     ceiling: Tensor
     circles: Tensor  # [pairs, 2]: the sine and the cosine of one angle
-    debts: Tensor  # the columns whose episode ends when they reach 0
+    debts: Tensor  # [0 or 1, 2]: a balance whose episode ends at 0, and the sum that pays it
     sign: Tensor  # 1 takes the larger of its two sums, and −1 the smaller
     terms: Tensor  # [terms, 2]: each is the product of two sources
     weights: Tensor  # [terms, 2 × columns]
@@ -88,7 +90,7 @@ class Books(Statistics):
             **{"weights": np.zeros((0, 2 * columns)), "gap": np.zeros(0, int)},
             **{"window_source": np.zeros(0, int), "window_span": np.zeros(0)},
             **{"circles": np.zeros((0, 2), int), "depth": np.array(1), "lags": np.array(0)},
-            **{"tallied_lags": np.array(0), "earning": no, "debts": np.zeros(0, int)},
+            **{"tallied_lags": np.array(0), "earning": no, "debts": np.zeros((0, 2), int)},
         }
 
     def settle(self, step: Step, remainder: Tensor) -> tuple[Tensor, Tensor]:
@@ -115,11 +117,14 @@ class Books(Statistics):
         following = (remainder + drawn).where(self.earning, following)
         return following, expected.where(self.earning, sums)
 
-    def payable(self, row: Tensor, following: Tensor) -> Tensor:
-        """[...]: what was owed over what a step paid. At 1 or less, that settles it."""
-        owed = row[..., self.debts] + self.tallies.offset[self.debts]
-        shares = owed / (row - following)[..., self.debts].clamp(min=1e-30)
-        return shares.amin(-1)
+    def overpaid(self, row: Tensor, following: Tensor) -> tuple[Tensor, Tensor]:
+        """What each column of the next row holds beyond a debt, and whether that is paid off."""
+        (balance, total), excess = self.debts.T, torch.zeros_like(row)
+        owed = row[..., balance] + self.tallies.offset[balance]
+        payment = (following - row)[..., total]
+        settled = (owed > 0) & (payment > SETTLING * owed)
+        excess[..., total] = (payment - owed).clamp(min=0).where(settled, 0)
+        return excess, settled.any(-1)
 
     def base(self, step: Step, following: Tensor) -> Tensor:
         """Given the next row, as the logs have it."""

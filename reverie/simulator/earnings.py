@@ -5,10 +5,12 @@
 A network that learnt it apart would pay for what the imagined rows do not show.
 """
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
+from reverie.dataset.arithmetic import operands
 from reverie.simulator.evidence import FEWEST_ROWS, Evidence
 from reverie.simulator.relations import select
 from reverie.simulator.rows import ENDING
@@ -19,6 +21,8 @@ MOST_LEFT = 0.2
 """Of the reward's variance. A cost that is drawn with each decision may stay."""
 PAID_OFF, NEARLY_ALL = 0.1, 0.2
 """A balance is a debt if this share of the ends earn it, less fees of up to the second share."""
+EXCEPTIONS = 0.01
+"""The share of the steps that may go on with nothing owed."""
 
 
 class Earning(NamedTuple):
@@ -57,10 +61,17 @@ def find_earning(evidence: Evidence, column: int) -> Earning | None:
 
 
 def find_debts(evidence: Evidence) -> np.ndarray:
-    """The formulas that only fall, and whose last part many episodes end by earning."""
-    formulas, ending = np.array([*evidence.tallies.formulas], int), evidence.part == ENDING
-    left = evidence.now[:, formulas] + evidence.tallies.offset.numpy()[formulas]
-    earned = evidence.then[:, ending.argmax(), None]
-    settles = (abs(earned - left) <= NEARLY_ALL * left).sum(0)
-    often = settles >= max(FEWEST_ROWS, PAID_OFF * np.isfinite(earned).sum())
-    return formulas[often & (left > 0).all(0) & (evidence.change[:, formulas] <= 0).all(0)]
+    """[0 or 1, 2]: a formula that many episodes end by earning, and the sum that pays it off."""
+    tallies, found = evidence.tallies, []
+    earned = evidence.then[:, (evidence.part == ENDING).argmax()]
+    named = {x.name for x in evidence.episodes.spec.features if x.kind != "numeric"}
+    for (balance, formula), paid in product(tallies.formulas.items(), tallies.sums[:, 0].tolist()):
+        left = evidence.now[:, balance] + float(tallies.offset[balance])
+        fall, rise = -evidence.change[:, balance], evidence.change[:, paid]
+        apart = np.nansum(abs(fall - rise)) / max(np.nansum(rise), 1e-30)
+        settled = (abs(earned - left) <= NEARLY_ALL * left).sum()
+        often = settled >= max(FEWEST_ROWS, PAID_OFF * np.isfinite(earned).sum())
+        is_kept = max(apart, (left <= 0).mean()) < EXCEPTIONS and rise.any()
+        if often and is_kept and not named & {*operands(formula)}:
+            found.append((balance, paid))
+    return np.array(found[:1], int).reshape(-1, 2)

@@ -35,8 +35,6 @@ from reverie.simulator.support import Support
 LEAST_VARIATION = 0.06
 NEVER = -30.0
 """The log odds of an end where the logs have none."""
-SETTLED = 1.01
-"""A payment that leaves a hundredth of itself has paid a debt off."""
 UNTRIED, NARROWEST = 4.0, 0.1
 """A continuous action is unsupported this many of the logging policy's deviations from its mean.
 That deviation is at least this share of the one over all the logs."""
@@ -164,11 +162,15 @@ class Worlds:
         remainder = remainder.where(self.books.optional, remainder.nan_to_num(0))
         step = Step(belief.row, read[..., : self.code.size], belief.recent)
         row, sums = self.books.settle(step, remainder)
+        settled = torch.zeros_like(belief.age, dtype=torch.bool)
         if tallies := self.books.tallies:
             row = tallies.settle(step.row, step.action, self.gap(row), belief.past, row, remainder)
             averaged = self.columns.averaged(drawing, remainder)
             usual = tallies.expected(step.row, row, remainder, averaged)
-            row, sums = self.books.paid(step, row, usual, remainder, sums)
+            excess, settled = self.books.overpaid(step.row, row)
+            row, sums = self.books.paid(step, row - excess, usual - excess, remainder, sums)
+            paid, at_end = self.earned(row).unbind(-2)
+            at_end[:] = paid.where(settled[..., None], at_end)
 
         outputs = self.payoffs.head(of_payoffs, torch.cat([inputs, of_rows], -1))
         stakes, passed = self.stakes(belief.row)[..., :-1], self.deadline.is_passed(row)
@@ -177,15 +179,10 @@ class Worlds:
         odds, shares = Payoffs.of(outputs, stakes, self.facts.end_odds, overdue)
         end = (odds.sigmoid() * (self.facts.end_odds > NEVER)).masked_fill(passed, 1)
         going_on, ending = self._means(shares, stakes, belief.row, row, sums).unbind(-2)
-        if len(self.books.debts):
-            payable = self.books.payable(belief.row, row)
-            overpaid = self.earned(row)[..., 0, 0] * (1 - payable).clamp(min=0)
-            going_on[..., 0] -= overpaid
-            passed = passed | (payable < SETTLED)
-        observation = self.observation(row)
-        observation[:] = self.observation(belief.row).where(passed[..., None], observation)
+        observation, over = self.observation(row), passed | settled
+        observation[:] = self.observation(belief.row).where(over[..., None], observation)
         signals = going_on.lerp(ending, end[..., None])
-        return Forecast(row, end.masked_fill(passed, 1), signals, self.gap(row))
+        return Forecast(row, end.masked_fill(over, 1), signals, self.gap(row))
 
     def advance(
         self,

@@ -14,6 +14,7 @@ from reverie.logs import limits
 from reverie.logs.checks.report import Report, listed
 from reverie.logs.names import LIKE_AN_ID, fits
 from reverie.runtime.errors import ReverieError, suggestion
+from reverie.timeline.balances import LEFT
 from reverie.timeline.engine import DATES, NUMBERS, Engine
 from reverie.timeline.leaks import Column, goes_with_action, is_among, late_columns, late_facts
 from reverie.timeline.spine import Spine
@@ -52,7 +53,8 @@ class FeatureChoice:
         found = dict([*self._of_facts(reserved), *events, *self._of_actions()])
         # A reward such as payments.count has a column of that name.
         found = {name + "_so_far" * (name in reserved): made for name, made in found.items()}
-        self._check_patterns([*found, *params.features])
+        balances = (name + LEFT for name, made in found.items() if made.how == "fact")
+        self._check_patterns([*found, *params.features, *balances])
         for name, formula in params.features.items():
             if name in found or name in reserved:
                 raise ReverieError(
@@ -80,7 +82,7 @@ class FeatureChoice:
         columns += self._of_the_decision()
         uses = Counter(map(name_key, (*reserved, *(column for _, column in columns))))
         for table, column in columns:
-            name = column if uses[name_key(column)] == 1 else f"{table.name}.{column}"
+            name = (column if uses[name_key(column)] == 1 else f"{table.name}.{column}").strip()
             made = Made(
                 how="fact", table=table.name, column=column, of_actions=table is tables.decisions
             )

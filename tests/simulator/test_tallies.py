@@ -42,7 +42,7 @@ def test_one_rare_event_more_is_about_one_deviation_outside_the_support():
     assert 0.5 < again < once + 1.5
 
 
-def instalments(count=300):
+def instalments(count=300, blanks=0, **settings):
     """A contact often brings a part of the amount, and the third part closes the case."""
     tables = debts(count=count)
     cases, contacts = tables["cases"], tables["contacts"].sort_values("sent_at")
@@ -67,7 +67,8 @@ def instalments(count=300):
     tables["contacts"] = contacts[
         ~(contacts.sent_at > contacts.case_id.map(last.set_axis(cases.case_id)))
     ]
-    return read_logs(tables, **SETTINGS | {"features": {}}).episodes
+    tables["cases"]["amount"] = cases.amount.mask(cases.index < blanks)
+    return read_logs(tables, **SETTINGS | {"features": {}}, **settings).episodes
 
 
 def test_an_imagined_reward_is_what_its_events_add_up_to_and_its_mean_is_unbiased():
@@ -95,8 +96,25 @@ def test_a_debt_is_found_and_no_imagined_case_goes_on_once_it_is_paid():
         (worlds := fit_worlds(logs, 2, 5, 0)).facts.end_odds.fill_(NEVER)
         imagined, _ = imagine_logs(worlds, 500, 5, 0)
         assert imagined.observation[imagined.steps(), left].min() > 0
+        ends = imagined.ends[imagined.terminated] - 1
+        assert (imagined.reward[ends] <= imagined.observation[ends, left] + 0.01).all()
+        assert np.median(imagined.reward[ends] / imagined.observation[ends, left]) > 0.8
+        starts = worlds.facts.starts[:2].expand(2, -1, -1).clone()
+        starts[..., left] = torch.tensor([0, -5])
+        odd = worlds.forecast(worlds.start(starts, Noise(0)), torch.zeros(2, 2).long(), Noise(0))
+        assert (odd.signals.abs() < 1e4).all() and not odd.end.any()
         worlds.books.debts = worlds.books.debts[:0]
         unchecked, _ = imagine_logs(worlds, 500, 5, 0)
     assert unchecked.observation[unchecked.steps(), left].min() < 0
-    never_paid_off = read_logs(debts(count=150), **SETTINGS | {"features": {}}).episodes
-    assert "amount_left" not in [each.name for each in never_paid_off.spec.features]
+
+
+def test_no_balance_is_made_of_an_amount_that_is_never_paid_off_or_not_wanted():
+    never = read_logs(debts(count=150), **SETTINGS | {"features": {}}).episodes
+    for logs in (never, instalments(ignore="amount_left"), instalments(categorical="amount")):
+        assert "amount_left" not in [each.name for each in logs.spec.features]
+
+
+def test_a_few_blank_amounts_leave_the_debts_known_and_the_rewards_finite():
+    with torch.no_grad():
+        _, means = imagine_logs(worlds := fit_worlds(instalments(blanks=9), 2, 5, 0), 500, 5, 0)
+    assert len(worlds.books.debts) == 1 and np.isfinite(means).all()

@@ -119,3 +119,9 @@ def test_two_actions_on_one_numbered_day_are_two_uses():
     assert (
         len(as_of(twice, LogsParams(**episodes.reading), episodes.spec, Asked(3, span=7)).uses) == 2
     )
+
+
+def test_a_space_after_a_facts_name_changes_nothing():
+    tables = debts()
+    padded = tables | {"customers": tables["customers"].rename(columns={"segment": "segment "})}
+    assert read(padded).to_pandas().equals(read(tables).to_pandas())
