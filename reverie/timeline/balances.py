@@ -35,7 +35,7 @@ def add_balances(
     ]
     for fact, (paid, term) in product(facts, sums):
         name = fact + LEFT
-        if features[paid].how != "sum" or name in features | found or fits(params.ignore, name):
+        if features[paid].how != "sum" or name in (*features, *found) or fits(params.ignore, name):
             continue
         amount, so_far = (np.asarray(answers.features[x], float) for x in (fact, paid))
         settled = closing & np.isclose(so_far + answers.terms[term], amount, 1e-3, 0)
