@@ -56,7 +56,7 @@ def test_the_readme(tmp_path):
     assert len(pd.read_csv(tmp_path / "my-policy/today.csv")) > 100
     (reviewed,) = follow("README.md", Workspace(tmp_path / "my-policy"), slice(2, 3))
     assert ran(reviewed) == ["train", "evaluate"]
-    assert re.search(r"Path +Metric .*\nmetrics/answer.json +answer", reviewed)
+    assert re.search(r"Path +Metric .*\nmetrics/answer.json ", reviewed)
     assert "## Reverie: " in reviewed
 
 

@@ -19,6 +19,7 @@ from reverie.envs.tasks.club import WEEK, warehouse
 from reverie.ope.rollouts import acting_in
 from reverie.policy.guardrails import Guard
 from reverie.policy.live_guard import time_of
+from reverie.serving.batch import _allowed_now
 from reverie.serving.export import export_policy
 from reverie.serving.readout import read_out
 from reverie.serving.service import create_app
@@ -281,8 +282,9 @@ def test_two_calls_on_one_date_are_two(eager, tables):
 
     def is_barred(calls):
         own = tables | {"members": member, "contacts": pd.concat([call] * calls)}
-        work = reverie.decide(eager, own, at=now, episodes=[*member.member_id], capacity={})
-        return "call" not in (work.action[0], work.runner_up[0])
+        logs = read_source(eager, own, eager.provenance.reading, Asked(now))
+        allowed = _allowed_now(eager.agent.guard, logs, np.flatnonzero(logs.waiting))
+        return not allowed[0, eager.spec.actions.index("call")]
 
     assert is_barred(2) and not is_barred(1)
 
