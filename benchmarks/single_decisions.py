@@ -13,7 +13,7 @@ from benchmarks.runs import arguments, number, publish
 from benchmarks.trials import results
 
 TRIALS = {"2 arms, money": (2, 4000), "50 arms, clicks": (50, 40_000)}
-SEEDS, FEATURES = range(100, 130), ["x0", "x1", "x2"]
+SEEDS, FEATURES = range(200, 260), ["x0", "x1", "x2"]
 
 
 def trial(name: str, seed: int) -> tuple[pd.DataFrame, float]:

@@ -1,6 +1,6 @@
 """The verdict against known gains: how often its interval holds, and how wide it is.
 
-It needs what benchmarks/worlds.py does. Settings were chosen on seeds below 5, and on 101.
+It needs what benchmarks/worlds.py does. Settings were chosen on seeds below 110.
 """
 
 import math
@@ -31,7 +31,7 @@ from benchmarks.trials import (
 from reverie.api import AUTO
 from reverie.simulator.params import SimulatorParams
 
-SEEDS, FIVE_SEEDS, PLACEBO_SEEDS = [102], range(102, 107), range(102, 122)
+SEEDS, FIVE_SEEDS, PLACEBO_SEEDS = range(110, 113), range(110, 115), range(110, 130)
 TICKETS = "call about tickets"
 
 Case = dict[str, Any]

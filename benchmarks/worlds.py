@@ -33,7 +33,7 @@ from reverie.policy.rule import Rule
 from reverie.simulator.fitting import fit_worlds
 from reverie.simulator.rollouts import draw_starts, imagine
 
-SEEDS, RULED = range(100, 103), ["Collections", "Coffee", "Retention"]
+SEEDS, RULED = range(110, 113), ["Collections", "Coffee", "Retention"]
 RECALLED = {
     # The environment, how many steps are logged, and the best action given the observations so far.
     "RepeatPreviousEasy": ("popgym:popgym-RepeatPreviousEasy-v0", 30_000, lambda x: x[-4:][0]),

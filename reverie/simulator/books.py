@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from reverie.simulator.statistics import LARGEST, Statistics
 from reverie.simulator.tallies import Tallies
@@ -107,6 +107,17 @@ class Books(Statistics):
                     min=1e-6
                 )
         return following, sums
+
+    def owed_to(self, step: Step, luck: Tensor) -> Tensor:
+        """What the luck in the next row's remainders adds to each sum that is linear in them.
+
+        Without it a sum has the same mean and less noise: a breakdown costs its chance of a repair.
+        """
+        before = 1 + step.action.shape[-1] + 3 * luck.shape[-1]
+        sources = nn.functional.pad(luck, (before, len(self.window_span)))
+        one, other = self.weights.chunk(2, -1)
+        linear = (self.terms[:, :1] == 0) & (one == other).all(0)
+        return sources[..., self.terms[:, 1]] @ (one * linear)
 
     def paid(
         self, step: Step, following: Tensor, usual: Tensor, remainder: Tensor, sums: Tensor

@@ -99,31 +99,30 @@ class Columns(Scaled):
                 loss = loss + each.view_as(level).sum(-1)
         return loss
 
-    def averaged(self, outputs: Tensor, remainder: Tensor) -> Tensor:
-        """The drawn remainders, with each tabled one's mean in its place."""
-        _, _, *tables = outputs.split_with_sizes(self._outputs, -1)
-        shaped = (t.unflatten(-1, shape) for t, shape in zip(tables, self._shapes, strict=True))
-        chances = [x.movedim(-1, 0).softmax(0).movedim(0, -1).flatten(-2) for x in shaped]
-        remainder = remainder.clone()
-        if chances:
-            remainder[..., self.tabled] = torch.cat(chances, -1) @ self.levels
-        return remainder
+    def draw(self, outputs: Tensor, encoded: Tensor, noise: Noise) -> tuple[Tensor, Tensor]:
+        """[..., columns]: the remainders of the next row, and 0 for a column that has none.
 
-    def draw(self, outputs: Tensor, encoded: Tensor, noise: Noise) -> Tensor:
-        """[..., columns]: the remainders of the next row, and 0 for a column that has none."""
+        Second comes the *luck* in each, whose mean is 0. It is how far a tabled one lies from its
+        mean, and what an optional one owes to being there.
+        """
         mixture, missing, *tables = outputs.split_with_sizes(self._outputs, -1)
-        remainder, at = outputs.new_zeros(*outputs.shape[:-1], len(self.mean)), self.mixed
-        drawn = encoded[..., : len(self.forecast)] @ self.forecast
+        remainder, luck = outputs.new_zeros(2, *outputs.shape[:-1], len(self.mean))
+        drawn, at = encoded[..., : len(self.forecast)] @ self.forecast, self.mixed
         drawn = self.restore(drawn.addcmul(self.spread, Mixture.of(mixture).draw(noise)), at)
         drawn = torch.where(self.whole[at], drawn.round(), drawn)
         remainder[..., at] = drawn.clamp(self.low[at], self.high[at])
-        lost = noise.uniform(*missing.shape) < missing.sigmoid()
-        remainder[..., self.optional] = remainder[..., self.optional].masked_fill(lost, torch.nan)
+        chance, optional = missing.sigmoid(), remainder[..., self.optional]
+        lost = noise.uniform(*missing.shape) < chance
+        remainder[..., self.optional] = optional.masked_fill(lost, torch.nan)
+        luck[..., self.optional] = optional * (chance - lost.float())
         if tables:
-            shaped = (t.unflatten(-1, shape) for t, shape in zip(tables, self._shapes, strict=True))
+            shaped = [t.unflatten(-1, shape) for t, shape in zip(tables, self._shapes, strict=True)]
             level = torch.cat([choose(logits, noise) for logits in shaped], -1)
             level += self.table_size.cumsum(0) - self.table_size
             values = self.levels.gather(0, level[..., self.table].flatten(0, -2))
-            values = values.masked_fill(values == LARGEST, torch.nan)
-            remainder[..., self.tabled] = values.unflatten(0, level.shape[:-1])
-        return remainder
+            values, absent = values.unflatten(0, level.shape[:-1]), self.levels == LARGEST
+            remainder[..., self.tabled] = values.masked_fill(values == LARGEST, torch.nan)
+            chances = [x.movedim(-1, 0).softmax(0).movedim(0, -1).flatten(-2) for x in shaped]
+            means = torch.cat(chances, -1) @ self.levels.masked_fill(absent, 0)
+            luck[..., self.tabled] = values.masked_fill(values == LARGEST, 0) - means
+        return remainder, luck

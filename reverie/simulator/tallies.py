@@ -150,10 +150,10 @@ class Tallies(nn.Module):
             following[..., place] = value.where(value.isfinite(), torch.nan)
         return following
 
-    def expected(self, row: Tensor, following: Tensor, drawn: Tensor, means: Tensor) -> Tensor:
+    def expected(self, row: Tensor, following: Tensor, drawn: Tensor, luck: Tensor) -> Tensor:
         """The next row's counts and sums, had each kind of event come its mean number of times."""
         column, counter, last = self.sums.T
-        came, following = (following - row)[..., counter] > 0, following + (means - drawn)
+        came, following = (following - row)[..., counter] > 0, following - luck
         each = (drawn[..., last] + self.offset[last]).nan_to_num(0)
         added = (following - row)[..., counter] * each + drawn[..., column] * came
         following[..., column] = row[..., column] + added

@@ -11,6 +11,7 @@ from reverie import LearnedSimulator
 from reverie.dataset.aim import Aim
 from reverie.simulator.fitting import fit_worlds
 from reverie.simulator.legality import Legality
+from reverie.simulator.noise import Noise
 from reverie.simulator.rollouts import draw_starts, imagine
 from reverie.simulator.stakes import Stakes
 from reverie.simulator.storage import SIMULATOR, save_worlds
@@ -77,6 +78,16 @@ def test_the_gap_and_the_chance_of_a_payment_depend_on_the_action(chased):
     assert rows.groupby("call").gap.mean().tolist() == pytest.approx([5, 2.5], abs=0.2)
     paid = (rows.next_balance < rows.balance).groupby(rows.call).mean()
     assert paid.tolist() == pytest.approx([0.15, 0.45], abs=0.08)
+
+
+def test_a_steps_mean_reward_counts_the_chance_of_a_payment_and_not_its_luck(debt_worlds):
+    start, noise = debt_worlds.facts.starts[:1].expand(2, 4000, -1), Noise(0)
+    calls = torch.full((2, 4000), debt_worlds.spec.actions.labels.index("call"))
+    forecast = debt_worlds.forecast(debt_worlds.start(start, noise), calls, noise)
+    drawn, mean = debt_worlds.earned(forecast.row)[..., 0, 0], forecast.signals[..., 0]
+    assert forecast.end.max() < 0.02
+    assert torch.allclose(mean.mean(1), drawn.mean(1), rtol=0.1)
+    assert mean.std(1).max() < 0.4 * drawn.std(1).min()
 
 
 def test_a_horizon_in_days_counts_fewer_long_steps_than_short_ones(debt_worlds):

@@ -14,5 +14,5 @@ def test_a_world_that_runs_away_stays_near_the_logs_though_they_span_many_magnit
     encoding, _, columns = Description.of(logs, np.zeros((1010, 2), np.float32))
     assert columns.warped[0]
     wild = 1000 * torch.randn(1, 1010, columns.outputs, generator=torch.Generator().manual_seed(0))
-    drawn = columns.draw(wild, encoding.of_logs(Rows.of(logs))[None], Noise(0))[..., 0]
+    drawn = columns.draw(wild, encoding.of_logs(Rows.of(logs))[None], Noise(0))[0][..., 0]
     assert abs(seen).max() < drawn.abs().max() < 11 * abs(seen).max()
