@@ -9,8 +9,8 @@ from typing import Any
 
 import reverie
 from benchmarks.runs import SCRATCH, arguments, publish, run
-from benchmarks.suite_tasks import Truth, problems, write_logs
-from benchmarks.trials import results
+from benchmarks.suite_tasks import Truth, problems
+from benchmarks.trials import results, table
 from reverie.reporting.change import Bar, compare
 from reverie.reporting.results import Results
 
@@ -25,9 +25,11 @@ CHANGES = {"Pricing": ON_BOTH | {"the seed": {"seed": 1}}, "Retention": ON_BOTH}
 def reviewed(task: str, seed: int) -> dict[str, tuple[str, float]]:
     """For each change, the gate's word and the share of the true gain that is lost."""
     (folder := SCRATCH / f"logs/{task}-{seed}").mkdir(parents=True, exist_ok=True)
-    file, limit = write_logs(task, seed, folder)
+    rows, reading, _ = table(task, seed)
+    rows.to_parquet(file := folder / "logs.parquet")
     settings = {"env.id": None, "collect.source": "logs", "logs.path": str(file)}
-    settings |= {"logs.max_steps": limit, "evaluate.gamma": problems.GAMMA, "evaluate.tree": False}
+    settings |= {"logs.max_steps": reading["max_steps"], "evaluate.tree": False}
+    settings["evaluate.gamma"] = problems.GAMMA
 
     def trained(change: dict[str, Any]) -> tuple[Results, float]:
         done = run("auto", settings | change).folder

@@ -3,7 +3,7 @@
     python -m benchmarks.scale                               # the tables of docs/scale.md
     python -m benchmarks.scale --rows 1000000 --sources csv  # one run, printed
 
-Each stage is a process of its own, on one thread. The largest run needs 15 GB in TMPDIR.
+Stages are timed, so run it on an idle machine. The largest run needs 15 GB in TMPDIR.
 """
 
 import argparse
@@ -20,6 +20,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from benchmarks import drift
 from benchmarks.runs import ROOT, publish
 from reverie.runtime.params import read_params
@@ -35,7 +37,7 @@ SOURCES = {
 STEPS = {stage: f"stages.{stage}" for stage in STAGES}
 STEPS["decide"] = "reverie decide data/logs/drift.csv -o next.csv"
 RESULTS = ROOT / ".scratch/scale"
-SAMPLE_SECONDS = 0.02
+SAMPLE_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Cost:
     cpu_seconds: float
     wall_seconds: float
     memory: int
-    """Peak resident bytes that no file on a disk backs."""
+    """Peak resident bytes that no file on a disk backs, over all its processes."""
     spill: int
     """Peak bytes in temporary files."""
     output: int
@@ -65,7 +67,7 @@ def spilled_bytes(pid: int) -> int:
 
 
 def measure(stage: str, workspace: Path) -> Cost:
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
     started, memory, spill, log = time.perf_counter(), 0, 0, workspace / f"{stage}.log"
     with log.open("wb") as output:
         command = [sys.executable, "-m", *STEPS[stage].split()]
@@ -73,8 +75,9 @@ def measure(stage: str, workspace: Path) -> Cost:
             command, cwd=workspace, env=environment, stdout=output, stderr=output
         )
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-        with suppress(OSError):  # A file or the process has just gone.
-            memory = max(memory, unbacked_bytes(process.pid))
+        with suppress(OSError, psutil.Error):  # A file or a process has just gone.
+            workers = [each.pid for each in psutil.Process(process.pid).children()]
+            memory = max(memory, sum(map(unbacked_bytes, [process.pid, *workers])))
             spill = max(spill, spilled_bytes(process.pid))
         time.sleep(SAMPLE_SECONDS)
     _, process.returncode, usage = ended
@@ -113,23 +116,26 @@ def publish_tables(runs: dict[tuple[str, int], Costs]) -> None:
     def cells(costs: Costs, show: Callable[[Cost], str]) -> list[str]:
         return [show(costs[step]) if step in costs else "" for step in STEPS]
 
+    def total(costs: Costs) -> float:
+        return sum(costs[stage].wall_seconds for stage in STAGES)
+
     def growth(source: str, rows: int) -> str:
         if (smaller := runs.get((source, rows // 10))) is None:
             return ""
         larger = runs[source, rows]
-        return f"{max(larger[k].cpu_seconds / smaller[k].cpu_seconds for k in larger):.1f}×"
+        return f"{total(larger) / total(smaller):.1f}×"
 
     times, memories, disks = [], [], []
     for (source, rows), costs in runs.items():
         label = [source, f"{rows:,}"]
-        times.append(
-            [*label, *cells(costs, lambda x: f"{x.cpu_seconds:.1f}"), growth(source, rows)]
-        )
+        seconds = cells(costs, lambda x: f"{x.wall_seconds:.0f}")
+        cores = sum(costs[stage].cpu_seconds for stage in STAGES) / total(costs)
+        times.append([*label, *seconds, growth(source, rows), f"{cores:.1f}"])
         memories.append([*label, *cells(costs, lambda x: f"{x.memory / 1e9:.2f}")])
         if rows == SIZES[-1]:
             disks.append([source, "output", *(f"{costs[k].output / rows:.0f}" for k in STAGES)])
             disks.append([source, "temporary", *(f"{costs[k].spill / rows:.0f}" for k in STAGES)])
-    publish("scale.md", "time", ["source", "rows", *STEPS, "growth"], times)
+    publish("scale.md", "time", ["source", "rows", *STEPS, "growth", "cores in use"], times)
     publish("scale.md", "memory", ["source", "rows", *STEPS], memories)
     publish("scale.md", "disk", ["source", "files", *STAGES], disks)
 

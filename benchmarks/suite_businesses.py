@@ -16,11 +16,6 @@ BUSINESSES = {
 TRUE_SEEDS = range(10**6, 10**6 + 4)
 
 
-def read_timeline(name: str, seed: int) -> reverie.Logs:
-    business = BUSINESSES[name]
-    return reverie.read_logs(business.timeline(business.tables(seed)), **business.timeline_settings)
-
-
 def legal_rules(name: str) -> dict:
     """Where a rule asks for an action that is not legal, the business takes its fallback."""
     business = BUSINESSES[name]
@@ -60,8 +55,7 @@ def true_gain(name: str, actor) -> tuple[float, float]:
     """Of a policy or one of the business's own rules, with no cap, and its standard error."""
     business, gains = BUSINESSES[name], []
     for seed in TRUE_SEEDS:
-        is_policy = isinstance(actor, reverie.Policy)
-        acting = Deployed(actor, business.settings["episode"]) if is_policy else actor
+        acting = actor if callable(actor) else Deployed(actor, business.settings["episode"])
         gains.append(business.play(acting, seed, capped=False)["return"] - _logged(name, seed))
     return float(np.concatenate(gains).mean()), float(pd.concat(gains).sem())
 

@@ -3,7 +3,6 @@
 import os
 import sys
 from importlib import import_module
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -149,13 +148,3 @@ class Truth:
             if alive.mean() < 1e-3:
                 break
         return total
-
-
-def write_logs(name: str, seed: int, folder: Path) -> tuple[Path, int]:
-    """The file, and its time limit."""
-    if name == "placebo_costs":
-        rng = np.random.default_rng([seed, exports.CASES.index(exports.placebo_costs)])
-        case = exports.placebo_costs(folder, rng)
-        return folder / case.file, case.settings["logs.max_steps"]
-    problems.logs(TASKS[name], seed).to_parquet(folder / "logs.parquet")
-    return folder / "logs.parquet", TASKS[name].horizon

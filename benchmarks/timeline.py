@@ -117,10 +117,11 @@ def speed() -> None:
 
 
 def agreement() -> None:
-    from benchmarks.suite_businesses import BUSINESSES, read_timeline
+    from benchmarks.suite_businesses import BUSINESSES
+    from benchmarks.trials import read
 
     for name, business in BUSINESSES.items():
-        tables, expert = business.tables(100), read_timeline(name, 100).episodes
+        tables, expert = business.tables(100), read(name, 100)[0].episodes
         with TemporaryDirectory() as folder:
             Path(folder, "csv").mkdir()
             with closing(sqlite3.connect(f"{folder}/warehouse.db")) as database:

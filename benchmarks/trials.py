@@ -9,13 +9,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
 import torch
 from joblib.externals.loky import get_reusable_executor
 
 import reverie
 from benchmarks import suite_businesses as businesses
 from benchmarks.runs import SCRATCH
-from benchmarks.suite_tasks import RULES, TASKS, Truth, problems, write_logs
+from benchmarks.suite_tasks import RULES, TASKS, Truth, exports, problems
 from reverie.nets.device import prepare_device
 
 outside = import_module("outside")
@@ -47,18 +49,26 @@ def results(measure: Callable, tasks: Sequence[str], seeds: Sequence[int]) -> di
     return {task: found[place :: len(tasks)] for place, task in enumerate(tasks)}
 
 
-def read(task: str, seed: int) -> tuple[reverie.Logs, float]:
-    """The logs, and the discount at which their task's gains are known."""
-    if task in businesses.BUSINESSES:
-        return businesses.read_timeline(task, seed), 1.0
-    if task == "placebo_costs":
-        with TemporaryDirectory() as folder:
-            file, limit = write_logs(task, seed, Path(folder))
-            return reverie.read_logs(file, max_steps=limit), problems.GAMMA
+def table(task: str, seed: int) -> tuple[pd.DataFrame, dict[str, Any], float]:
+    """The logged rows, the keywords that read them, and the discount at which gains are known."""
+    if business := businesses.BUSINESSES.get(task):
+        return business.timeline(business.tables(seed)), business.timeline_settings, 1.0
     source, kind = (
         (outside, outside.TASKS[task]) if task in outside.TASKS else (problems, TASKS[task])
     )
-    return reverie.read_logs(source.logs(kind, seed), max_steps=kind.horizon), problems.GAMMA
+    return source.logs(kind, seed), {"max_steps": kind.horizon}, problems.GAMMA
+
+
+def read(task: str, seed: int) -> tuple[reverie.Logs, float]:
+    """The logs, and their discount."""
+    if task == "placebo_costs":
+        with TemporaryDirectory() as folder:
+            rng = np.random.default_rng([seed, exports.CASES.index(exports.placebo_costs)])
+            case = exports.placebo_costs(Path(folder), rng)
+            limit = case.settings["logs.max_steps"]
+            return reverie.read_logs(Path(folder, case.file), max_steps=limit), problems.GAMMA
+    rows, settings, gamma = table(task, seed)
+    return reverie.read_logs(rows, **settings), gamma
 
 
 def fitted(task: str, seed: int) -> reverie.Policy:
@@ -82,7 +92,7 @@ def true_gain(task: str, policy: reverie.Policy) -> tuple[float, float]:
     if task in businesses.BUSINESSES:
         return businesses.true_gain(task, policy)
     if task not in outside.TASKS:
-        return Truth(task).of_policy(policy)
+        return Truth(task, share=policy.agent.sample_share).of_policy(policy)
     ours, theirs = (outside.outcomes(outside.TASKS[task], each) for each in (policy, "habit"))
     return float((ours - theirs).mean()), float((ours - theirs).sem())
 
