@@ -38,8 +38,7 @@ class Column:
         shape, dtype = (self._rows, *self._empty.shape[1:]), self._empty.dtype
         if self._spill is None:
             return np.frombuffer(self._held, dtype).reshape(shape).copy()
-        with self._spill.file as file:
-            return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
+        return self._spill.mapped(dtype, shape)
 
 
 class Matrix:

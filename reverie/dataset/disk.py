@@ -2,9 +2,12 @@
 
 import os
 import tempfile
+import weakref
+from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -12,6 +15,9 @@ from reverie.runtime.errors import ReverieError, needing_room
 
 MOUNTS = Path("/proc/self/mountinfo")
 FALLBACKS = (Path("/var/tmp"), Path())
+
+_mapped = weakref.WeakValueDictionary[int, np.memmap]()
+"""The spilled arrays that are in use, by the descriptors of their files."""
 
 
 class Spill:
@@ -32,8 +38,31 @@ class Spill:
                 self.file.close()
             raise
 
+    def mapped(self, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+        """What was written. The file stays open for as long as any view of it lives."""
+        _mapped[self.file.fileno()] = whole = np.memmap(self.file, dtype, "r+", shape=shape)
+        weakref.finalize(whole, self.file.close)
+        return np.asarray(whole)
+
     def _explained(self) -> AbstractContextManager[None]:
         return needing_room(self._folder, "set TMPDIR to a folder on a larger disk")
+
+
+def reopening(array: np.ndarray) -> Callable[[], np.ndarray] | None:
+    """A function with which another process gets a view of a spilled array, and copies nothing.
+
+    Only Linux lets it open a file that has no name. What it writes there stays its own.
+    """
+    for descriptor, whole in [*_mapped.items()]:
+        if 0 <= (offset := array.ctypes.data - whole.ctypes.data) < whole.nbytes:
+            path = Path(f"/proc/{os.getpid()}/fd/{descriptor}")
+            layout = {"dtype": array.dtype, "offset": offset, "strides": array.strides}
+            return partial(_view, path, array.shape, **layout) if path.exists() else None
+    return None
+
+
+def _view(path: Path, shape: tuple[int, ...], **layout: Any) -> np.ndarray:
+    return np.ndarray(shape, buffer=np.memmap(path, mode="c"), **layout)
 
 
 def spill_folder() -> Path:

@@ -15,6 +15,7 @@ import cloudpickle
 import numpy as np
 import torch
 
+from reverie.dataset.disk import reopening
 from reverie.nets.device import one_thread, prepare_device
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.cluster import Cluster
@@ -46,7 +47,7 @@ def side_by_side(works: Sequence[Work], cluster: Cluster | None = None) -> list[
     try:
         # With this one, more processes than cores: the system evens out pieces of unknown sizes.
         futures = begin([*map(_Parcel.of, others)], min(cores, MOST_PROCESSES))
-    except Exception:  # a rule that holds a connection, large logs, a system with no semaphores
+    except Exception:  # a rule that holds a connection, large arrays, a system with no semaphores
         log.debug("This work is done in turn.", exc_info=True)
         stop_processes()
         return in_turn(works)
@@ -82,8 +83,13 @@ def _there_or_here(future: Future, work: Work) -> Any:
     return work()
 
 
+def _is_spilled(tensor: torch.Tensor) -> bool:
+    plain = tensor.is_cpu and tensor.dtype == torch.float32 and not tensor.requires_grad
+    return plain and reopening(tensor.numpy()) is not None
+
+
 class _Parcel(cloudpickle.Pickler):  # type: ignore[misc]
-    """Refuses work whose copy would cost much memory: large logs are mapped from files here."""
+    """Columns that are mapped from files are shared. It refuses to copy much of anything else."""
 
     size = 0
 
@@ -93,6 +99,10 @@ class _Parcel(cloudpickle.Pickler):  # type: ignore[misc]
         return file.getvalue()
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray) and (reopen := reopening(value)):
+            return reopen, ()
+        if isinstance(value, torch.Tensor) and _is_spilled(value):
+            return torch.from_numpy, (value.numpy(),)
         if isinstance(value, np.ndarray | torch.Tensor):
             self.size += value.nbytes
             if self.size > MOST_BYTES or getattr(value, "is_cuda", False):

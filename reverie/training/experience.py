@@ -50,8 +50,8 @@ class Embedded:
 
     @classmethod
     def load(cls, states: Path, imitator: Path) -> Self:
-        forest = Forest.load(imitator)
-        chances = None if forest is None else np.load(imitator / PROBABILITIES, mmap_mode="r")
+        forest, file = Forest.load(imitator), imitator / PROBABILITIES
+        chances = None if forest is None else spilled(np.load(file, mmap_mode="r"))
         return cls(read_episodes(states), load_memory(states / EMBEDDED_MEMORY), forest, chances)
 
     @property

@@ -2,6 +2,7 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from functools import partial
@@ -12,6 +13,7 @@ import torch
 from torch.testing import assert_close
 
 from reverie import ReverieError
+from reverie.dataset.columns import spilled
 from reverie.evaluation.params import RuleParams
 from reverie.evaluation.rules import load_rules
 from reverie.nets.cores import side_by_side
@@ -97,6 +99,24 @@ def test_the_work_of_a_process_that_is_killed_is_done_here(threads):
 )
 def test_work_that_cannot_travel_is_done_here(threads, held):
     assert side_by_side([int, lambda: (held, os.getpid())[1]]) == [0, os.getpid()]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux opens a file that has no name")
+def test_spilled_columns_travel_however_large_and_are_not_changed_there(threads, monkeypatch):
+    monkeypatch.setattr("reverie.dataset.columns.SPILL_BYTES", 1000)
+    monkeypatch.setattr("reverie.nets.cores.MOST_BYTES", 1000)
+    plain = np.arange(6000, dtype=np.float32).reshape(-1, 3)
+    column = spilled(plain)
+    view, tensor = column[:50:-7, 1], torch.from_numpy(column)[5:]
+
+    def work():
+        found = os.getpid(), view.tolist(), tensor.tolist()
+        tensor.zero_()
+        return found
+
+    _, (process, *seen) = side_by_side([int, work])
+    assert process != os.getpid() and np.array_equal(column, plain)
+    assert seen == [plain[:50:-7, 1].tolist(), plain[5:].tolist()]
 
 
 @pytest.mark.parametrize(
