@@ -39,7 +39,10 @@ Case = dict[str, Any]
 
 def case(verdict: reverie.Verdict, true: float) -> Case:
     figures = {"gain": verdict.gain, "low": verdict.low, "high": verdict.high, "true": true}
-    return figures | {"answer": verdict.answer, "doubts": verdict.doubts}
+    if simulation := verdict.evidence.gains[0].simulation:
+        figures["simulated"] = float(simulation.gains.mean())
+    found = {"answer": verdict.answer, "doubts": verdict.doubts}
+    return figures | found | {"unsupported": verdict.evidence.unsupported}
 
 
 def policy_verdict(task: str, seed: int) -> Case:
@@ -95,16 +98,15 @@ def summed_up(cases: Sequence[Case]) -> list[str]:
 
 def policies(seeds: Sequence[int]) -> None:
     rows = [
-        [task, number(x["true"]), _interval(x), x["answer"]]
+        [task, *(f"{number(x['true'])}; {_interval(x)}: {x['answer']}" for x in found)]
         for task, found in results(policy_verdict, ALL_TASKS, seeds).items()
-        for x in found
     ]
-    publish("estimates.md", "policies", ["task", "true gain", "verdict", "answer"], rows)
+    publish("estimates.md", "policies", ["task", *(f"seed {seed}" for seed in seeds)], rows)
 
 
 def coverage(seeds: Sequence[int]) -> None:
     ruled, small = (
-        results(each, [*ALL_RULES], seeds) for each in (rule_verdicts, default_verdicts)
+        results(each, [*ALL_RULES], seeds[:1]) for each in (rule_verdicts, default_verdicts)
     )
     cases = results(policy_verdict, ALL_TASKS, seeds)
     for task, found in ruled.items():

@@ -22,14 +22,13 @@ from benchmarks.trials import (
     true_gain,
     true_rule_gains,
 )
+from benchmarks.verdicts import rule_verdicts
 from reverie.api import AUTO
 from reverie.dataset.aim import Aim
 from reverie.envs.adapter import EnvAdapter
 from reverie.envs.collection import collect
 from reverie.envs.simulator import EnvParams, Simulator
 from reverie.ope.checks import MOST_UNSUPPORTED
-from reverie.ope.rollouts import ModelRollouts
-from reverie.policy.rule import Rule
 from reverie.simulator.fitting import fit_worlds
 from reverie.simulator.rollouts import draw_starts, imagine
 
@@ -50,15 +49,6 @@ def stated(task: str, seed: int) -> dict[str, float]:
 def judges(episodes: Any, seed: int) -> Any:
     simulator = AUTO["world_model"]["simulator"]
     return fit_worlds(episodes, simulator["judges"], simulator["updates"], seed, bootstrap=True)
-
-
-def ruled(task: str, seed: int) -> dict[str, tuple[float, float]]:
-    """Each rule's gain in the worlds, and the share of its steps that leave the logs."""
-    logs, gamma = read(task, seed)
-    episodes = logs.episodes
-    rollouts = ModelRollouts(judges(episodes, seed), int(episodes.lengths.max()), Aim(gamma), seed)
-    found = {name: rollouts(Rule(episodes.spec, rule)) for name, rule in ALL_RULES[task].items()}
-    return {name: (float(each.gains[0].mean()), each.unsupported) for name, each in found.items()}
 
 
 def recalled(task: str, seed: int) -> tuple[float, float]:
@@ -94,12 +84,12 @@ def policies(seeds: Sequence[int]) -> None:
 
 def rules(seeds: Sequence[int]) -> None:
     rows = []
-    for task, found in results(ruled, RULED, seeds).items():
+    for task, found in results(rule_verdicts, RULED, seeds).items():
         for name in ALL_RULES[task]:
-            (gains, unsupported), true = (
-                np.array([x[name] for x in found]).T,
-                true_rule_gains(task)[name],
+            gains, unsupported = (
+                np.array([x[name][key] for x in found]) for key in ("simulated", "unsupported")
             )
+            true = true_rule_gains(task)[name]
             within = "yes" if unsupported.mean() <= MOST_UNSUPPORTED else "no"
             figures = true, gains.mean(), abs(gains - true).mean()
             rows.append([task, name, *(f"{each:.0f}" for each in figures), within])

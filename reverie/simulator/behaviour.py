@@ -168,6 +168,15 @@ def logged_legal(episodes: Episodes) -> Tensor:
     return torch.tensor(episodes.legal)
 
 
+def traces_of(values: Tensor, episodes: Episodes, rates: Tensor) -> Tensor:
+    """[positions, rates, width]: running means of the rows before each position."""
+    traces = values.new_zeros(len(values), len(rates), values.shape[1])
+    for step in range(1, int(episodes.lengths.max()) + 1 if len(rates) else 0):
+        at = torch.from_numpy(episodes.starts[episodes.lengths >= step] + step).to(values.device)
+        traces[at] = traces[at - 1].lerp(values[at - 1, None], rates)
+    return traces
+
+
 def before(values: Tensor, episodes: Episodes) -> Tensor:
     """Each position's row of the position before it, and zeros where an episode starts."""
     return values.roll(1, 0).index_fill_(0, torch.from_numpy(episodes.starts).to(values.device), 0)

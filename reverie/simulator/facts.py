@@ -5,7 +5,9 @@ import torch
 from torch import Tensor
 
 from reverie.dataset.episodes import Episodes
+from reverie.dataset.spec import ContinuousActions
 from reverie.memory.encoder import moments
+from reverie.simulator.behaviour import logged_actions, traces_of
 from reverie.simulator.rows import Rows, signals
 from reverie.simulator.scales import FEW_VALUES
 from reverie.simulator.stakes import Stakes
@@ -49,6 +51,7 @@ def measure_facts(
     ends_early = (episodes.terminated & (lengths < longest)).any()
     odds = np.log((ended.sum() + 0.1) / ((~ended).sum() + 0.1)) if ended.any() else NEVER
     traced = episodes.spec.actions.size <= MOST_TRACED and longest > 2
+    rates = np.array(RATES if traced else (), np.float32)[:, None]
     facts = {
         "starts": episodes.observation[rng.permutation(episodes.starts)[:MOST_STARTS]],
         "mean": mean.reshape(2, -1),
@@ -63,7 +66,8 @@ def measure_facts(
         ],
         "novelty_cost": np.hypot(earned.std(0), ends_early * earned.mean(0)),
         "rare": np.array(min(RARE, TRIES * episodes.spec.actions.size / len(steps))),
-        "rates": np.array(RATES if traced else (), float)[:, None],
+        "rates": rates,
+        "plateau": _plateau(episodes, torch.from_numpy(rates)),
         "variation": np.array(0.0),
     }
     return stakes, Facts(facts)
@@ -74,6 +78,15 @@ def clock(length: int, ages: int) -> np.ndarray:
     last step. Where episodes have no fixed length, that is 0, and so are these."""
     age = np.arange(ages + 1)
     return np.c_[2 * age / max(length, 1) - 1, 2 * (age >= length - 1)] * (length > 0)
+
+
+def _plateau(episodes: Episodes, rates: Tensor) -> np.ndarray:
+    """Two deviations above the usual trace of each action, and at least that of a single use."""
+    if isinstance(episodes.spec.actions, ContinuousActions) or not len(rates):
+        return np.zeros((0, 1))
+    taken = torch.eye(episodes.spec.actions.size)[logged_actions(episodes)]
+    traces = traces_of(taken, episodes, rates)[episodes.steps()]
+    return (traces.mean(0) + 2 * traces.std(0, correction=0)).maximum(rates).repeat(1, 2).numpy()
 
 
 def _seasons(age: np.ndarray, drawn: np.ndarray) -> np.ndarray:

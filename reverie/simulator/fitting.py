@@ -15,7 +15,7 @@ from reverie.nets.device import CPU
 from reverie.runtime.deadline import share_of_time
 from reverie.runtime.progress import progress
 from reverie.runtime.seeding import derive, generator
-from reverie.simulator.behaviour import ActionCode, Cloning, logged_actions, replay
+from reverie.simulator.behaviour import ActionCode, Cloning, logged_actions, replay, traces_of
 from reverie.simulator.bystanders import find_bystanders
 from reverie.simulator.columns import Targets
 from reverie.simulator.descent import LANES, SEQUENCE, Bag, Fitted, Lesson, Task, descend
@@ -26,7 +26,7 @@ from reverie.simulator.recurrent import Recurrent
 from reverie.simulator.rows import Layout, Rows
 from reverie.simulator.stakes import Stakes
 from reverie.simulator.support import Support
-from reverie.simulator.tasks import Drawing, Inputs, Paying
+from reverie.simulator.tasks import Drawing, Inputs, Paying, emphasis_on_rare
 from reverie.simulator.worlds import Facts, Worlds, point
 
 SHARD_STEPS, SHARD_NUMBERS = 400_000, 40_000_000
@@ -190,10 +190,12 @@ class _Shard:
         return self._lesson(self._cloning, [_most(self.episodes, 1, self.rng)])
 
     def drawing(self, behaviour: Recurrent, ignored: Tensor | None = None) -> Lesson:
-        inputs, known = self.inputs(behaviour), self.known
+        inputs, known, features = self.inputs(behaviour), self.known, self.known.layout.features
+        even = torch.ones_like(self.action[:, 0])
+        emphasis = even if known.code.continuous else emphasis_on_rare(*inputs.read)
         if ignored is not None:
             inputs = replace(inputs, table=inputs.table * ~ignored)
-        task = Drawing(inputs, known.described.columns, self._targets, known.layout.features)
+        task = Drawing(inputs, known.described.columns, self._targets, features, emphasis)
         return self._lesson(task, self.bags)
 
     def bystanders(self, behaviour: Recurrent) -> Tensor | None:
@@ -232,10 +234,10 @@ class _Shard:
     ) -> Worlds:
         known, episodes, inputs = self.known, self.episodes, self.inputs(behaviour)
         (encoding, audited, columns), steps = known.described, episodes.steps()
-        points = point(encoding, known.code, self.encoded, self.action, inputs.traces)
+        traces = traces_of(self.action, episodes, known.facts.rates)
+        points = point(encoding, known.code, self.encoded, self.action, traces)
         support = Support.fit(points.cpu()[steps], episodes.episode_at(steps), rng)
-        read = inputs.table[:, inputs.token :][:, : 2 * inputs.actions].cpu()[steps]
-        known.facts.variation = variation(*read.chunk(2, 1))
+        known.facts.variation = variation(*(each.cpu()[steps] for each in inputs.read))
         legality = Legality.unknown()
         if episodes.legal is not None:
             legality = Legality.fit(episodes.observation[steps], episodes.legal[steps])

@@ -36,7 +36,8 @@ def _add_books(stored: Stored) -> Stored:
         "deadline": Deadline.none().state_dict(),
         "stakes": Stakes.even(3 + 2 * len(description["outcomes"])).state_dict(),
         "legality": Legality.unknown().state_dict(),
-        "facts": {"rates": np.zeros((0, 1)), "rare": 0.05, "variation": arrays.pop("variation")},
+        "facts": dict.fromkeys(("rates", "plateau"), np.zeros((0, 1)))
+        | {"rare": 0.05, "variation": arrays.pop("variation")},
     }
     length = int(arrays.pop("facts.clock"))
     arrays["facts.calendar"] = clock(length, length)

@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 
 from reverie.dataset.episodes import Episodes
-from reverie.simulator.behaviour import before
+from reverie.simulator.behaviour import before, traces_of
 from reverie.simulator.columns import Columns, Targets
 from reverie.simulator.mixture import flag_loss
 from reverie.simulator.payoffs import Payoffs
 from reverie.simulator.recurrent import Sizes
 from reverie.simulator.worlds import Facts
 
+LEAST_CHANCE = 0.02
 MOST_LINEAR = 200
 """With more outputs, as for a table of states, a linear model has too many weights to go free."""
 
@@ -24,27 +25,28 @@ class Inputs:
     table: Tensor  # [positions, width]: the token, the action and its chances, the time, the traces
     token: int
     actions: int
-    traces: Tensor  # [positions, rates, 2 × actions]
+    traces: int
     hints: Tensor | None = None  # [worlds, positions, ...]: more for the head to read
 
     @classmethod
     def of(cls, encoded: Tensor, read: Tensor, episodes: Episodes, facts: Facts) -> Self:
         age, recalled = torch.from_numpy(episodes.step_numbers()), before(read, episodes)
-        traces = read.new_zeros(len(read), len(facts.rates), read.shape[1])
-        for step in range(1, int(episodes.lengths.max()) + 1 if len(facts.rates) else 0):
-            at = torch.from_numpy(episodes.starts[episodes.lengths >= step] + step).to(read.device)
-            traces[at] = traces[at - 1].lerp(recalled[at, None], facts.rates)
-        parts = encoded, recalled, read, facts.timing(age.to(read.device)), traces.flatten(1)
-        table, token = torch.cat(parts, 1), encoded.shape[1] + read.shape[1]
-        traces = table[:, table.shape[1] - traces[0].numel() :].view_as(traces)
-        return cls(table, token, read.shape[1] // 2, traces)
+        traces = facts.levelled(traces_of(read, episodes, facts.rates))
+        parts = encoded, recalled, read, facts.timing(age.to(read.device)), traces
+        token = encoded.shape[1] + read.shape[1]
+        return cls(torch.cat(parts, 1), token, read.shape[1] // 2, traces.shape[1])
+
+    @property
+    def read(self) -> tuple[Tensor, ...]:
+        """The action at each position, and the logging policy's chances there."""
+        return self.table[:, self.token :][:, : 2 * self.actions].chunk(2, 1)
 
     @property
     def acted(self) -> np.ndarray:
         """[width]: whether each input is an action, its chances or their trace."""
         place, width = np.arange(self.table.shape[1]), self.table.shape[1]
         recent = (place >= self.token - 2 * self.actions) & (place < self.token + 2 * self.actions)
-        return recent | (place >= width - self.traces[0].numel())
+        return recent | (place >= width - self.traces)
 
     def sizes(self, outputs: int) -> Sizes:
         width = self.table.shape[1] + (0 if self.hints is None else self.hints.shape[2])
@@ -61,6 +63,16 @@ class Inputs:
         return inputs[..., : self.token], inputs
 
 
+def emphasis_on_rare(action: Tensor, chances: Tensor) -> Tensor:
+    """[positions]: the root of a discrete action's inverse propensity (Shimodaira 2000).
+
+    Where a rule made most decisions, the few others are all that shows what an action does in a
+    new place. With even weights, they would hardly move a network against its weight decay.
+    """
+    weight = (action * chances).sum(1).clamp(min=LEAST_CHANCE).rsqrt()
+    return weight / weight.mean()
+
+
 @dataclass(frozen=True, eq=False)
 class Drawing:
     """The likelihood of the next row's remainders."""
@@ -69,6 +81,7 @@ class Drawing:
     columns: Columns
     targets: Targets
     features: int
+    emphasis: Tensor  # [positions]
 
     @property
     def sizes(self) -> Sizes:
@@ -76,7 +89,7 @@ class Drawing:
 
     def loss(self, outputs: Tensor, at: Tensor) -> Tensor:
         targets = Targets._make(each[at] for each in self.targets)
-        return self.columns.loss(outputs, targets, self.features)
+        return self.columns.loss(outputs, targets, self.features) * self.emphasis[at]
 
 
 @dataclass(frozen=True, eq=False)

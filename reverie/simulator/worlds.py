@@ -92,10 +92,18 @@ class Facts(Statistics):
     novelty_cost: Tensor  # [signals]: a step's possible error for each unit of novelty
     rare: Tensor  # the share of an even chance below which a discrete action counts as untried
     rates: Tensor  # [traces, 1]: how much of a trace each step replaces
+    plateau: Tensor  # [traces, 2 × actions]: where each levels off; empty for amounts
     variation: Tensor  # how far one logged action in four lies from the expected one, in deviations
 
     def timing(self, age: Tensor) -> Tensor:
         return self.calendar[age.clamp(max=len(self.calendar) - 1)]
+
+    def levelled(self, traces: Tensor) -> Tensor:
+        """As the networks read them. An action that is repeated more than it ever was in the logs
+        then adds less each time, where a straight line would promise ever more."""
+        if len(self.plateau):
+            traces = (traces / self.plateau).tanh() * self.plateau
+        return traces.flatten(-2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +163,7 @@ class Worlds:
     def forecast(self, belief: Belief, action: Tensor, noise: Noise) -> Forecast:
         """`action` is an index, or a vector within [-1, 1]."""
         read, timing = self._read(belief, action), self.facts.timing(belief.age)
-        known = belief.encoded, belief.recalled, read, timing, belief.traces.flatten(2)
+        known = belief.encoded, belief.recalled, read, timing, self.facts.levelled(belief.traces)
         inputs, (_, of_rows, of_payoffs) = torch.cat(known, -1), belief.memories.unbind(2)
         drawing = self.rows.head(of_rows, inputs)
         remainder, luck = self.columns.draw(drawing, belief.encoded, noise)
