@@ -20,6 +20,7 @@ from reverie.simulator.rollouts import draw_starts, imagine
 from reverie.simulator.rows import Rows
 from reverie.simulator.storage import SIMULATOR, save_worlds
 from reverie.simulator.support import Support
+from reverie.simulator.tasks import Inputs, emphasis_on_rare
 from tests.pipeline import make_episodes, random_logs, simulate
 
 NAMES = ("size", "week", "colour", "open", "visits", "level", "sine", "cosine")
@@ -149,6 +150,26 @@ def test_the_one_rollout_loop_runs_in_it_unchanged(folder):
     assert (logs.transitions, logs.lengths.max()) == (500, LIMIT)
     assert [feature.name for feature in logs.spec.features] == list(NAMES)
     assert logs.legal[logs.steps(), logs.action[logs.steps()]].all()
+
+
+def test_the_worlds_read_past_actions_as_they_were_taught_and_repeats_add_ever_less(worlds):
+    mails, noise, read = 8, Noise(0), []
+    logs = make_episodes([[0] * mails], labels=("none", "mail", "call"), action=np.ones(9, int))
+    taken = worlds.code.encode(torch.ones(9, dtype=torch.int64)).repeat(1, 2)
+    taught = Inputs.of(torch.zeros(9, 0), taken, logs, worlds.facts).table[:, -18:]
+    belief, mail = worlds.start(draw_starts(worlds, 1, 0), noise), torch.ones(2, 1).long()
+    for _ in range(mails + 1):
+        read.append(worlds.facts.levelled(belief.traces)[0, 0])
+        belief = worlds.advance(belief, mail, belief.row, noise)
+    slowest_of_mail = torch.stack(read)[:, -5]
+    assert_close(slowest_of_mail, taught[:, -5])
+    assert slowest_of_mail[-1] < 0.8 * belief.traces[0, 0, -1, 1]
+
+
+def test_an_override_counts_for_more_than_a_step_that_follows_the_rule_but_not_without_limit():
+    chances = torch.tensor([[0.96, 0.04], [0.96, 0.04], [1.0, 0.0]])
+    usual, rare, impossible = emphasis_on_rare(torch.eye(2)[[0, 1, 1]], chances).tolist()
+    assert 4 * usual < rare < impossible < 8 * usual
 
 
 def test_a_reward_for_what_only_memory_holds_is_foreseen():
