@@ -19,6 +19,8 @@ from reverie.simulator.windows import History, find_windows
 MOST_SOURCES, MOST_DEPTH = 240, 8
 TOLERANCE = 2e-3
 """Of an exact relation, in deviations of its column or of its change. Money is rounded."""
+FEWEST_TIES = 3
+"""So many fractions do not share the largest or the smallest value by chance."""
 STICKY = 0.5
 """A column that stays as it was at this share of the steps is drawn as its change."""
 USEFUL = 0.8
@@ -191,8 +193,9 @@ class _Audit:
         if (found := search.exact(wanted, tiers)) or seen.few[column]:
             return found, wanted
         # Many values may lie on a bound, as a stock's do on 0.
+        ties = FEWEST_ROWS if seen.shapes.whole[column] else FEWEST_TIES
         low, high = (
-            end if (values == end).sum() >= FEWEST_ROWS else none
+            end if (values == end).sum() >= ties else none
             for end, none in zip(
                 seen.shapes.distinct[column][[0, -1]].tolist(), (-np.inf, np.inf), strict=True
             )
@@ -241,7 +244,10 @@ class _Audit:
         weights, residuals = search.regress(seen.values(column), present)
         apart = seen.then[cut, column] - search.products(cut, present) @ weights[present]
         usual = np.nanvar(residuals) + 1e-10 * np.nanmean(seen.then[:, column] ** 2)
-        same_mean = apart.mean() ** 2 <= usual * (0.25 + 16 / cut.sum())
+        # Time-outs all come at one point of any season, so they may differ as other ages do.
+        age = seen.episodes.step_numbers()[seen.steps][known := ~np.isnan(residuals)]
+        by_age = np.bincount(age, residuals[known]) / np.bincount(age).clip(1)
+        same_mean = apart.mean() ** 2 <= usual * (0.25 + 16 / cut.sum()) + 9 * by_age[age].var()
         return bool(same_mean and apart.var() <= 16 * usual)
 
     def _keep_in_range(self, column: int, reach: float) -> None:
