@@ -22,7 +22,7 @@ from benchmarks.suite_tasks import TASKS, Truth
 from benchmarks.trials import ALL_TASKS, read, table, true_gain
 from reverie.workspace.params_file import update
 
-SEED, PEER_TASKS = 110, [task for task in ALL_TASKS if task != "Placebo"]
+SEED, PEER_TASKS = 120, [task for task in ALL_TASKS if task != "Placebo"]
 TIMED_TASKS, MINUTES = ("Pricing",), (0.5, 1, 2)
 RESULTS = SCRATCH / "suite"
 

@@ -1,6 +1,6 @@
 """The verdict against known gains: how often its interval holds, and how wide it is.
 
-It needs what benchmarks/worlds.py does. Settings were chosen on seeds below 110.
+It needs what benchmarks/worlds.py does. Settings were chosen on seeds below 120.
 """
 
 import math
@@ -31,7 +31,7 @@ from benchmarks.trials import (
 from reverie.api import AUTO
 from reverie.simulator.params import SimulatorParams
 
-SEEDS, FIVE_SEEDS, PLACEBO_SEEDS = range(110, 113), range(110, 115), range(110, 130)
+SEEDS, FIVE_SEEDS, PLACEBO_SEEDS = range(120, 123), range(120, 125), range(120, 140)
 TICKETS = "call about tickets"
 
 Case = dict[str, Any]

@@ -1,7 +1,7 @@
 """The learned simulator and the policies that `auto` ships, against known truths.
 
 It needs the suite (REVERIE_SUITE), `pip install icu-sepsis popgym`, and what the suite's outside.py
-names. Settings were chosen on seeds below 5.
+names. Settings were chosen on seeds below 120.
 """
 
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ from reverie.ope.checks import MOST_UNSUPPORTED
 from reverie.simulator.fitting import fit_worlds
 from reverie.simulator.rollouts import draw_starts, imagine
 
-SEEDS, RULED = range(110, 113), ["Collections", "Coffee", "Retention"]
+SEEDS, RULED = range(120, 123), ["Collections", "Coffee", "Retention"]
 RECALLED = {
     # The environment, how many steps are logged, and the best action given the observations so far.
     "RepeatPreviousEasy": ("popgym:popgym-RepeatPreviousEasy-v0", 30_000, lambda x: x[-4:][0]),

@@ -14,10 +14,6 @@ from reverie.runtime.errors import ReverieError
 MOST_CANDIDATES = 64
 
 # What `auto` tries: the logs' own behaviour, then each family from cautious to bold.
-IMAGINE: list[dict[str, Any]] = [
-    {"name": "imagine", "kl_weight": 0.08, "support_penalty": 1},
-    {"name": "imagine", "kl_weight": 0.03, "support_penalty": 0.3},
-]
 FITTED_Q: dict[str, Any] = {
     # Linear, with a ridge, and a target that moves only a few times. It has little noise to fit.
     **{"name": "dqn", "hidden": (), "weight_decay": 0.1, "n_step": 3, "target_period": 1400},
@@ -33,13 +29,14 @@ AUTO_DISCRETE: list[dict[str, Any]] = [
     {"name": "dqn", "bcq_threshold": 0.3, "support_penalty": 1, "cql_weight": 0.02},
     {"name": "dqn", "bcq_threshold": 0, "support_penalty": 0, "cql_weight": 0},
     FITTED_Q,
-    *IMAGINE,
+    {"name": "imagine", "kl_weight": 0.08, "support_penalty": 1},
+    {"name": "imagine", "kl_weight": 0.03, "support_penalty": 0.3},
 ]
 AUTO_CONTINUOUS: list[dict[str, Any]] = [
     {"name": "bc", "remember": False, "label": "imitation (bc) of the observation alone"},
     {"name": "bc", "remember": True, "label": "imitation (bc)"},
     {"name": "td3_bc", "bc_weight": [0.4, 0.04, 0], "support_penalty": 0, "layer_norm": True},
-    *IMAGINE,
+    {"name": "imagine", "kl_weight": [0.03, 0.004], "support_penalty": 0.3},
 ]
 
 
@@ -109,7 +106,7 @@ def _auto(given: Mapping[str, Any], actions: Actions, imagines: bool) -> list[Ca
     """The user's own settings override those of each recipe that has them."""
     continuous, candidates, unused = actions.kind == "continuous", [], dict(given)
     for recipe in AUTO_CONTINUOUS if continuous else AUTO_DISCRETE:
-        if recipe in IMAGINE and not imagines:
+        if recipe["name"] == "imagine" and not imagines:
             continue
         own = dict(recipe)
         name, label = own.pop("name"), own.pop("label", None)

@@ -51,8 +51,14 @@ class Branching:
     aim: Aim
     guard: Guard | None = None
 
-    def draw(self, shape: tuple[int, int], noise: Noise) -> Lanes:
-        return self.branches.at(noise.index(self.branches.state.shape[1], *shape))
+    def draw(self, shape: tuple[int, int], noise: Noise, span: float = 0) -> Lanes:
+        """For lanes that will go on for about `span` steps.
+
+        A late step is reached from any of so many positions before it, and a first step from none.
+        So an episode's start is drawn that much more often, and all ages get the same practice.
+        """
+        age = self.branches.belief.age[0].cpu()
+        return self.branches.at(noise.weighted(1.0 + span * (age == 0), *shape))
 
     def allowed(self, lanes: Lanes) -> Tensor:
         """[worlds, lanes, actions]: legal, and within the guardrails if any is."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import torch
@@ -27,8 +27,9 @@ GROUP_SIZE = 8
 is then a baseline that cancels most of the noise (the vine of Schulman et al. 2015)."""
 STAYING = 0.6
 """The chance that a lane goes on into the next round, if its episode has not ended."""
-GAE_LAMBDA, CONTINUOUS_LAMBDA = 0.75, 0.95
-"""Lanes that differ by small amounts stay close, so their shared luck cancels for longer."""
+GAE_LAMBDA, CONTINUOUS_LAMBDA, CONTINUOUS_STEPS = 0.75, 1.0, 32
+"""Lanes that differ by small amounts stay close, so their shared luck cancels for longer. They need
+to lean less on the critic, whose slopes are too rough to weigh an order against its later sale."""
 WARM_UP = 0.08
 """For this share of training the policy only imitates, while its critic learns."""
 EARLY_PULL, THIN_PULL = 8.0, 10.0
@@ -97,12 +98,13 @@ class Imagination:
         shape = (worlds, members * GROUP_SIZE * -(-LANES // worlds // GROUP_SIZE))
         leader = torch.arange(shape[1], device=self.worlds.device) // GROUP_SIZE * GROUP_SIZE
         leader = leader.expand(shape)
-        lanes, given = self._branching.draw(shape, noise), 0
+        draw = partial(self._branching.draw, shape, noise, self._length(learner) / (1 - STAYING))
+        lanes, given = draw(), 0
         while given < updates:
             with torch.no_grad():
                 lanes, whole, staying = self._round(learner, lanes, noise)
                 stays = noise.uniform(*shape) < staying.gather(1, leader)
-                lanes = lanes.at(leader).where(stays, self._branching.draw(shape, noise))
+                lanes = lanes.at(leader).where(stays, draw())
             assert whole.on_policy is not None and whole.on_policy.pull is not None
             progress = done + share * given / updates
             whole.on_policy.advantage.mul_(progress >= WARM_UP)
@@ -119,7 +121,7 @@ class Imagination:
     def _round(self, learner: Imaginer, lanes: Lanes, noise: Noise) -> tuple[Lanes, Batch, Tensor]:
         """The lanes afterwards, their steps as one batch, and each one's chance of going on."""
         steps = []
-        for _ in range(min(STEPS, int(self.worlds.facts.limit))):
+        for _ in range(self._length(learner)):
             lanes, step = self._step(learner, lanes, noise)
             steps.append(step)
         played = ImaginedSteps._make(map(torch.stack, zip(*steps, strict=True)))
@@ -169,6 +171,10 @@ class Imagination:
             on_policy=OnPolicy(*map(flat, targets)),
         )
         return lanes, whole, STAYING * self._by_world(alive[-1])
+
+    def _length(self, learner: Imaginer) -> int:
+        """Of a round."""
+        return min(CONTINUOUS_STEPS if learner.continuous else STEPS, int(self.worlds.facts.limit))
 
     def _ahead(self, age: Tensor, elapsed: Tensor, aim: Aim) -> Tensor:
         """The discounted share of an episode that the time limit and the horizon leave."""
