@@ -9,6 +9,7 @@ import torch
 
 from reverie import LearnedSimulator
 from reverie.dataset.aim import Aim
+from reverie.simulator.describing import Description
 from reverie.simulator.fitting import fit_worlds
 from reverie.simulator.legality import Legality
 from reverie.simulator.noise import Noise
@@ -131,6 +132,26 @@ def test_a_bonus_on_a_last_step_that_has_no_next_row_is_not_audited_away():
     worlds = fit_worlds(logs, 2, 100, seed=0)
     found = imagine(worlds, draw_starts(worlds, 200, 0), None, 5, Aim(), 0)
     assert found.signals.mean() == pytest.approx(10, abs=1)
+
+
+def drawn_columns(logs):
+    return np.flatnonzero(~Description.of(logs, np.zeros((len(logs.reward), 2), "f")).audited.exact)
+
+
+def test_a_reward_keeps_its_relation_though_every_time_out_comes_in_the_high_season():
+    sales = np.random.default_rng(0).normal(size=(400, 13)) + 2 * np.cos(np.arange(13) * np.pi / 2)
+    logs = make_episodes(3 * sales[:, 1:], False, False, observation=sales.reshape(-1, 1))
+    assert 1 not in drawn_columns(logs)
+
+
+def test_a_cap_that_few_rows_reach_does_not_spoil_a_relation():
+    growth = np.random.default_rng(0).normal(size=(300, 11))
+    cap, total = np.quantile(growth.cumsum(1), 0.997), np.zeros((300, 11))
+    for step in range(1, 11):
+        total[:, step] = np.minimum(total[:, step - 1] + growth[:, step], cap)
+    assert 3 <= (total == cap).sum() < 20
+    seen = np.stack([growth, total], -1).reshape(-1, 2)
+    assert 1 not in drawn_columns(make_episodes(np.zeros((300, 10)), False, observation=seen))
 
 
 def test_a_relation_that_one_row_breaks_is_not_taken_for_exact():

@@ -9,13 +9,16 @@ from torch.testing import assert_close
 from reverie import Policy, ReverieError
 from reverie.algos.losses import gaussian_divergence
 from reverie.choosing.fitting import fit_learners
-from reverie.dataset.aim import AimParams
+from reverie.dataset.aim import Aim, AimParams
 from reverie.envs.collection import collect
 from reverie.envs.rollout import Choice
 from reverie.nets.network import Placement
 from reverie.online.params import FinetuneParams
 from reverie.online.starts import from_offline
 from reverie.policy.agent import Agent
+from reverie.simulator.fitting import fit_worlds
+from reverie.simulator.noise import Noise
+from reverie.training.branching import Branching
 from reverie.training.params import TrainParams
 from tests.pipeline import Lab, make_episodes, make_memory, prepare, simulate, with_split
 
@@ -31,6 +34,18 @@ def test_it_learns_a_delayed_reward_and_serves_like_any_other(continuous, tmp_pa
     assert Policy.load(tmp_path).act([1.0, 0, 0])[0] == Policy(agent).act([1.0, 0, 0])[0]
     tuned = from_offline(agent, place.data.episodes, FinetuneParams(), Placement()).agent
     assert (tuned.learner.name, place.score(tuned)) == ("ppo", place.score(agent))
+
+
+def test_first_steps_get_as_much_practice_as_last_ones():
+    noise, logs = Noise(0), with_split(make_episodes(np.zeros((200, 10))))
+    branching = Branching(fit_worlds(logs, 1, 1, seed=0), make_memory(logs), logs, Aim())
+
+    def visits(span):
+        """To each age, by lanes that go on to the end."""
+        ages = branching.draw((1, 20_000), noise, span).belief.age[0]
+        return ages.bincount().cumsum(0)
+
+    assert visits(0)[0] < 0.15 * visits(0)[-1] and visits(25)[0] > 0.7 * visits(25)[-1]
 
 
 def test_it_takes_the_best_legal_action():
