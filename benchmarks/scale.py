@@ -60,9 +60,9 @@ def unbacked_bytes(pid: int) -> int:
     return sum(1024 * int(x.split()[1]) for x in lines if x.startswith(("RssAnon", "RssShmem")))
 
 
-def spilled_bytes(pid: int) -> int:
+def spilled_bytes(pids: list[int]) -> int:
     """The size of the open files that have no name."""
-    files = [descriptor.stat() for descriptor in Path(f"/proc/{pid}/fd").iterdir()]
+    files = [each.stat() for pid in pids for each in Path(f"/proc/{pid}/fd").iterdir()]
     return sum({file.st_ino: file.st_size for file in files if file.st_nlink == 0}.values())
 
 
@@ -76,9 +76,9 @@ def measure(stage: str, workspace: Path) -> Cost:
         )
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         with suppress(OSError, psutil.Error):  # A file or a process has just gone.
-            workers = [each.pid for each in psutil.Process(process.pid).children()]
-            memory = max(memory, sum(map(unbacked_bytes, [process.pid, *workers])))
-            spill = max(spill, spilled_bytes(process.pid))
+            pids = [process.pid, *(each.pid for each in psutil.Process(process.pid).children())]
+            memory = max(memory, sum(map(unbacked_bytes, pids)))
+            spill = max(spill, spilled_bytes(pids))
         time.sleep(SAMPLE_SECONDS)
     _, process.returncode, usage = ended
     if process.returncode:

@@ -39,9 +39,13 @@ class Spill:
             raise
 
     def mapped(self, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
-        """What was written. The file stays open for as long as any view of it lives."""
-        _mapped[self.file.fileno()] = whole = np.memmap(self.file, dtype, "r+", shape=shape)
-        weakref.finalize(whole, self.file.close)
+        """What was written. Where it can be shared, the file stays open while a view lives."""
+        whole = np.memmap(self.file, dtype, "r+", shape=shape)
+        if MOUNTS.exists():
+            _mapped[self.file.fileno()] = whole
+            weakref.finalize(whole, self.file.close)
+        else:
+            self.file.close()
         return np.asarray(whole)
 
     def _explained(self) -> AbstractContextManager[None]:
@@ -51,18 +55,18 @@ class Spill:
 def reopening(array: np.ndarray) -> Callable[[], np.ndarray] | None:
     """A function with which another process gets a view of a spilled array, and copies nothing.
 
-    Only Linux lets it open a file that has no name. What it writes there stays its own.
+    Only Linux lets it open a file that has no name.
     """
     for descriptor, whole in [*_mapped.items()]:
         if 0 <= (offset := array.ctypes.data - whole.ctypes.data) < whole.nbytes:
             path = Path(f"/proc/{os.getpid()}/fd/{descriptor}")
             layout = {"dtype": array.dtype, "offset": offset, "strides": array.strides}
-            return partial(_view, path, array.shape, **layout) if path.exists() else None
+            return partial(_view, path, array.shape, **layout)
     return None
 
 
 def _view(path: Path, shape: tuple[int, ...], **layout: Any) -> np.ndarray:
-    return np.ndarray(shape, buffer=np.memmap(path, mode="c"), **layout)
+    return np.ndarray(shape, buffer=np.memmap(path, mode="r+"), **layout)
 
 
 def spill_folder() -> Path:

@@ -20,7 +20,7 @@ MOST_SOURCES, MOST_DEPTH = 240, 8
 TOLERANCE = 2e-3
 """Of an exact relation, in deviations of its column or of its change. Money is rounded."""
 FEWEST_TIES = 3
-"""So many fractions do not share the largest or the smallest value by chance."""
+"""A relation that breaks only at so few rows, all at the end of its range, is cut off there."""
 STICKY = 0.5
 """A column that stays as it was at this share of the steps is drawn as its change."""
 USEFUL = 0.8
@@ -193,18 +193,14 @@ class _Audit:
         if (found := search.exact(wanted, tiers)) or seen.few[column]:
             return found, wanted
         # Many values may lie on a bound, as a stock's do on 0.
-        ties = FEWEST_ROWS if seen.shapes.whole[column] else FEWEST_TIES
-        low, high = (
-            end if (values == end).sum() >= ties else none
-            for end, none in zip(
-                seen.shapes.distinct[column][[0, -1]].tolist(), (-np.inf, np.inf), strict=True
-            )
-        )
-        wanted = wanted._replace(low=low, high=high)
-        found = search.exact(wanted, tiers) if np.isfinite([low, high]).any() else None
+        often = wanted.cut_off(FEWEST_ROWS)
+        found = search.exact(often, tiers) if np.isfinite([often.low, often.high]).any() else None
         for allowed in (self._present, self.terms.reading(free) & self.terms.linear):
-            found = found or search.piecewise(wanted, allowed)
-        return found, wanted
+            found = found or search.piecewise(often, allowed)
+        seldom = wanted.cut_off(FEWEST_TIES)
+        if found or (seldom.low, seldom.high) == (often.low, often.high):
+            return found, often
+        return search.exact(seldom, tiers), seldom
 
     def _by_products(self, column: int) -> np.ndarray | None:
         """A network is slow to learn a product, and small errors add up over an episode."""
@@ -244,10 +240,12 @@ class _Audit:
         weights, residuals = search.regress(seen.values(column), present)
         apart = seen.then[cut, column] - search.products(cut, present) @ weights[present]
         usual = np.nanvar(residuals) + 1e-10 * np.nanmean(seen.then[:, column] ** 2)
-        # Time-outs all come at one point of any season, so they may differ as other ages do.
-        age = seen.episodes.step_numbers()[seen.steps][known := ~np.isnan(residuals)]
-        by_age = np.bincount(age, residuals[known]) / np.bincount(age).clip(1)
-        same_mean = apart.mean() ** 2 <= usual * (0.25 + 16 / cut.sum()) + 9 * by_age[age].var()
+        # Time-outs may all come at one point of a season, so they are held to the age before.
+        ages, known = seen.episodes.step_numbers()[seen.steps], ~np.isnan(residuals)
+        by_age = np.bincount(ages[known], residuals[known]) / np.bincount(ages[known]).clip(1)
+        jump = apart.mean() - by_age.take(ages[cut] - 1, mode="clip").mean()
+        seasonal = np.square(np.diff(by_age, prepend=by_age[0]))[ages[known]].mean()
+        same_mean = jump**2 <= usual * (0.25 + 16 / cut.sum()) + 9 * seasonal
         return bool(same_mean and apart.var() <= 16 * usual)
 
     def _keep_in_range(self, column: int, reach: float) -> None:

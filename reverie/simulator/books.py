@@ -113,11 +113,12 @@ class Books(Statistics):
 
         Without it a sum has the same mean and less noise: a breakdown costs its chance of a repair.
         """
-        before = 1 + step.action.shape[-1] + 3 * luck.shape[-1]
-        sources = nn.functional.pad(luck, (before, len(self.window_span)))
+        known = self.sources(step, torch.zeros_like(luck))
+        windows = len(self.window_span)
+        lucky = nn.functional.pad(luck, (known.shape[-1] - luck.shape[-1] - windows, windows))
         one, other = self.weights.chunk(2, -1)
-        linear = (self.terms[:, :1] == 0) & (one == other).all(0)
-        return sources[..., self.terms[:, 1]] @ (one * linear)
+        linear = (one == other).all(0) & ~self.earning  # `paid` takes the luck out of those
+        return (known[..., self.terms[:, 0]] * lucky[..., self.terms[:, 1]]) @ (one * linear)
 
     def paid(
         self, step: Step, following: Tensor, usual: Tensor, remainder: Tensor, sums: Tensor
@@ -141,12 +142,13 @@ class Books(Statistics):
         """Given the next row, as the logs have it."""
         return self._start(step.row) + self._sums(step, following)
 
-    def bounded(self, row: Tensor, following: Tensor, values: Tensor) -> Tensor:
-        """Values for the next row, kept within the columns that bound them."""
-        both = torch.cat([row, following], -1)
+    def bounded(self, row: Tensor, following: Tensor | None, values: Tensor) -> Tensor:
+        """Values for the next row, kept within the columns that bound them, if those are given."""
+        unknown = torch.full_like(row, torch.nan)
+        both = torch.cat([row, unknown if following is None else following], -1)
         own = torch.arange(row.shape[-1], both.shape[-1], device=row.device)
-        floor = both[..., self.floor].where(self.floor != own, -torch.inf)
-        return values.clamp(floor, both[..., self.ceiling].where(self.ceiling != own, torch.inf))
+        floor, ceiling = (both[..., x].where(x != own, unknown) for x in (self.floor, self.ceiling))
+        return values.where(~(values < floor), floor).where(~(values > ceiling), ceiling)
 
     def remember(self, step: Step, following: Tensor) -> Tensor:
         """`recent` after this step. Where the time since it is unknown, that counts as 1."""

@@ -26,6 +26,10 @@ class Noise:
             torch.randn(worlds, lanes // self._sharing, *rest, generator=self.generator)
         )
 
+    def index(self, count: int, worlds: int, lanes: int) -> Tensor:
+        shape = (worlds, lanes // self._sharing)
+        return self._shared(torch.randint(count, shape, generator=self.generator))
+
     def weighted(self, weights: Tensor, worlds: int, lanes: int) -> Tensor:
         """An index into `weights`, which are on the CPU."""
         count = worlds * (lanes // self._sharing)

@@ -36,6 +36,15 @@ class Wanted(NamedTuple):
     high: float = np.inf
     """A relation is cut off at these, so the rows that lie on them say little about it."""
 
+    def cut_off(self, ties: int) -> "Wanted":
+        """At each end of its range that so many rows lie on."""
+        values = self.values[~np.isnan(self.values)]
+        low, high = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
+        return self._replace(
+            low=low if (values == low).sum() >= ties else -np.inf,
+            high=high if (values == high).sum() >= ties else np.inf,
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Search:

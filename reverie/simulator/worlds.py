@@ -170,7 +170,6 @@ class Worlds:
         remainder = remainder.where(self.books.optional, remainder.nan_to_num(0))
         step = Step(belief.row, read[..., : self.code.size], belief.recent)
         row, sums = self.books.settle(step, remainder)
-        sums = sums - self.books.owed_to(step, luck)
         settled = torch.zeros_like(belief.age, dtype=torch.bool)
         if tallies := self.books.tallies:
             row = tallies.settle(step.row, step.action, self.gap(row), belief.past, row, remainder)
@@ -186,7 +185,8 @@ class Worlds:
             overdue = overdue.masked_fill(passed, 1)
         odds, shares = Payoffs.of(outputs, stakes, self.facts.end_odds, overdue)
         end = (odds.sigmoid() * (self.facts.end_odds > NEVER)).masked_fill(passed, 1)
-        going_on, ending = self._means(shares, stakes, belief.row, row, sums).unbind(-2)
+        means = self._means(shares, stakes, belief.row, sums)
+        going_on, ending = (means - self.earned(self.books.owed_to(step, luck))).unbind(-2)
         observation, over = self.observation(row), passed | settled
         observation[:] = self.observation(belief.row).where(over[..., None], observation)
         signals = going_on.lerp(ending, end[..., None])
@@ -253,14 +253,16 @@ class Worlds:
     def _read(self, belief: Belief, action: Tensor) -> Tensor:
         return torch.cat([self.code.encode(action), self.logging_policy(belief).expected()], -1)
 
-    def _means(
-        self, shares: Tensor, stakes: Tensor, before: Tensor, row: Tensor, sums: Tensor
-    ) -> Tensor:
-        """[..., 2, signals]: what the books say of each, plus the mean of its remainder."""
+    def _means(self, shares: Tensor, stakes: Tensor, before: Tensor, sums: Tensor) -> Tensor:
+        """[..., 2, signals]: what the books say of each, plus the mean of its remainder.
+
+        That mean knows nothing of the next row's luck, so only the present row may bound it.
+        """
         facts, shares, stakes = self.facts, *(x.unflatten(-1, (2, -1)) for x in (shares, stakes))
         means = (shares * facts.scale + facts.mean) * stakes + self.earned(sums)
-        self.earned(sums)[:] = means.clamp(facts.low, facts.high)
-        return self.earned(self.books.bounded(before, row, sums))
+        exact = means.clamp(self.earned(self.books.low), self.earned(self.books.high))
+        self.earned(sums)[:] = exact.where(facts.scale == 0, means).clamp(facts.low, facts.high)
+        return self.earned(self.books.bounded(before, None, sums))
 
     def _arrive(
         self,

@@ -91,6 +91,45 @@ def test_a_steps_mean_reward_counts_the_chance_of_a_payment_and_not_its_luck(deb
     assert mean.std(1).max() < 0.4 * drawn.std(1).min()
 
 
+def sales(rng, action):
+    units = rng.binomial(2, 0.15, action.shape)
+    return units, np.array([4, 10])[action] * units
+
+
+def insurance(rng, action):
+    failed = rng.random(action.shape) < 0.3
+    return failed, np.where(action, -1, -10 * failed)
+
+
+def fees(rng, action):
+    paid = rng.choice([0, 20, 50, 100], action.shape, p=[0.6, 0.1, 0.1, 0.2])
+    return paid, paid - (rng.random(action.shape) < 0.3) * rng.uniform(0, 5, action.shape)
+
+
+def commissions(rng, action):
+    paid = (rng.random(action.shape) < 0.3) * rng.lognormal(4, 1, action.shape)
+    return paid, paid * (1 - (rng.random(action.shape) < 0.3) * rng.uniform(0, 0.2, action.shape))
+
+
+def options(rng, action):
+    price = rng.normal(size=action.shape)
+    return price, price.clip(0)
+
+
+@pytest.mark.parametrize("business", [sales, insurance, fees, commissions, options])
+def test_each_actions_mean_reward_is_the_logged_one_however_the_next_row_bounds_it(business):
+    rng, noise = np.random.default_rng(0), Noise(0)
+    action = rng.integers(2, size=(1500, 7))
+    shown, reward = business(rng, action)
+    seen = np.roll(shown, 1, 1).reshape(-1, 1)
+    logs = make_episodes(reward[:, :-1], False, observation=seen, action=action.ravel())
+    worlds = fit_worlds(logs, 1, 100, seed=0)
+    belief = worlds.start(draw_starts(worlds, 8000, 0), noise)
+    for each in (0, 1):
+        found = worlds.forecast(belief, torch.full((1, 8000), each), noise).signals.mean()
+        assert found == pytest.approx(reward[action == each].mean(), rel=0.2)
+
+
 def test_a_horizon_in_days_counts_fewer_long_steps_than_short_ones(debt_worlds):
     starts, aim = draw_starts(debt_worlds, 200, 0), Aim(1, "week", 2, logged_in="day")
     wait = debt_worlds.spec.actions.index("wait")
@@ -139,9 +178,14 @@ def drawn_columns(logs):
 
 
 def test_a_reward_keeps_its_relation_though_every_time_out_comes_in_the_high_season():
-    sales = np.random.default_rng(0).normal(size=(400, 13)) + 2 * np.cos(np.arange(13) * np.pi / 2)
-    logs = make_episodes(3 * sales[:, 1:], False, False, observation=sales.reshape(-1, 1))
-    assert 1 not in drawn_columns(logs)
+    sold = np.random.default_rng(0).normal(size=(400, 25)) + 4 * np.cos(np.arange(25) * np.pi / 12)
+
+    def is_exact(bonus):
+        reward = 3 * sold[:, 1:] + bonus * (np.arange(24) == 23)
+        logs = make_episodes(reward, False, False, observation=sold.reshape(-1, 1))
+        return 1 not in drawn_columns(logs)
+
+    assert is_exact(0) and not is_exact(10) and not is_exact(-10)
 
 
 def test_a_cap_that_few_rows_reach_does_not_spoil_a_relation():
