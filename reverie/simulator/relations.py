@@ -68,18 +68,19 @@ class Search:
         return None
 
     def piecewise(self, wanted: Wanted, allowed: np.ndarray) -> Relation | None:
+        """As in `exact`, the rows that break one are then fitted too."""
         inside = (wanted.values > wanted.low) & (wanted.values < wanted.high)
         rows = np.flatnonzero(inside)[:CREASED_ROWS]
         if len(rows) < ROWS_PER_TERM * allowed.sum():
             return None
-        x, y = _whitened(self.products(rows, allowed)), wanted.values[rows]
-        for sign, lead in _creases(x, y, wanted.tolerance):
-            sides = lead > wanted.tolerance, lead < -wanted.tolerance
-            first, second = (self._sparse(rows[side], wanted, allowed) for side in sides)
-            if first is not None and second is not None:
-                relation = Relation(np.c_[first, second], sign)
-                if not len(self._broken(relation, wanted)):
+        for _ in range(1 + RETRIES):
+            before = len(rows)
+            for relation in self._creased(rows, wanted, allowed):
+                if not len(broken := self._broken(relation, wanted)):
                     return relation
+                rows = np.union1d(rows, broken[inside[broken]][:CREASED_ROWS])
+            if len(rows) == before:
+                break
         return None
 
     def regress(self, values: np.ndarray, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -108,6 +109,15 @@ class Search:
     def products(self, rows: np.ndarray | slice, terms: np.ndarray | slice) -> np.ndarray:
         sources, (one, other) = self.sources[rows], self.terms[terms].T
         return sources[:, one] * sources[:, other]
+
+    def _creased(self, rows: np.ndarray, wanted: Wanted, allowed: np.ndarray) -> Iterator[Relation]:
+        """Pairs of sums that leave nothing of these rows unexplained."""
+        x, y = _whitened(self.products(rows, allowed)), wanted.values[rows]
+        for sign, lead in _creases(x, y, wanted.tolerance):
+            sides = lead > wanted.tolerance, lead < -wanted.tolerance
+            first, second = (self._sparse(rows[side], wanted, allowed) for side in sides)
+            if first is not None and second is not None:
+                yield Relation(np.c_[first, second], sign)
 
     def _sparse(self, rows: np.ndarray, wanted: Wanted, allowed: np.ndarray) -> np.ndarray | None:
         """The weights of a few terms that leave nothing of these rows unexplained."""

@@ -13,6 +13,7 @@ from reverie.simulator.describing import Description
 from reverie.simulator.fitting import fit_worlds
 from reverie.simulator.legality import Legality
 from reverie.simulator.noise import Noise
+from reverie.simulator.relations import Search, Wanted
 from reverie.simulator.rollouts import draw_starts, imagine
 from reverie.simulator.stakes import Stakes
 from reverie.simulator.storage import SIMULATOR, save_worlds
@@ -196,6 +197,16 @@ def test_a_cap_that_few_rows_reach_does_not_spoil_a_relation():
     assert 3 <= (total == cap).sum() < 20
     seen = np.stack([growth, total], -1).reshape(-1, 2)
     assert 1 not in drawn_columns(make_episodes(np.zeros((300, 10)), False, observation=seen))
+
+
+def test_the_smaller_of_two_sums_is_found_though_the_first_rows_do_not_show_all_its_terms():
+    order, stock = np.random.default_rng(0).uniform(0, 20, (2, 5000))
+    returned = 5.0 * (np.arange(5000) > 4900)
+    sources = np.c_[np.ones(5000), order, stock, returned]
+    search = Search(sources, np.c_[np.zeros(4, int), np.arange(4)])
+    sent = Wanted(np.minimum(order, stock + returned), tolerance=0.01)
+    weights, sign = search.piecewise(sent, np.ones(4, bool))
+    assert sign == -1 and np.allclose((sources @ weights).min(1), sent.values)
 
 
 def test_a_relation_that_one_row_breaks_is_not_taken_for_exact():
