@@ -28,8 +28,8 @@ IMAGINE = {"name": "imagine", "batch_size": 512}
 @pytest.mark.parametrize("continuous", [False, True])
 def test_it_learns_a_delayed_reward_and_serves_like_any_other(continuous, tmp_path):
     place = replace(Lab.of("test/Delayed-v0", continuous=continuous), world_updates=400)
-    agent = place.agent(IMAGINE, 150)
-    assert place.score(agent) > 0.7
+    agent = place.agent(IMAGINE, 300)
+    assert place.score(agent) > 0.9
     Policy(agent).save(tmp_path)
     assert Policy.load(tmp_path).act([1.0, 0, 0])[0] == Policy(agent).act([1.0, 0, 0])[0]
     tuned = from_offline(agent, place.data.episodes, FinetuneParams(), Placement()).agent
