@@ -95,17 +95,19 @@ def descend(
     effort: float,
     seed: int,
     advance: Callable[[float], None],
+    caution: float = 1.0,
 ) -> Fitted:
     """Truncated backpropagation. Each member keeps the best running mean of its weights.
 
     With `effort` times the updates it takes smaller steps, and leans less on weight decay.
+    `caution` multiplies that decay.
     """
     lesson = opening = lessons[0]()
     sizes, device, rng = lesson.task.sizes, lesson.first.device, generator(seed, "lanes")
     total = math.ceil(updates * effort * min(1, USUAL_WEIGHTS / sizes.parameters) ** 0.5)
     seeds = [derive(seed, member) for member in range(len(lesson.bags))]
     weights = Recurrent.untrained(sizes, seeds).weights.to(device)
-    optimiser, decay = Adam([weights]), _decay(sizes).to(device) / effort
+    optimiser, decay = Adam([weights]), _decay(sizes).to(device) * caution / effort
     mean, best, least = weights.clone(), weights.clone(), torch.full_like(weights[:, 0], torch.inf)
     checked = lesson.lanes(round(CHECKED_STEPS * min(effort, 3) ** 2), rng, spare=True)
     shares = np.array_split(np.arange(total), min(max(ROUNDS, len(lessons)), total))

@@ -35,7 +35,7 @@ MOST_FEATURES = 500
 """Past this, a shard holds too few steps to describe the columns by."""
 USUAL_STEPS = 100_000
 """Past this, the updates grow as the root of the number of steps."""
-MOST_PASSES = 200
+MOST_PASSES, MOST_CAUTION = 200, 4.0
 SPARE = 0.12
 """The share of the episodes that a network stops early on, unless it has a bootstrap."""
 
@@ -50,6 +50,15 @@ def can_simulate(episodes: Episodes) -> bool:
 def effort(steps: int) -> float:
     """How many times the usual updates so many steps get."""
     return max(1.0, steps / USUAL_STEPS) ** 0.5
+
+
+def caution(steps: int) -> float:
+    """How many times the usual weight decay a bootstrap of so many steps gets.
+
+    It repeats some episodes and leaves out a third, so on small logs it soon overfits, and then
+    wanders off over a long episode. On large logs more decay would only hide a bias.
+    """
+    return min(MOST_CAUTION, max(1.0, USUAL_STEPS / steps) ** 0.5)
 
 
 def most_steps(steps: int, updates: int) -> int:
@@ -88,7 +97,7 @@ def fit_worlds(
             return _Shard(own, known, [Bag.of(each, len(own)) for each in drawn], dice)
         return _Shard(own, known, [_most(own, emphasis[members], dice) for _ in range(count)], dice)
 
-    opening = shard(0, sample)
+    opening, decay = shard(0, sample), caution(episodes.transitions) if bootstrap else 1.0
 
     def lesson(number: int, make: Callable[[_Shard], Lesson]) -> Lesson:
         return make(shard(number, episodes.take(groups[number])) if number else opening)
@@ -100,7 +109,7 @@ def fit_worlds(
             lessons = [partial(lesson, number, make) for number in range(len(groups))]
             work = share * updates, effort(episodes.transitions), derive(seed, "network", start)
             with share_of_time(span / (105 - start)):
-                return descend(lessons, *work, lambda done: advance(span * done))
+                return descend(lessons, *work, lambda done: advance(span * done), decay)
 
         behaviour = fit(_Shard.imitating, 1, 0, 10).network
         bystanders = opening.bystanders(behaviour)
