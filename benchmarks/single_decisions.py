@@ -67,7 +67,7 @@ def main() -> None:
         means = {key: np.mean([each[key] for each in found], 0) for key in found[0]}
         cells = [f"{number(means[each][0])}, {means[each][1]:.0%}" for each in methods]
         rows.append([name, *cells, f"{means['seconds'][0]:.1f} s"])
-    publish("estimates.md", "single", ["trial", *methods, "time for a further rule"], rows)
+    publish("results.md", "single", ["trial", *methods, "time for a further rule"], rows)
 
 
 if __name__ == "__main__":

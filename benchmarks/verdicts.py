@@ -101,7 +101,7 @@ def policies(seeds: Sequence[int]) -> None:
         [task, *(f"{number(x['true'])}; {_interval(x)}: {x['answer']}" for x in found)]
         for task, found in results(policy_verdict, ALL_TASKS, seeds).items()
     ]
-    publish("estimates.md", "policies", ["task", *(f"seed {seed}" for seed in seeds)], rows)
+    publish("results.md", "policies", ["task", *(f"seed {seed}" for seed in seeds)], rows)
 
 
 def coverage(seeds: Sequence[int]) -> None:
@@ -120,7 +120,7 @@ def coverage(seeds: Sequence[int]) -> None:
         doubted, held, _, _, wrong = summed_up(found)
         rows.append([label, doubted, held, "", "", wrong])
     header = ["task", "doubted", "interval holds", "error", "half-width", "wrong answers"]
-    publish("estimates.md", "coverage", header, rows)
+    publish("results.md", "coverage", header, rows)
 
 
 def widths(seeds: Sequence[int]) -> None:
@@ -146,7 +146,7 @@ def widths(seeds: Sequence[int]) -> None:
         row(f"{task}, `best`", [each["best"] for each in found])
         for task, found in results(rule_verdicts, ["Coffee", "Collections"], seeds[:3]).items()
     ]
-    publish("estimates.md", "widths", ["", "true gain", "estimate", "half-width", '"yes"'], rows)
+    publish("results.md", "widths", ["", "true gain", "estimate", "half-width", '"yes"'], rows)
 
 
 def placebos(seeds: Sequence[int]) -> None:
@@ -156,7 +156,7 @@ def placebos(seeds: Sequence[int]) -> None:
         [task, f"{sum(x['answer'] == 'yes' for x in cases)} of {len(cases)}", summed_up(cases)[1]]
         for task, cases in found.items()
     ]
-    publish("estimates.md", "placebos", ["logs", '"yes"', "interval holds 0"], rows)
+    publish("results.md", "placebos", ["logs", '"yes"', "interval holds 0"], rows)
 
 
 def _interval(found: Case) -> str:

@@ -79,7 +79,7 @@ def policies(seeds: Sequence[int]) -> None:
         for task, found in results(shipped, ALL_TASKS, seeds).items()
     ]
     header = ["task", "true gain", "by seed", "its standard error", "shipped"]
-    publish("estimates.md", "gains", header, rows)
+    publish("results.md", "gains", header, rows)
 
 
 def rules(seeds: Sequence[int]) -> None:
@@ -107,8 +107,8 @@ def memory(seeds: Sequence[int]) -> None:
 
 def states(seeds: Sequence[int]) -> None:
     found = results(stated, [task for task in ALL_TASKS if task != "Placebo"], seeds[:1])
-    for task, (gains,) in found.items():
-        print(task, *(f"{name} {number(gain)}" for name, gain in gains.items()), sep="; ")
+    rows = [[task, *map(number, gains.values())] for task, (gains,) in found.items()]
+    publish("simulator.md", "states", ["task", "LSTM", "stack", "simulator"], rows)
 
 
 def main() -> None:

@@ -291,8 +291,8 @@ def report(
     with one_bar() as bar:
         bar.begin("Judging it on held-out episodes", 1)
         evaluator = _evaluator(logs, apart, aim, seed, [agent], device)
-        evaluator = replace(evaluator, limits=_limits(None, policy, episodes))
-        found = appraise_alone(agent if agent.spec == episodes.spec else adapted, evaluator, named)
+        shipped = agent if agent.spec == episodes.spec else adapted
+        found = appraise_alone(shipped, evaluator, named, _limits(None, policy, episodes))
     return Report(Results("policy", as_files(found, logs.warnings).get))
 
 

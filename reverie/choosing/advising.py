@@ -26,7 +26,8 @@ def can_advise(logs: Episodes) -> bool:
 
 
 def advised(trained: Trained, held_out: HeldOut, scarce: Mapping[int, Scarcity]) -> Trained:
-    """In the worlds of `held_out`, whose errors the winner has had no chance to learn."""
+    """In the worlds of `held_out`. Those are the choosers, whose errors the winner has not learnt,
+    unless an environment chose it."""
     agent, logs, rollouts = trained.agent, held_out.logs, held_out.rollouts
     assert rollouts is not None
     branching = Branching(rollouts.worlds, agent.memory, logs, held_out.aim, agent.guard)

@@ -78,9 +78,9 @@ def appraise(
 
     played = seeds if shipped is network else Seeds(shipped, None, 0)
     simulated = _simulated(played, view, params.episodes, seed) if view else None
-    found = assess(shipped, Evaluator(held_out, limits), simulated, live, {**named, **forms})
+    found = assess(shipped, Evaluator(held_out), simulated, live, {**named, **forms}, limits)
     if named:
-        everywhere = _on_all_episodes(held_out, ensembles, limits)
+        everywhere = _on_all_episodes(held_out, ensembles)
         verdicts = side_by_side([partial(everywhere, rule) for rule in named.values()])
         found = replace(found, rivals={**found.rivals, **dict(zip(named, verdicts, strict=True))})
     if live and live.known is not None:
@@ -90,7 +90,10 @@ def appraise(
 
 
 def appraise_alone(
-    shipped: Agent | Adapted, evaluator: Evaluator, rules: Mapping[str, Actor]
+    shipped: Agent | Adapted,
+    evaluator: Evaluator,
+    rules: Mapping[str, Actor],
+    limits: Mapping[str, float],
 ) -> Assessment:
     """With no pipeline behind it. The tree learns from the logged states alone."""
     held_out, tree = evaluator.held_out, None
@@ -98,16 +101,14 @@ def appraise_alone(
     if isinstance(shipped, Agent) and can_distil(shipped.spec) and not shipped.learner.plans:
         tree = distil(shipped, held_out.training, None, np.zeros(0))
         rivals[Rival("tree")] = tree.agent
-    return _explained(assess(shipped, evaluator, None, None, rivals), tree)
+    return _explained(assess(shipped, evaluator, None, None, rivals, limits), tree)
 
 
-def _on_all_episodes(
-    held_out: HeldOut, ensembles: Ensembles, limits: Mapping[str, float]
-) -> Evaluator:
+def _on_all_episodes(held_out: HeldOut, ensembles: Ensembles) -> Evaluator:
     """A rule has learnt from none, so every episode counts."""
     logs = replace(held_out.logs, part=np.full(len(held_out.logs), Part.TEST, np.int8))
     worlds = replace(ensembles, logs=logs, folder=None).judges
-    evaluator = Evaluator(replace(held_out, logs=logs, worlds=worlds, sample_share=1), limits)
+    evaluator = Evaluator(replace(held_out, logs=logs, worlds=worlds, sample_share=1))
     evaluator.held_out.prepare()
     return evaluator
 

@@ -1,4 +1,4 @@
-"""All that is reported of a trained agent, from test episodes that no choice has touched."""
+"""All that is reported of a trained agent. Its verdicts rest on test episodes alone."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.privacy import shareable_spec
@@ -49,7 +48,7 @@ class Simulated:
         by_seed = returns.mean(1)
         # Seeds share their episodes, so the spread of seeds alone would miss the luck of those.
         sides = [side for side in (by_seed, returns.mean(0)) if len(side) > 1]
-        margins = [stdtrit(len(s) - 1, 0.975) * s.std(ddof=1) / np.sqrt(len(s)) for s in sides]
+        margins = [Scores(side).margin() for side in sides]
         interval = by_seed.mean() + np.linalg.norm(margins) * np.array([-1, 1])
         low, high = np.clip(interval, returns.min(), returns.max())
         return {
@@ -160,6 +159,7 @@ def assess(
     simulated: Simulated | None,
     baseline: Baseline | None,
     others: Mapping[Rival, Actor] | None = None,
+    limits: Mapping[str, float] | None = None,
 ) -> Assessment:
     held_out, actors = evaluator.held_out, dict(others or {})
     actors |= {BASELINE: baseline.actor} if baseline else {}
@@ -183,7 +183,8 @@ def assess(
         one_action &= shipped.spec.actions.kind == "continuous" or decisions.max() == 1
     else:
         one_action = simulated.kept.one_action[simulated.shipped]
-    verdict = evaluator.with_current(shipped, evaluator.verdict(ours))
+    verdict = replace(evaluator.verdict(ours), ceilings=limits or {})
+    verdict = evaluator.with_current(shipped, verdict)
     return Assessment(
         shipped, held_out, verdict, rivals, leads, simulated, bool(one_action), shares
     )

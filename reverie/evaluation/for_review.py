@@ -21,7 +21,7 @@ MOST_OUTCOMES, LONGEST_KEY = 6, 18
 def headline(metrics: Mapping[str, Any]) -> dict[str, Any]:
     """What `dvc metrics diff` shows, in 100 columns. Its rows are sorted, so `answer` is first."""
     gain, played = metrics["gain"], metrics.get("return", {})
-    figure = played["mean"] - played["logged"] if played else gain.get("value")
+    figure = played.get("gain", gain.get("value"))
     outcomes = [*metrics.get("outcomes", {}).items()][:MOST_OUTCOMES]
     return {
         "answer": metrics["better_than_logs"] + ("" if figure is None else f": {figure:+.3g}"),

@@ -31,8 +31,10 @@ def metrics(found: Assessment) -> dict[str, Any]:
     if current := verdict.over_current:
         metrics["gain"]["over_current"] = _gain(current) | {"answer": current.answer}
     if found.simulated is not None:
-        mean = {"logged": held_out.logs.returns().mean()}
-        metrics["return"] = found.simulated.metrics(verdict.aim.gamma) | mean
+        metrics["return"] = found.simulated.metrics(verdict.aim.gamma) | {
+            "logged": held_out.logs.returns().mean(),
+            "gain": found.simulated.gain_over(held_out.training).value,
+        }
     metrics["estimate"] = _estimate(verdict) | {
         "logged": verdict.logged.value,
         **_known(logged_ci_low=verdict.logged.low, logged_ci_high=verdict.logged.high),
@@ -117,7 +119,6 @@ def estimator_rows(found: Assessment) -> list[dict[str, Any]]:
 
 
 def _in_a_line(found: Assessment) -> str:
-    """Its key sorts first, so `dvc metrics diff` opens with it."""
     verdict = found.verdict
     gain = f"{verdict.gain:.4g} ({verdict.low:.4g} to {verdict.high:.4g})"
     gain = "unknown" if math.isnan(verdict.gain) else gain + verdict.aim.discount.words

@@ -40,8 +40,8 @@ class Imported:
         return self.report.lines()
 
     def parts(self, params: SplitParams) -> np.ndarray:
-        """Each episode's part of the split, which never parts a cluster. A continuing task is
-        always split by time."""
+        """Each episode's part of the split, which keeps a cluster whole if there are three or
+        more. A continuing task is always split by time."""
         episodes = self.episodes
         if (
             self.periods is None

@@ -1,8 +1,8 @@
 """From an actor to its verdict."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -32,7 +32,6 @@ class Evaluator:
     """Whatever is fitted to the held-out episodes is kept, so that a second actor is quick."""
 
     held_out: HeldOut
-    limits: Mapping[str, float] = field(default_factory=dict)
 
     def __call__(self, actor: Actor) -> Verdict:
         return self.verdict(self.evidence(actor))
@@ -67,7 +66,6 @@ class Evaluator:
             aim=held_out.aim,
             spread=held_out.spread,
             evidence=evidence,
-            ceilings=self.limits,
         )
 
     def with_current(self, actor: Actor, verdict: Verdict) -> Verdict:
@@ -82,7 +80,7 @@ class Evaluator:
         if isinstance(current := self._current, Evidence):
             return replace(verdict, over_current=self.verdict(verdict.evidence, current, over))
         if current is None:
-            doubt = "no held-out episode was logged by that version. Log more of them"
+            doubt = "too few episodes were logged by that version. Log more of them"
             blank = replace(verdict, gain=math.nan, low=math.nan, high=math.nan, chance=math.nan)
             return replace(verdict, over_current=replace(blank, doubts=(doubt,), over=over))
         return replace(verdict, over_current=current.verdict(current.evidence(actor), over=over))
@@ -93,12 +91,14 @@ class Evaluator:
         current = logs.policy_id == logs.reading["current"]
         if held_out.worlds is not None and not held_out.one_step:
             updates, own = round(CLONING_UPDATES * held_out.diligence), np.flatnonzero(current)
+            if logs.lengths[own].sum() < checks.MANY_STEPS:  # the clone's error is in no interval
+                return None
             with one_thread():
                 clone = imitating(held_out.worlds, logs.take(own), updates, held_out.seed)
             return self.evidence(StandIn(clone))
         own = current & (logs.part == held_out.part)
         logs = replace(logs, part=np.where(own, held_out.part, Part.TRAINING).astype(np.int8))
-        return Evaluator(replace(held_out, logs=logs), self.limits) if own.any() else None
+        return Evaluator(replace(held_out, logs=logs)) if own.any() else None
 
     @cached_property
     def _estimator(self) -> Callable[[Actor], Evidence]:

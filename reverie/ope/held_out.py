@@ -130,7 +130,8 @@ class HeldOut:
 
     @cached_property
     def propensities(self) -> str:
-        """Where the logging policy's chances come from: "logged", "imitator" or "none"."""
+        """Whether they are "logged", left to an "imitator", or "none". Only single decisions are
+        weighted by logged ones."""
         logs = self.logs
         if isinstance(logs.spec.actions, ContinuousActions):
             return "none"

@@ -106,7 +106,9 @@ def _room(
 ) -> dict[int, int]:
     """What today's earlier decisions have left. In a trial, the policy's arm has its share."""
     own = read_capacity(policy.capacity, policy.spec)
-    most = {} if capacity == {} else own | read_capacity(capacity, policy.spec)
+    if capacity == {}:  # With room for everyone, no price is charged either.
+        return dict.fromkeys(own, len(logs.waiting))
+    most = own | read_capacity(capacity, policy.spec)
     used = logs.used_today(most) if most else []
     spent = Counter(place for _, place in used)
     ours = Counter(x for each, x in used if trial is None or arms([each], trial)[0] != CONTROL)

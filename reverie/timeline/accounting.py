@@ -21,6 +21,9 @@ from reverie.timeline.tallies import kind_of_event
 
 MATERIAL = 0.05
 """A share of the episodes, or of the money, that may change the answer."""
+MOST_SELECTED, AGES = 0.2, 20
+"""A share of the ends, and into how many groups decisions are put by their age. With regular
+decisions, only the ends of the last period or so are selected."""
 
 
 def account(engine: Engine, answers: Answers, terms: Mapping[str, Made], report: Report) -> None:
@@ -36,6 +39,7 @@ def account(engine: Engine, answers: Answers, terms: Mapping[str, Made], report:
         _check_lateness(answers, report)
     else:
         _tell_of_idle(engine, spine, terms, report)
+        _check_survivors(answers, report)
         _check_same_days(engine, spine, {made.table for made in terms.values()}, report)
 
 
@@ -71,12 +75,17 @@ def _refuse_empty_terms(engine: Engine, spine: Spine, terms: Mapping[str, Made])
             )
 
 
+def _steps(answers: Answers) -> np.ndarray:
+    """Each decision's number within its episode."""
+    ids = (answers.rows[name].combine_chunks().dictionary_encode() for name in answers.spine.ids)
+    first = np.r_[True, np.any(np.diff([np.asarray(each.indices) for each in ids]), 0)]
+    row = np.arange(len(first))
+    return row - np.maximum.accumulate(row * first)
+
+
 def _check_blank_actions(answers: Answers) -> None:
     rows, spine = answers.rows, answers.spine
-    ids = [
-        np.asarray(rows[name].combine_chunks().dictionary_encode().indices) for name in spine.ids
-    ]
-    followed = np.r_[~np.any(np.diff(ids), 0), False]
+    followed = np.r_[_steps(answers)[1:] > 0, False]
     blank = np.asarray(rows["a0"].is_null()) & (followed | bool(spine.params.every))
     if spine.params.empty_action is None and blank.any():
         raise ReverieError(
@@ -106,6 +115,27 @@ def _tell_of_rows(engine: Engine, answers: Answers, report: Report) -> None:
     if repeats := int((merged - 1).clip(0).sum()):
         report.notes.append(
             f"{repeats:,} rows of {name} repeat a decision, and add to its amounts."
+        )
+
+
+def _check_survivors(answers: Answers, report: Report) -> None:
+    """An open episode's last decision has no reward yet. So where each customer gets one offer,
+    only the offers to those who left are learnt from, and none seems to keep anyone.
+
+    An end is selected as far as the like decisions of episodes that went on are still waiting.
+    """
+    rows, steps = answers.rows, _steps(answers)
+    closing, waiting = np.asarray(rows["closing"]), np.asarray(rows["stop"].is_null())
+    moment = rows["moment"].to_numpy()
+    like = steps * AGES + np.sort(moment).searchsorted(moment) * AGES // len(moment)
+    lost = np.bincount(like, waiting) / np.bincount(like, ~closing).clip(1)
+    selected, used = lost[like[closing]].sum(), (~waiting[steps == 0]).sum()
+    if selected > max(MOST_SELECTED * closing.sum(), MATERIAL * used):
+        report.doubts.append(
+            f"{waiting.sum():,} open episodes have a last decision with no reward yet, while those "
+            "that ended have theirs, so the decisions that are used lean towards an end. Set "
+            "logs.every. Or take `ends` out of logs.tables, and set logs.follow_up to how long a "
+            "decision's reward is counted"
         )
 
 

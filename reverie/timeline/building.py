@@ -110,15 +110,18 @@ def rebuild(
 def _begun(
     table: pa.Table, tables: Tables, params: LogsParams, features: Mapping[str, Made]
 ) -> pa.Table:
-    """Without the episodes that a date among their facts shows to lie in the future."""
+    """Where no start is given, an episode with no past has not begun if a date among its facts
+    lies in the future."""
+    if tables.own and tables.own.params.starts:
+        return table
     for name, made in features.items():
         is_date = made.how == "age" and made.column and tables.is_static(tables[made.table])
         if is_date and not is_among(params.known_before, tables[made.table], made.column):
             if (pc.min(table[name]).as_py() or 0) >= 0:
                 continue
             rows = table.select([*tables.episode, name]).to_pandas()
-            latest = rows.groupby([*tables.episode], observed=True)[name].transform("max")
-            table = table.filter(~(latest < 0).to_numpy())
+            has_past = rows.duplicated([*tables.episode], keep=False)
+            table = table.filter((has_past | ~(rows[name] < 0)).to_numpy())
     return table
 
 

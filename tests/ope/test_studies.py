@@ -147,6 +147,14 @@ def test_a_gain_is_over_the_logs_or_the_version_in_use_or_a_rival(steps):
     assert (itself.gain, itself.answer, itself.chance) == (0, "cannot tell", 0.5)
 
 
+def test_a_version_that_has_hardly_been_used_is_not_cloned_and_beaten():
+    rows = calls(3, 600)
+    rows["policy_id"] = np.where(rows.episode < 5, "new", "old")
+    verdict = reverie.evaluate(best, reverie.read_logs(rows, ends="terminal", current="new"))
+    assert (verdict.answer, verdict.over_current.answer) == ("yes", "cannot tell")
+    assert "too few episodes" in verdict.over_current.doubts[0]
+
+
 def test_a_current_version_must_be_one_of_the_logs():
     with pytest.raises(reverie.ReverieError, match="one of: old, new"):
         reverie.read_logs(calls(1), ends="terminal", current="newer")

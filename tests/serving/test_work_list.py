@@ -313,6 +313,15 @@ def test_the_day_of_a_capacity_is_that_of_the_time_given(policy, tables):
     assert (evening.action == "call").sum() == 30
 
 
+def test_with_no_ceiling_no_price_is_charged_either(policy, tables):
+    advantages = policy.agent.advantages.with_scarcity(0, price=1e6)
+    dear = Policy(replace(policy.agent, advantages=advantages), provenance=policy.provenance)
+    lifted, ample = (
+        reverie.decide(dear, tables, at=monday(tables), capacity=x) for x in ({}, {"call": 10**6})
+    )
+    assert (lifted.action == "call").any() and lifted.action.equals(ample.action)
+
+
 @pytest.fixture(scope="module")
 def tried(eager):
     """Half of 200 members get the policy's actions."""

@@ -125,3 +125,41 @@ def test_a_space_after_a_facts_name_changes_nothing():
     tables = debts()
     padded = tables | {"customers": tables["customers"].rename(columns={"segment": "segment "})}
     assert read(padded).to_pandas().equals(read(tables).to_pandas())
+
+
+@pytest.mark.parametrize(("offers", "doubted"), [(1, True), (4, True), (52, False)])
+def test_offers_to_those_who_left_are_not_taken_for_all_offers(offers, doubted):
+    """Each subscriber gets so many weekly offers. The last of one who stays has no reward yet."""
+    rng, end = np.random.default_rng(0), START + 365 * DAY
+    began = pd.Series(START + rng.integers(365, size=400) * DAY)
+    left = began + rng.integers(1, 500, len(began)) * DAY
+    people = pd.DataFrame({"id": began.index, "began": began, "left": left.where(left < end)})
+    sent = people.merge(pd.DataFrame({"week": range(offers)}), how="cross")
+    sent = sent.assign(sent_at=sent.began + sent.week * 7 * DAY)
+    sent = sent.loc[sent.sent_at < sent.left.fillna(end), ["id", "sent_at"]]
+    tables = {
+        "people": people,
+        "offers": sent.assign(offer=rng.choice(["gift", "none"], len(sent))),
+        "payments": sent.assign(sent_at=sent.sent_at + HOUR, paid=rng.random(len(sent))),
+    }
+
+    def doubts(bounds, **settings):
+        roles = {
+            "people": {"key": "id", "starts": "began"} | bounds,
+            "payments": {"time": "sent_at"},
+        }
+        columns = {"episode": "id", "time": "sent_at", "action": "offer", "reward": "payments.paid"}
+        return reverie.read_logs(tables, tables=roles, **columns, **settings).episodes.doubts
+
+    assert any("lean towards an end" in each for each in doubts({"ends": "left"})) == doubted
+    assert not doubts({}, follow_up="30d", ends="terminal", ignore=["left"])
+
+
+def test_an_episode_under_way_is_decided_though_a_date_among_its_facts_has_moved_ahead():
+    tables = debts()
+    tables["customers"]["checked_on"] = START - np.arange(1, 31) * DAY
+    logs = read(tables)
+    usual = today(tables, logs).table
+    tables["customers"].loc[::2, "checked_on"] += 400 * DAY
+    assert "days_since_checked_on" in usual.column_names
+    assert today(tables, logs).table["case_id"] == usual["case_id"]

@@ -122,7 +122,7 @@ def test_a_schedule_makes_doing_nothing_a_decision_and_follows_the_wall_clock(
 def test_episodes_with_no_decision_stand_in_the_way_of_a_verdict():
     tables = debts()
     tables["contacts"] = tables["contacts"].query("case_id % 2 == 0")
-    (doubt,) = read(tables).episodes.doubts
+    doubt, *_ = read(tables).episodes.doubts
     assert "40 of 80 episodes have no decision" in doubt and "logs.every" in doubt
 
 
