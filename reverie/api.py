@@ -24,7 +24,7 @@ from reverie.memory.embedding import embed
 from reverie.memory.fitting import TRAINING_STEPS, learn_memory
 from reverie.memory.params import HistoryParams
 from reverie.memory.simple import simple_memory
-from reverie.nets.device import DeviceName, prepare_device
+from reverie.nets.device import CPU, DeviceName, prepare_device
 from reverie.nets.guest import import_scikit_learn, training_as_guest
 from reverie.nets.network import Placement
 from reverie.ope.evaluator import Evaluator
@@ -45,7 +45,7 @@ from reverie.runtime.seeding import generator
 from reverie.runtime.settings import Index, Positive, parse
 from reverie.simulator.ensembles import Ensembles
 from reverie.simulator.params import ModelParams
-from reverie.simulator.storage import SIMULATOR
+from reverie.simulator.storage import JUDGES, SIMULATOR
 from reverie.timeline.importing import import_source
 from reverie.training.experience import Embedded
 from reverie.training.params import TrainParams
@@ -181,11 +181,16 @@ def fit(
     models, train = ModelParams(**AUTO["world_model"]), TrainParams(**AUTO["train"])
     history, imitator = HistoryParams(**AUTO["history"]), ImitatorParams(**AUTO["imitator"])
     ensembles = Ensembles(episodes, models.simulator, seed, device=placement.device)
+    wanted = [SIMULATOR]
+    is_spare = minutes is None and placement.device == CPU and torch.get_num_threads() > 1
+    if is_spare and (judged := _judging(episodes, 0, CPU)) not in logs._ensembles:
+        wanted.append(JUDGES)  # on a core that would be idle, so that `evaluate` need not fit them
+        logs._ensembles[judged] = ensembles
     with one_bar() as bar, within(seconds):
-        bar.begin("Learning a memory and a simulator", 0.35, pieces=2)
+        bar.begin("Learning a memory and a simulator", 0.35, pieces=len(wanted) + 1)
         with share_of_time(MODELS_SHARE):
             work = partial(learn_memory, episodes, models, history, seed, placement.device)
-            memory = ensembles.fit_beside(work, SIMULATOR).memory
+            memory = ensembles.fit_beside(work, *wanted).memory
         data = Embedded(concatenate(embed(memory, episodes)), memory, None, None)
         if can_imitate(episodes.spec):
             forest, imitated, _ = fit_imitator(data.episodes, imitator, seed)
@@ -316,7 +321,7 @@ def _evaluator(
     """The estimators work in a policy's own memory where they can, as in the pipeline."""
     memory = next((each.memory.shared for each in agents if each.spec == episodes.spec), None)
     share, where = min((agent.sample_share for agent in agents), default=1), _device(device)
-    judged = seed, where, np.packbits(np.asarray(episodes.part == Part.TEST)).tobytes()
+    judged = _judging(episodes, seed, where)
     key = *judged, aim, share, memory, episodes.doubts
     if key not in logs._latest:
         if memory is None:
@@ -331,6 +336,11 @@ def _evaluator(
         logs._latest.clear()
         logs._latest[key] = Evaluator(held_out)
     return logs._latest[key]
+
+
+def _judging(episodes: Episodes, seed: int, device: torch.device) -> tuple[Any, ...]:
+    """All that the judges of some logs depend on."""
+    return seed, device, np.packbits(np.asarray(episodes.part == Part.TEST)).tobytes()
 
 
 def _asked(episodes: Episodes, gamma: float | None, per: str, horizon: float | None) -> AimParams:

@@ -55,6 +55,10 @@ class Aim(NamedTuple):
         total = duration.cumsum() - duration
         return total - episodes.spread(total[episodes.starts])
 
+    def is_over(self, episodes: "Episodes") -> "np.ndarray":
+        """Whether each was followed until no further reward counts."""
+        return ~self.counts(self.elapsed(episodes)[episodes.ends])
+
     def returns(self, episodes: "Episodes", reward: "np.ndarray | None" = None) -> "np.ndarray":
         reward = episodes.reward if reward is None else reward
         return episodes.returns(1, reward * self.worth(self.elapsed(episodes)))

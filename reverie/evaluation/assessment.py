@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from reverie.dataset.aim import Aim
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.privacy import shareable_spec
 from reverie.dataset.split import Part
@@ -39,7 +40,7 @@ class Simulated:
 
     def gain_over(self, logs: Episodes) -> Bounded:
         """In the plain total over as many steps as the logs have."""
-        horizon = Horizon.of(logs, logs, gamma=1)
+        horizon = Horizon.of(logs, logs, Aim())
         played = Scores(self.kept.returns(horizon=horizon.steps)[self.shipped])
         return Estimate(played).bounded.plus(Estimate(horizon.logged(logs, -logs.reward)).bounded)
 

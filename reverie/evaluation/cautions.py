@@ -25,6 +25,8 @@ def warnings(assessment: Assessment, training: Mapping[str, Any]) -> list[str]:
             "training cannot use. If those episodes truly end, set logs.ends: terminal, and "
             "logs.max_steps to null."
         )
+    if steps := assessment.verdict.cut_at:
+        found.append(f"the gain counts only {steps:,} steps: the logs follow few episodes further.")
     tries = training.get("frontier", ())
     for name, each in assessment.verdict.limits.items():
         if (

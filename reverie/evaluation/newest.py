@@ -18,6 +18,9 @@ from reverie.runtime.seeding import generator
 from reverie.simulator.ensembles import Ensembles
 
 STEPS, LEAST_DRIFT = 50_000, 0.1
+MATURE = 0.8
+"""The newest episodes must be old enough to show this share of an episode's steps. A policy that
+earns early and drives customers away later would win on the first few."""
 BY_CHANCE = 1.95
 """Kolmogorov's distance, in standard units, that one comparison in a thousand passes."""
 
@@ -29,7 +32,7 @@ class NewestEpisodes:
     drift: dict[str, float]
     """For each column that has moved, the share of its values that have, largest first."""
     verdict: Verdict | None
-    """Of the new policy over the live one, on the test episodes among those."""
+    """Of the new policy over the live one, on the test episodes among those, if they are mature."""
 
     @classmethod
     def of(
@@ -43,12 +46,22 @@ class NewestEpisodes:
         assert logs.part is not None
         part = np.where((logs.part == Part.TEST) & ~fresh, Part.VALIDATION, logs.part)
         newest, verdict = replace(logs, part=part.astype(np.int8)), None
-        if len(newest.members(Part.TEST)):
+        if len(newest.members(Part.TEST)) and _are_mature(replace(held_out, logs=newest), held_out):
             worlds = replace(ensembles, logs=newest, folder=None).judges
             evaluator = Evaluator(replace(held_out, logs=newest, worlds=worlds))
             ours, theirs = map(evaluator.evidence, (new, live))
             verdict = evaluator.verdict(ours, theirs, "the baseline")
         return cls(int(fresh.sum()), drift(logs, fresh, held_out.seed), verdict)
+
+
+def _are_mature(newest: HeldOut, everyone: HeldOut) -> bool:
+    episodes, aim = everyone.population, everyone.aim
+    age, worth = episodes.step_numbers(), aim.worth(aim.elapsed(episodes))
+    shown, whole = (
+        everyone.horizon.logged(episodes, worth * (age < each.horizon.steps)).value
+        for each in (newest, everyone)
+    )
+    return shown >= MATURE * whole
 
 
 def drift(logs: Episodes, fresh: np.ndarray, seed: int) -> dict[str, float]:

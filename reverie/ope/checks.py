@@ -45,6 +45,8 @@ def doubts(evidence: Evidence, held_out: HeldOut) -> Iterator[str]:
             f"the sample is too small: the {counted} to judge on number "
             f"{len(episodes) if few_rows else units}. Log more, or raise collect.split.test"
         )
+    if not episodes.reward.any() and held_out.logs.reward.any():
+        yield "no episode that it is judged on has a reward. Log more, or raise collect.split.test"
     if held_out.diligence < 1 and method != WEIGHED:
         yield (
             "its models were trained too briefly to be believed. Raise "

@@ -66,6 +66,7 @@ class Evaluator:
             aim=held_out.aim,
             spread=held_out.spread,
             evidence=evidence,
+            cut_at=held_out.horizon.steps if held_out.horizon.is_cut else None,
         )
 
     def with_current(self, actor: Actor, verdict: Verdict) -> Verdict:

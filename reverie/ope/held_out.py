@@ -57,8 +57,7 @@ class HeldOut:
 
     @cached_property
     def horizon(self) -> Horizon:
-        gamma = self.aim.gamma if self.aim.is_plain else 1.0
-        return Horizon.of(self._training, self.population, gamma)
+        return Horizon.of(self._training, self.population, self.aim)
 
     @cached_property
     def population(self) -> Episodes:

@@ -27,6 +27,10 @@ class Habit(NamedTuple):
     variance: np.ndarray | None = None
     """Of amounts."""
 
+    def at(self, positions: np.ndarray) -> "Habit":
+        variance = None if self.variance is None else self.variance[positions]
+        return Habit(self.expected[positions], variance)
+
 
 @dataclass(frozen=True, eq=False)
 class Histories:

@@ -75,9 +75,7 @@ class WithoutSimulator:
     def __call__(self, actor: Actor) -> Evidence:
         episodes, habit = self.held_out.episodes, self._regression.histories.habit
         decisions, steps = actor.decisions(episodes), episodes.steps()
-        overlap = Overlap.of(
-            episodes, steps, decisions[steps], habit._replace(expected=habit.expected[steps])
-        )
+        overlap = Overlap.of(episodes, steps, decisions[steps], habit.at(steps))
         amounts = isinstance(episodes.spec.actions, ContinuousActions)
         unsupported = overlap.unsupported(episodes.weights.repeat(episodes.lengths), amounts)
         spreads = (self.held_out.aim.returns(episodes, x).std() for x in signals(episodes).T)

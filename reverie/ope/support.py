@@ -7,7 +7,7 @@ import numpy as np
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import ContinuousActions
 from reverie.ope.histories import Habit
-from reverie.simulator.facts import RARE
+from reverie.simulator.facts import rarity
 
 SMALLEST_PROPENSITY = 1e-3
 BANDWIDTH, UNTRIED = 0.5, 3
@@ -46,7 +46,7 @@ class Overlap(NamedTuple):
             assert episodes.propensity is not None
             return cls(decisions[taken] / episodes.propensity[at], np.zeros(len(at)))
         options = actions.size if legal is None else legal.sum(1, keepdims=True)
-        untried = (decisions * (habit.expected * options < RARE)).sum(1)
+        untried = (decisions * (habit.expected * options < rarity(actions.size, len(at)))).sum(1)
         return cls(decisions[taken] / habit.expected[taken].clip(SMALLEST_PROPENSITY), untried)
 
     def unsupported(self, weights: np.ndarray, amounts: bool) -> float:

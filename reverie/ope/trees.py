@@ -13,6 +13,7 @@ from reverie.imitator.fitting import ImitatorParams, fit_imitator
 from reverie.imitator.forest import Forest
 from reverie.ope.histories import Habit
 from reverie.runtime.seeding import derive, generator
+from reverie.simulator.worlds import NARROWEST
 
 FOLDS, DEPTH = 4, 4
 FEWEST_FOR_TREES = 200
@@ -76,7 +77,8 @@ class Habits:
 
     forests: list[Forest]
     means: list[Means]
-    variance: np.ndarray | None
+    deviations: list[Means]
+    """A price may have been tested on some customers, and never varied for others."""
 
     @classmethod
     def fit(cls, episodes: Episodes, states: np.ndarray, seed: int) -> Self:
@@ -86,7 +88,11 @@ class Habits:
             given = episodes.weights[at], fold[at], seed
             means = [Means.fit(states[steps], each, *given) for each in logged.T]
             errors = logged - np.stack([each(states[steps], fold[at]) for each in means], 1)
-            return cls([], means, np.average(errors**2, 0, episodes.weights[at]) + 1e-12)
+            deviation = np.average(errors**2, 0, episodes.weights[at]) ** 0.5
+            sizes = (
+                abs(errors) * deviation / (np.average(abs(errors), 0, episodes.weights[at]) + 1e-30)
+            )
+            return cls([], means, [Means.fit(states[steps], each, *given) for each in sizes.T])
 
         def forest(own: np.ndarray) -> Forest:
             stopping = np.arange(len(own)) // FOLDS % 8 == 7
@@ -95,14 +101,17 @@ class Habits:
             embedded = replace(episodes, observation=states, part=part)
             return fit_imitator(embedded, ImitatorParams(depth=DEPTH), seed).forest
 
-        return cls([forest(fold == each) for each in range(FOLDS)], [], None)
+        return cls([forest(fold == each) for each in range(FOLDS)], [], [])
 
     def __call__(self, episodes: Episodes, states: np.ndarray, at: np.ndarray) -> Habit:
         fold = folds(episodes)[episodes.episode_at(at)]
-        if self.variance is not None:
-            return Habit(
-                np.stack([mean(states[at], fold) for mean in self.means], 1), self.variance
+        if self.means:
+            mean, deviation = (
+                np.stack([each(states[at], fold) for each in models], 1)
+                for models in (self.means, self.deviations)
             )
+            least = [NARROWEST * each.level + 1e-6 for each in self.deviations]
+            return Habit(mean, np.square(deviation.clip(least)))
         chances = np.zeros((len(at), episodes.spec.actions.size), np.float32)
         for each in np.unique(fold):
             own = at[fold == each]

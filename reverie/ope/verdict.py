@@ -56,6 +56,8 @@ class Verdict:
     outcomes: dict[str, Outcome] = field(repr=False)
     evidence: Evidence = field(repr=False, compare=False)
     ceilings: Mapping[str, float] = field(repr=False, default_factory=dict)
+    cut_at: int | None = field(repr=False, default=None)
+    """The steps that are counted, if the logs stop too soon to show them all."""
     over_current: "Verdict | None" = field(repr=False, default=None)
     """Against the version of the logging policy that `logs.current` names."""
 
@@ -114,6 +116,10 @@ class Verdict:
         lines = [each.sentence for each in both]
         if self.answer == "cannot tell" and not self.doubts:
             lines.insert(1, f"The chance that it is positive is {self.chance:.0%}.")
+        if self.cut_at:
+            lines.append(
+                f"This counts {self.cut_at:,} steps: the logs follow few episodes further."
+            )
         lines += [
             f"Is {name} within {limit:.4g}? {'Yes' if met else 'Not with confidence'}"
             + ("." if math.isnan(value) else f": it is {value:.4g}, and at most {high:.4g}.")

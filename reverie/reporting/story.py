@@ -246,6 +246,8 @@ class Story:
                 f"On the {newest['episodes']:,} newest episodes it gains {span(newest)}. Is that "
                 f"proved? {newest['answer'].capitalize()}."
             )
+        elif "answer" not in newest:
+            yield "The newest episodes are too young, or too few, to be judged apart."
         moved = ", ".join(
             f"{name} ({x:.0%})" for name, x in [*newest.get("drift", {}).items()][:MOST_ROWS]
         )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote
 
+from reverie.dataset.aim import SECONDS
 from reverie.reporting.results import Results
 from reverie.reporting.story import Story
 from reverie.runtime.errors import ReverieError
@@ -146,4 +147,8 @@ class Planner:
     def _following(self) -> float:
         """The days that an episode may take."""
         steps = self.run.metrics["evaluate"]["estimate"]["horizon"]
-        return min(self._pace.get("episode_days", math.inf), steps * self._pace.get("step_days", 0))
+        days = min(self._pace.get("episode_days", math.inf), steps * self._pace.get("step_days", 0))
+        _, per, horizon = self.run.discount
+        if per == "step" or horizon is None:
+            return days
+        return min(days, horizon * SECONDS[per] / SECONDS["day"])

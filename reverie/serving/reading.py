@@ -32,7 +32,7 @@ from reverie.serving.keys import read_keys
 from reverie.simulator.statistics import distinct_rows
 from reverie.timeline.snapshot import Timeline, Use
 
-UNUSED = {"propensity": "", "next_legal": "", "next_observation": (), "cluster": "", "weight": ""}
+UNUSED = {"propensity": "", "next_legal": "", "next_observation": (), "weight": ""}
 
 
 class Fresh(NamedTuple):
@@ -149,6 +149,7 @@ def read_fresh(
         gap=gaps_of(table, layout) if clocked else None,
         time=columns["time"][rows] if "time" in columns else None,
         candidates=candidates,
+        reading={"time_unit": table.params.time_unit},
         policy_id=_first_policies(table, groups) if "policy_id" in columns else None,
     )
     keys = read_keys(sources, table, last, spec)
@@ -196,6 +197,7 @@ def _params(
         for kind in ("categorical", "numeric")
     }
     columns |= UNUSED | {"observation": [*dict.fromkeys(roots)]}
+    columns["cluster"] = columns.get("cluster") or ""
     changes: dict[str, Any] = {
         "columns": columns,
         "outcomes": [],

@@ -10,11 +10,21 @@ import numpy as np
 
 from reverie.dataset.aim import Aim
 from reverie.dataset.episodes import Episodes
+from reverie.logs.reading.design import clusters
 from reverie.ope.adjusting import adjusted, covariates
 from reverie.policy import Policy
 from reverie.runtime.errors import ReverieError
 from reverie.serving.reading import Fresh
-from reverie.serving.trial import POLICY, Measured, arms, bound, measure, measure_despite, shortfall
+from reverie.serving.trial import (
+    POLICY,
+    Measured,
+    arms,
+    bound,
+    for_clusters,
+    measure,
+    measure_despite,
+    shortfall,
+)
 
 NEAR = 0.05
 """An amount within this share of its range of the policy's is taken to be the policy's."""
@@ -58,16 +68,17 @@ def read_out(
     """`end_early` says whether episodes can end before the horizon, as those in training did.
     `planned` is the trial's size, if that was fixed beforehand. `entered` says which of the
     episodes are the trial's."""
-    episodes = logs.episodes
+    episodes, aim = logs.episodes, aim.for_logs(logs.episodes)
     entered = np.ones(len(episodes), bool) if entered is None else entered
-    counted = episodes.step_numbers() < horizon
+    counted = (episodes.step_numbers() < horizon) & aim.counts(aim.elapsed(episodes))
     pending = _pending(logs, counted & episodes.spread(entered))
     treated, followed = _arms(policy, episodes, name, entered)
-    running = _running(logs, horizon, pending)
-    finished = (episodes.lengths >= horizon) | _ended(logs, end_early) & ~running
+    over = (episodes.lengths >= horizon) | aim.is_over(episodes)
+    running = _running(logs, over, pending)
+    finished = over | _ended(logs, end_early) & ~running
     whole = finished & (episodes.lengths > 0) & ~pending & ~_has_gaps(logs, counted, treated)
     kept = _old_enough(logs, running, entered)
-    returns = aim.for_logs(episodes).returns(episodes, np.nan_to_num(episodes.reward) * counted)
+    returns = aim.returns(episodes, np.nan_to_num(episodes.reward) * counted)
     known = [returns[arm & kept & whole] for arm in (treated, ~treated)]
     unknown = np.array([(arm & kept & ~whole).sum() for arm in (treated, ~treated)])
     sizes = np.array([*map(len, known)])
@@ -81,6 +92,7 @@ def read_out(
     if (idle := _idle(logs, treated, kept)) is not None and enrolled is None:
         enrolled = int(entered.sum()) + idle
     lost, before = _lost(known, treated[entered], enrolled), covariates(policy.agent, episodes)
+    sites = _sites(logs, treated, entered)
 
     def measured(members: np.ndarray) -> Measured:
         seen, errors = members[whole[members]], bound(len(members), planned)
@@ -88,7 +100,9 @@ def read_out(
         absent = np.bincount(~treated[members[~whole[members]]], minlength=2)
         sides = left[treated[seen]], left[~treated[seen]]
         bounds = [measure_despite(*sides, x[0], x[1], errors) for x in absent + np.array(lost)]
-        return bounds[0]._replace(low=min(x.low for x in bounds), high=max(x.high for x in bounds))
+        low, high = min(x.low for x in bounds), max(x.high for x in bounds)
+        more = 0.0 if sites is None else for_clusters(left, treated[seen], sites[seen], errors)
+        return Measured(bounds[0].gain, low - more, high + more)
 
     members = np.flatnonzero(kept)
     if episodes.time is not None:
@@ -159,6 +173,15 @@ def _arms(
     return treated, (ours.mean(), theirs.mean())
 
 
+def _sites(logs: Fresh, treated: np.ndarray, entered: np.ndarray) -> np.ndarray | None:
+    """Each episode's cluster, if most clusters were put in an arm as a whole."""
+    if (codes := clusters(logs.table, logs.layout)) is None:
+        return None
+    sites = np.unique(codes, return_inverse=True)[1]
+    ours, everyone = (np.bincount(sites, each & entered) for each in (treated, entered))
+    return sites if everyone[(ours == 0) | (ours == everyone)].sum() > entered.sum() / 2 else None
+
+
 def _idle(logs: Fresh, treated: np.ndarray, kept: np.ndarray) -> int | None:
     """How many of a warehouse's episodes have no decision though they are old enough, if it says.
 
@@ -199,15 +222,15 @@ def _ended(logs: Fresh, end_early: bool) -> np.ndarray:
     return logs.episodes.terminated | (unmarked & ~logs.waiting)
 
 
-def _running(logs: Fresh, horizon: int, pending: np.ndarray) -> np.ndarray:
+def _running(logs: Fresh, over: np.ndarray, pending: np.ndarray) -> np.ndarray:
     """The episodes that were still going when the logs stopped, where times show that."""
     episodes = logs.episodes
     if logs.of_warehouse:
-        return pending | (~episodes.terminated & (episodes.lengths < horizon))
+        return pending | (~episodes.terminated & ~over)
     if (time := _clock(logs, "time")) is None:
         return np.zeros(len(episodes), bool)
     recent = ~(time[episodes.ends] <= np.nanmax(time) - _usual_interval(time, episodes) / GAP)
-    return recent & ~episodes.terminated & (episodes.lengths < horizon)
+    return recent & ~episodes.terminated & ~over
 
 
 def _old_enough(logs: Fresh, running: np.ndarray, entered: np.ndarray) -> np.ndarray:

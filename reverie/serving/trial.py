@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
+from reverie.ope.scores import Scores
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import derive
 
 CONTROL, POLICY = "control", "policy"
 FEWEST = 30
 """In each arm. With fewer, a mean return is too far from Gaussian for the test to hold."""
+FEWEST_CLUSTERS = 3
 AT_THE_END, RISK, RISK_BESIDE_PLAN, SOON = 2.0, 0.05, 0.0045, 100
 """A trial with no true gain passes the first, in standard errors, at some point up to its planned
 size 4.55% of the time. From about `SOON` episodes on, the other bound is tight."""
@@ -76,6 +78,21 @@ def measure(policy: np.ndarray, control: np.ndarray, errors: float = AT_THE_END)
         stdtrit(freedom, ndtr(errors)) * squares.sum() ** 0.5,
     )
     return Measured(float(gain), float(gain - margin), float(gain + margin))
+
+
+def for_clusters(
+    returns: np.ndarray, treated: np.ndarray, sites: np.ndarray, errors: float
+) -> float:
+    """How much further the interval reaches, since the episodes of a cluster share their luck."""
+    sides = treated, ~treated
+    ours, theirs = (Scores.of(returns[x], sites[x], np.ones(x.sum())).values for x in sides)
+    if min(len(ours), len(theirs)) < FEWEST_CLUSTERS:
+        raise ReverieError(
+            f"Whole clusters were put in the arms, and one arm has under {FEWEST_CLUSTERS}. That "
+            "is too few to tell the policy from their luck."
+        )
+    plain = measure(returns[treated], returns[~treated], errors)
+    return max(0.0, measure(ours, theirs, errors).high - plain.high)
 
 
 def measure_despite(

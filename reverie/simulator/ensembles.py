@@ -70,10 +70,16 @@ class Ensembles:
         return min(1.0, self.params.updates / FEWEST_UPDATES)
 
     def fit_beside(self, work: Callable[[], T], *names: str, cluster: Cluster | None = None) -> T:
-        """Do some other work while the named ensembles are fitted."""
+        """Do some other work while the named ensembles are fitted. Name the largest last."""
         wanted = [*filter(self._applies, names)]
         works = [work, *map(self._fitting, wanted)]
-        result, *fitted = side_by_side(works, cluster) if self.device == CPU else in_turn(works)
+        # With too few cores, the largest gets one to itself and the rest take turns on another.
+        here = 1 if cluster else max(1, len(works) + 1 - max(2, torch.get_num_threads()))
+        if self.device == CPU:
+            ours, *theirs = side_by_side([partial(in_turn, works[:here]), *works[here:]], cluster)
+        else:
+            ours, theirs = in_turn(works), []
+        result, *fitted = [*ours, *theirs]
         self._found.update(zip(wanted, fitted, strict=True))
         return result
 

@@ -65,7 +65,7 @@ def measure_facts(
             _seasons(episodes.step_numbers()[steps], remainders.values[steps + 1][:, ~exact]),
         ],
         "novelty_cost": np.hypot(earned.std(0), ends_early * earned.mean(0)),
-        "rare": np.array(min(RARE, TRIES * episodes.spec.actions.size / len(steps))),
+        "rare": np.array(rarity(episodes.spec.actions.size, len(steps))),
         "rates": rates,
         "plateau": _plateau(episodes, torch.from_numpy(rates)),
         "variation": np.array(0.0),
@@ -105,6 +105,11 @@ def _seasons(age: np.ndarray, drawn: np.ndarray) -> np.ndarray:
     found.sort(key=lambda each: -each[0])
     seasons = [means for share, means in found[:MOST_SEASONS] if share > SEASONAL]
     return np.reshape(seasons, (-1, age.max() + 2)).T
+
+
+def rarity(actions: int, steps: int) -> float:
+    """The share of an even chance below which an action counts as untried, in so many steps."""
+    return min(RARE, TRIES * actions / steps)
 
 
 def variation(action: Tensor, expected: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+import reverie
 from reverie import ReverieError
 from reverie.dataset.columns import spilled
 from reverie.evaluation.params import RuleParams
@@ -21,6 +22,8 @@ from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.deadline import Pace, seconds_left, share_of_time, within
 from reverie.runtime.processes import stop_processes
 from tests.pipeline import Lab, make_episodes
+from tests.recipes import change_auto, small
+from tests.serving.conftest import SETTINGS, customers
 from tests.training.test_choosing import estimates
 
 
@@ -58,6 +61,17 @@ def test_a_whole_race_gives_the_same_bytes_on_one_core_and_on_two(threads):
     assert [x.estimate.value for x in one.table.values()] == [
         x.estimate.value for x in two.table.values()
     ]
+
+
+def test_with_a_spare_core_fit_leaves_the_judges_that_evaluate_would_have_fitted(
+    threads, monkeypatch
+):
+    change_auto(monkeypatch, small(10, 5) | {"algo.name": "bc"})
+    logs, again = (reverie.read_logs(customers(100), **SETTINGS) for _ in range(2))
+    policy = reverie.fit(logs)
+    usual = reverie.evaluate(policy, again)
+    monkeypatch.delattr("reverie.simulator.ensembles.fit_worlds")
+    assert reverie.evaluate(policy, logs).gain == usual.gain
 
 
 def test_work_elsewhere_keeps_its_checkpoints_its_warnings_and_its_share_of_time(

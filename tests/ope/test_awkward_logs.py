@@ -1,14 +1,22 @@
 """Logs in which the actions change nothing, shaped in ways that could flatter a policy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from reverie.choosing.validation import EstimatedValidator
+from reverie.dataset.aim import Aim
 from reverie.dataset.split import Part
 from reverie.evaluation import records
 from reverie.evaluation.assessment import Baseline, Simulated, assess
+from reverie.evaluation.newest import NewestEpisodes
+from reverie.ope.horizon import Horizon
 from reverie.policy.agent import Agent
 from reverie.policy.playing import Played
+from reverie.policy.rule import Rule
+from reverie.simulator.ensembles import Ensembles
+from reverie.simulator.params import SimulatorParams
 from tests.pipeline import Lab, make_episodes, prepare, with_split
 from tests.training.test_choosing import Scripted
 
@@ -96,3 +104,36 @@ def test_whatever_auto_finds_in_pure_noise_the_verdict_claims_nothing():
     shipped = Agent(place.data.memory, place.data.imitator, learner)
     verdict = assess(shipped, place.evaluator(), None, None).verdict
     assert (verdict.answer, verdict.doubts) == ("cannot tell", ())
+
+
+@pytest.mark.parametrize("longest_ended", [False, True])
+def test_the_horizon_does_not_rest_on_one_episode(longest_ended):
+    lengths = [*np.random.default_rng(0).integers(1, 11, 1000), 300]
+    logs = make_episodes(
+        [*map(np.ones, lengths)], terminated=np.r_[np.zeros(1000, bool), longest_ended]
+    )
+    horizon = Horizon.of(logs, logs, Aim())
+    assert (horizon.steps, horizon.is_cut) == (10, True)
+    ended = replace(logs, terminated=np.ones(len(logs), bool))
+    assert Horizon.of(ended, ended, Aim()).steps == 300
+
+
+def test_an_episode_that_was_followed_past_the_horizon_was_not_cut_short():
+    """All are open after 60 days. Nine in ten had a contact every 20 days, and the rest daily."""
+    lengths = np.array([3] * 90 + [60] * 10)
+    logs = make_episodes([*map(np.ones, lengths)], terminated=False)
+    logs = replace(logs, gap=logs.spread(60 / lengths))
+    aim = Aim(1, "day", 30, "day")
+    worth = aim.worth(aim.elapsed(logs))
+    assert Horizon.of(logs, logs, aim).logged(logs, worth).value == pytest.approx(0.9 * 2 + 3)
+
+
+@pytest.mark.parametrize(("shown", "judged"), [(2, False), (9, True)])
+def test_young_episodes_do_not_say_whether_to_replace_a_policy(shown, judged):
+    rng = np.random.default_rng(0)
+    rewards = [rng.normal(size=steps) for steps in [10] * 200 + [shown] * 100]
+    place = lab(rewards, terminated=np.arange(300) < 200)
+    ensembles = Ensembles(place.logs, SimulatorParams(judges=4, updates=2), seed=0)
+    rules = Rule(place.logs.spec, 0), Rule(place.logs.spec, 1)
+    newest = NewestEpisodes.of(*rules, np.arange(300) < 200, place.held_out(1), ensembles)
+    assert (newest.verdict is not None) == judged

@@ -198,3 +198,28 @@ def test_a_constant_reward_raises_no_doubt_and_proves_nothing(steps):
     verdict = reverie.evaluate(best, logs)
     assert (verdict.answer, verdict.doubts) == ("cannot tell", ())
     assert verdict.value.value == pytest.approx(3.94 * steps, rel=1e-3)
+
+
+def test_a_price_that_was_tested_on_small_customers_says_nothing_of_large_ones():
+    rng, large = np.random.default_rng(0), np.arange(4000) % 2
+    price = 100 + (1 - large) * rng.uniform(-10, 10, len(large))
+    rows = {"large": large, "action": price, "reward": price + rng.normal(size=len(large))}
+    logs = reverie.read_logs(pd.DataFrame(rows), max_steps=1)
+    assert reverie.evaluate(lambda x: 104 - 4.0 * x.large, logs).answer == "yes"
+    assert "leaves the logs' support" in reverie.evaluate(104.0, logs).doubts[0]
+
+
+def test_a_small_hold_out_of_a_large_log_is_enough():
+    rng = np.random.default_rng(0)
+    sent = rng.random(20_000) > 0.02
+    rows = {"x": rng.normal(size=len(sent)), "action": np.where(sent, "send", "none")}
+    rows["reward"] = rng.normal(size=len(sent)) - sent
+    verdict = reverie.evaluate("none", reverie.read_logs(pd.DataFrame(rows), max_steps=1))
+    assert verdict.answer == "yes" and verdict.low < 0.98 < verdict.high
+
+
+def test_episodes_with_no_reward_at_all_prove_no_loss():
+    rows = calls(1, 2000)
+    rows["reward"] = 1.0 * (rows.reward > 0.5) * (rows.policy_id == "old")
+    verdict = reverie.evaluate(best, reverie.read_logs(rows, ends="terminal", current="new"))
+    assert verdict.over_current.answer == "cannot tell"

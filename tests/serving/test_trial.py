@@ -167,3 +167,26 @@ def test_steps_at_irregular_times_are_no_gaps(policy):
     days = pd.to_timedelta(np.random.default_rng(0).choice([0, 0, 0, 6], len(table)), "D")
     found = read(policy, table.assign(week=(pd.to_datetime(table.week) + days).astype(str)))
     assert (found.incomplete, sum(found.sizes)) == (0, 600)
+
+
+def test_stores_that_were_put_in_an_arm_whole_count_as_one_each(policy):
+    table, treated = trial_logs(lambda ids: pd.factorize(ids)[0] % 2 == 0)
+    store = pd.factorize(table.customer)[0] % 10
+    luck = np.array([3, -2, 1, 0, -1, 2, 2, -3, 0, -1])[store]
+    table = table.assign(store=store, policy=np.where(treated, "new", "habit"), cost=0.0)
+    table["revenue"] = luck + np.random.default_rng(0).normal(size=len(table))
+    settings = {"columns": policy.provenance.reading["columns"] | {"cluster": "store"}}
+    assert read(policy, table).measured.answer == "yes"
+    assert read(policy, table, settings=settings).measured.answer == "cannot tell"
+    with pytest.raises(ReverieError, match="one arm has under 3"):
+        read(policy, table.assign(store=store % 4), settings=settings)
+
+
+def test_an_episode_is_finished_once_no_further_reward_counts(policy):
+    table, _ = trial_logs(by_hash)
+    reading = policy.provenance.reading | {"time_unit": "day"}
+    reading["columns"] = reading["columns"] | {"time": "week"}
+    logs = read_fresh([frame_source(table)], reading, policy.spec, False)
+    found = read_out(policy, logs, "trial", Aim(1, "day", 20), horizon=52)
+    assert sum(found.sizes) == 600
+    assert found.measured.gain == pytest.approx(read(policy, table, horizon=3).measured.gain)
