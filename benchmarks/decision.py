@@ -20,7 +20,7 @@ from benchmarks.suite_tasks import Truth, problems
 from reverie import Policy
 from reverie.serving.trial import episodes_per_arm, measure
 
-SEEDS, EPISODES, TRIALS = range(3), 30_000, 2000
+SEEDS, EPISODES, TRIALS = range(120, 121), 30_000, 2000
 OPEN, WEEKS, CLIENTS, REQUESTS = 100_000, 26, 32, 300
 RULES = {"tickets": {"function": "rules:tickets"}, "30% off": {"always": 3}}
 NAMES = {f"x{i}": x for i, x in enumerate(["price", "thrift", "age", "week", "sessions", "ticket"])}
@@ -100,7 +100,7 @@ def judge(seed: int, truth: Truth) -> dict[str, str]:
 
 def time_decide(policy: Path) -> list[str]:
     """Real histories, each cut at its last week. They are repeated to make up the number."""
-    logs = pd.read_parquet(SCRATCH / "retention-0.parquet").query(f"step < {WEEKS}")
+    logs = pd.read_parquet(SCRATCH / f"retention-{SEEDS[0]}.parquet").query(f"step < {WEEKS}")
     logs = logs[logs.groupby("episode").step.transform("size") == WEEKS]
     rows = logs.iloc[np.arange(OPEN * WEEKS) % len(logs)].assign(
         episode=np.arange(OPEN * WEEKS) // WEEKS, terminated=False
@@ -163,7 +163,7 @@ def main() -> None:
         rows = [[name, *(each[name] for each in columns)] for name in columns[0]]
         publish("decisions.md", "decisions", ["", *(f"seed {seed}" for seed in SEEDS)], rows)
     if "speed" in tables:
-        policy = run(0, **{"evaluate.rules": RULES}).folder / "data/policy"
+        policy = run(SEEDS[0], **{"evaluate.rules": RULES}).folder / "data/policy"
         publish(
             "service.md", "speed", ["", "on two cores"], [time_decide(policy), time_service(policy)]
         )

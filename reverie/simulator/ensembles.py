@@ -74,12 +74,11 @@ class Ensembles:
         wanted = [*filter(self._applies, names)]
         works = [work, *map(self._fitting, wanted)]
         # With too few cores, the largest gets one to itself and the rest take turns on another.
-        here = 1 if cluster else max(1, len(works) + 1 - max(2, torch.get_num_threads()))
-        if self.device == CPU:
-            ours, *theirs = side_by_side([partial(in_turn, works[:here]), *works[here:]], cluster)
-        else:
-            ours, theirs = in_turn(works), []
-        result, *fitted = [*ours, *theirs]
+        cores = max(2, torch.get_num_threads())
+        here = 1 if cluster else max(1, len(works) + 1 - cores)
+        here = here if self.device == CPU else len(works)
+        found = side_by_side([partial(in_turn, works[:here]), *works[here:]], cluster)
+        result, *fitted = found[0] + found[1:]
         self._found.update(zip(wanted, fitted, strict=True))
         return result
 
