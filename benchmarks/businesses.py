@@ -1,6 +1,6 @@
 """From a business's raw tables to its work lists, played day by day within its rules and capacity.
 
-It needs the suite (REVERIE_SUITE). Settings were chosen on seeds below 104.
+It needs the suite (REVERIE_SUITE). Settings were chosen on seeds below 107.
 """
 
 from dataclasses import replace
@@ -16,7 +16,7 @@ from benchmarks.suite_businesses import BUSINESSES
 from benchmarks.trials import Trial
 from reverie.choosing.advising import advised
 
-SEEDS, SHARES = range(104, 107), {"Coffee": (1, 0.5), "Collections": (1,)}
+SEEDS, SHARES = range(107, 110), {"Coffee": (1, 0.5), "Collections": (1,)}
 PLAYED = 10**6
 
 

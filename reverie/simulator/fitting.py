@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from reverie.dataset.episodes import Episodes
 from reverie.dataset.spec import MANY_ACTIONS
@@ -119,6 +119,9 @@ def fit_worlds(
             plain = fit(lambda shard: shard.drawing(behaviour, bystanders), 1, 10, span)
             rows = plain.network.ignoring(bystanders) if plain.loss <= loss else rows
         payoffs = fit(lambda shard: shard.paying(behaviour, rows), 0.8, 70, 30).network
+    if opening.unread.any():
+        unread = nn.functional.pad(opening.unread, (0, rows.sizes.inputs - len(opening.unread)))
+        rows, payoffs = rows.ignoring(unread), payoffs.ignoring(unread)
     return opening.assembled(behaviour, rows, payoffs, rng).to(CPU)
 
 
@@ -235,7 +238,8 @@ class _Shard:
         if self._inputs is None:
             expected = replay(behaviour, self._cloning, self.episodes).expected()[0]
             read = torch.cat([self.action, expected], 1)
-            self._inputs = Inputs.of(self.encoded, read, self.episodes, self.known.facts)
+            encoded = self.encoded.masked_fill(self.unread, 0)
+            self._inputs = Inputs.of(encoded, read, self.episodes, self.known.facts)
         return self._inputs
 
     def assembled(
@@ -265,6 +269,16 @@ class _Shard:
             behaviour=behaviour,
             rows=rows,
             payoffs=payoffs,
+        )
+
+    @cached_property
+    def unread(self) -> Tensor:
+        """[encoded inputs]: a timeline's counts of past actions, which only the logging policy's
+        model reads. With no chances beside them, they would stand in for what prompted them."""
+        made = [each.made for each in self.episodes.spec.features]
+        counts = [i for i, x in enumerate(made) if x and x.of_actions and x.how == "count"]
+        return torch.isin(
+            self.known.described.encoding.shown(), self._tensor(np.array(counts, int))
         )
 
     @cached_property
