@@ -30,6 +30,20 @@ def test_the_worlds_compute_what_the_timeline_made():
     assert recent.any() and (column["channel.call.count_7d"][first + 1] == recent).all()
 
 
+def test_only_the_logging_policys_model_reads_the_counts_of_past_actions():
+    logs = read_logs(debts(count=150), **SETTINGS).episodes
+    worlds, names = fit_worlds(logs, 1, 5, 0), [each.name for each in logs.spec.features]
+
+    def reads(network, name):
+        (inputs,) = torch.where(worlds.encoding.shown() == names.index(name))
+        parts = network.sizes.split(network.weights)
+        return any(parts[layer][:, inputs].any() for layer in ("gate", "candidate", "first"))
+
+    assert reads(worlds.behaviour, "channel.call.count")
+    for network in (worlds.rows, worlds.payoffs):
+        assert reads(network, "payments.count") and not reads(network, "channel.call.count")
+
+
 def test_one_rare_event_more_is_about_one_deviation_outside_the_support():
     tables = debts(count=400)
     tables["payments"] = tables["payments"].groupby("case_id").head(1).head(12)
