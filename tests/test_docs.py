@@ -112,12 +112,12 @@ def test_a_release_is_exported_fetched_from_the_remote_and_rolled_back(workspace
 
     page, first = "docs/release.md", weights(workspace.folder / "data/policy")
     no_torch = "import sys; sys.modules.update(torch=None, reverie=None)\n"
-    assert set(follow(page, workspace, slice(4), no_torch)[1].split()) <= {"0", "1"}
+    follow(page, workspace, slice(2))
     second = weights(workspace.folder / "data/policy")
     workspace.shell("rm -r .dvc/cache data/policy")
-    follow(page, workspace, slice(4, 5))
+    follow(page, workspace, slice(2, 3))
     assert weights(tmp_path / "policy-v2") == second != first
-    follow(page, workspace, slice(5, None))
+    assert set(follow(page, workspace, slice(3, None), no_torch)[-1].split()) <= {"0", "1"}
     assert weights(tmp_path / "policy-v1") == weights(workspace.folder / "data/policy") == first
     assert not [f for f in tmp_path.glob("releases/*/*/*/*") if f.read_bytes()[:4] == b"PAR1"]
 

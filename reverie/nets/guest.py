@@ -3,6 +3,7 @@
 import random
 import sys
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
@@ -62,6 +63,8 @@ def training_as_guest() -> Iterator[None]:
     with _turn, as_guest(), torch.enable_grad(), ExitStack() as stack:
         stack.callback(_flush_denormals, sys.float_info.min / 2 == 0)
         stack.callback(stop_processes)
+        # scikit-learn's threads rebuild the filters, and race each other to put them back.
+        stack.enter_context(warnings.catch_warnings())
         _flush_denormals(True)
         yield
 

@@ -137,7 +137,7 @@ change_auto(pytest.MonkeyPatch(), QUICK | {"algo.name": "auto"})
 logs, before = reverie.read_logs(customers(100), **SETTINGS), process()
 two = reverie.fit(logs)
 assert before["threads"] == 2 and before["denormals"]
-assert not (changed := {k: x for k, x in process().items() if x != before[k]}), changed
+assert not (changed := {k: (before[k], x) for k, x in process().items() if x != before[k]}), changed
 torch.set_num_threads(1)
 assert reverie.fit(logs).fingerprint == two.fingerprint
 """
