@@ -64,13 +64,9 @@ def judge(seed: int, truth: Truth) -> dict[str, str]:
 
     small = run(seed, **{"evaluate.ship": "tree"}).folder
     kept = truth.of_policy(Policy.load(small / "data/policy"))[0] / gain
-    top = [
-        x["feature"]
-        for x in json.loads((small / "metrics/evaluate/reasons.json").read_bytes())[
-            "tree_importance"
-        ]
-    ]
-    cells["the tree's share of the gain, and its features"] = (
+    reasons = json.loads((small / "metrics/evaluate/reasons.json").read_bytes())
+    top = [each["feature"] for each in reasons["importance"]]
+    cells["the tree's share of the gain, and the features that the tree relies on most"] = (
         f"{kept:.0%}: {', '.join(NAMES.get(x, x) for x in top[:3])}"
     )
 

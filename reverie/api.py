@@ -184,7 +184,7 @@ def fit(
     wanted = [SIMULATOR]
     is_spare = minutes is None and placement.device == CPU and torch.get_num_threads() > 1
     if is_spare and (judged := _judging(episodes, 0, CPU)) not in logs._ensembles:
-        wanted.append(JUDGES)  # on a core that would be idle, so that `evaluate` need not fit them
+        wanted.insert(0, JUDGES)  # on a spare core, so that `evaluate` need not fit them
         logs._ensembles[judged] = ensembles
     with one_bar() as bar, within(seconds):
         bar.begin("Learning a memory and a simulator", 0.35, pieces=len(wanted) + 1)

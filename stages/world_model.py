@@ -38,7 +38,7 @@ def fit(stage: Stage) -> None:
         fitted = learn_memory(episodes, params, history, seed, device, stage.checkpoints)
         return fitted, diagnose(fitted, episodes, seed, stage.plots)
 
-    fitted, metrics = ensembles.fit_beside(fit_memory, SIMULATOR, JUDGES, cluster=stage.cluster)
+    fitted, metrics = ensembles.fit_beside(fit_memory, JUDGES, SIMULATOR, cluster=stage.cluster)
 
     save_world_model(stage.output, fitted.model)
     if fitted.pixels:

@@ -155,7 +155,7 @@ def test_reasons_name_only_what_many_episodes_share(chosen, said):
         def prefer(self, states):
             return np.tile([0.0, 1.0], (len(states), 1))
 
-    tree = distil(Teacher(), logs, None, np.zeros(0)).agent
+    tree = distil(Teacher(), logs, None, np.zeros(0))
     starts = logs.observation[logs.starts].repeat([20] + [3] * 39, 0)
     gains = chosen(*starts.T).astype(float)
     returns = Breakdown(starts, gains, gains, np.arange(len(gains)), np.ones(len(gains)))

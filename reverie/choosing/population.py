@@ -13,7 +13,7 @@ from torch import Tensor
 from reverie.algos.imagine import Imaginer
 from reverie.algos.learner import Learner, Member, Setup, select
 from reverie.choosing.candidates import Candidate
-from reverie.choosing.validation import Score, Validator
+from reverie.choosing.validation import Score
 from reverie.nets.device import CPU
 from reverie.nets.network import Placement
 from reverie.policy.agent import Agent
@@ -89,7 +89,7 @@ class Population:
             for epoch in range(self.epoch + 1, self.epoch + epochs + 1):
                 with share_of_time(1 / (total + 1 - epoch)):
                     work = partial(self._update, epoch, checkpoints, advance)
-                    trained.append(checkpoints.remember(self._name(epoch), work))
+                    trained.append(checkpoints.remember(self.checkpoint(epoch), work))
                 self.learner.restore(trained[-1]["learner"])
         return trained
 
@@ -109,20 +109,11 @@ class Population:
         self.drop([*diverged])
         return diverged
 
-    def validate(self, validator: Validator, checkpoints: Checkpoints) -> None:
-        """Score each member. It keeps this epoch, unless the best is wanted and that is earlier."""
-
-        def scored() -> dict[str, Any]:
-            return {
-                "scores": [s.packed() for s in validator(self.agent)],
-                "steps": validator.simulator_steps,
-            }
-
-        saved = checkpoints.remember(f"{self._name(self.epoch)}-scores", scored)
-        validator.simulator_steps = saved["steps"]
-        keeps_best = validator.every_epoch and self.params.keep == "best"
-        for entry, score in zip(self.entries, map(Score.unpacked, saved["scores"]), strict=True):
-            if validator.every_epoch:
+    def note_scores(self, scores: Sequence[Score], played: bool) -> None:
+        """Each member keeps this epoch, unless the best is wanted and that is earlier."""
+        keeps_best = played and self.params.keep == "best"
+        for entry, score in zip(self.entries, scores, strict=True):
+            if played:
                 entry.curve[-1]["validation_return"] = score.estimate.value
             if not (
                 keeps_best and entry.score and score.estimate.value < entry.score.estimate.value
@@ -146,8 +137,8 @@ class Population:
         values = figures.get("mean_value", np.zeros(len(self.entries)))
         return abs(values - middle) <= (width or np.inf)
 
-    def _name(self, epoch: int) -> str:
-        """Of its checkpoint."""
+    def checkpoint(self, epoch: int) -> str:
+        """Its name."""
         members = derive(*(f"{entry.candidate.label} {entry.number}" for entry in self.entries))
         return f"epoch-{epoch}-{members:x}"
 
@@ -161,7 +152,7 @@ class Population:
             assert experience.data.imagination is not None
             run = partial(imagine_epoch, learner, experience.data.imagination)
         else:
-            partway = f"{self._name(epoch)}-partway"
+            partway = f"{self.checkpoint(epoch)}-partway"
             run = partial(train_epoch, learner, experience, checkpoints=checkpoints, name=partway)
         loss = run(epoch=epoch - 1, epochs=self.params.epochs, updates=updates, advance=advance)
         with np.errstate(all="ignore"):

@@ -1,10 +1,11 @@
 """The offline loop: race the candidates, then give the winner its full number of seeds."""
 
 import logging
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,9 +22,10 @@ from reverie.policy.advantages import Advantages
 from reverie.policy.agent import Agent
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.cluster import Cluster
-from reverie.runtime.deadline import share_of_time
+from reverie.runtime.deadline import seconds_left, share_of_time
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.progress import record
+from reverie.runtime.seeding import derive
 from reverie.training.experience import Embedded, Experience
 from reverie.training.params import TrainParams
 
@@ -159,9 +161,8 @@ class _Race:
             first, done = done + 1, done + self._train(running, epochs - done)
             if not (entries := [entry for population in running for entry in population.entries]):
                 raise Diverged(*self.diverged.popitem())
-            for population in running:
-                if population.entries and (validator.every_epoch or done == epochs):
-                    population.validate(validator, self.checkpoints)
+            if validator.every_epoch or done == epochs:
+                self._validate([population for population in running if population.entries])
             for epoch in range(first, done + 1):
                 _log_epoch(epoch, epochs, entries)
             if bar is not None and _leading_score(entries) >= bar:
@@ -173,7 +174,9 @@ class _Race:
 
     def _train(self, running: list[Population], most: int) -> int:
         """One epoch; or all, if nothing is decided between them and there is work to overlap."""
-        running, chores = running[::-1], self.validator.preparations()  # the slowest is listed last
+        # The slowest is listed last. It starts first, unless it is to get what time the rest leave.
+        running = running[::-1] if math.isinf(seconds_left()) else running
+        chores = self.validator.preparations()
         apart = all(population.learner.suits_one_core for population in running)
         epochs = (
             most
@@ -188,6 +191,21 @@ class _Race:
                 log.warning("Warning: %s diverged in epoch %d.", candidate.label, epoch)
                 self.diverged[candidate] = epoch
         return epochs
+
+    def _validate(self, running: list[Population]) -> None:
+        validator = self.validator
+
+        def scored() -> dict[str, Any]:
+            scores = validator(*(population.agent for population in running))
+            return {"scores": [x.packed() for x in scores], "steps": validator.simulator_steps}
+
+        name = derive(*(population.checkpoint(population.epoch) for population in running))
+        saved = self.checkpoints.remember(f"scores-{name:x}", scored)
+        validator.simulator_steps, scores = saved["steps"], map(Score.unpacked, saved["scores"])
+        for population in running:
+            population.note_scores(
+                [next(scores) for _ in population.entries], validator.every_epoch
+            )
 
     def _cull(self, running: list[Population], entries: list[Trainee]) -> None:
         several = len({entry.candidate for entry in entries}) > 2

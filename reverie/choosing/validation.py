@@ -53,8 +53,8 @@ class Validator(Protocol):
     def preparations(self) -> list[Work]:
         """What it has yet to do before any score, and can do while the learners train."""
 
-    def __call__(self, agent: Agent) -> list[Score]:
-        """A score for each member. Every call uses the same episodes, so differences are paired."""
+    def __call__(self, *agents: Agent) -> list[Score]:
+        """A score for each of their members. All rest on the same episodes, and so are paired."""
 
 
 @dataclass
@@ -69,10 +69,13 @@ class PlayedValidator:
     def preparations(self) -> list[Work]:
         return []
 
-    def __call__(self, agent: Agent) -> list[Score]:
-        played = play_episodes(agent, self.view, self.episodes, self.seed, "validation")
-        self.simulator_steps += played.steps
-        return [Score(Scores(returns)) for returns in played.returns()]
+    def __call__(self, *agents: Agent) -> list[Score]:
+        scores = []
+        for agent in agents:
+            played = play_episodes(agent, self.view, self.episodes, self.seed, "validation")
+            self.simulator_steps += played.steps
+            scores += [Score(Scores(returns)) for returns in played.returns()]
+        return scores
 
 
 @dataclass
@@ -97,12 +100,19 @@ class EstimatedValidator:
     def preparations(self) -> list[Work]:
         return [] if "held_out" in vars(self) else [lambda: self.held_out]
 
-    def __call__(self, agent: Agent) -> list[Score]:
-        members, own = map(agent.only, range(agent.members)), None
-        if type(agent.learner) in MODEL_BASED and self.simulator and self.held_out.rollouts:
-            own = replace(self.held_out.rollouts, worlds=self.simulator.to(self.held_out.device))
-        given = self._evaluator, own, self.hurried
-        return side_by_side([partial(_score, member, *given) for member in members])
+    def __call__(self, *agents: Agent) -> list[Score]:
+        works = []
+        for agent in agents:
+            own = self._own_rollouts if type(agent.learner) in MODEL_BASED else None
+            score = partial(_score, evaluator=self._evaluator, own=own, hurried=self.hurried)
+            works += [partial(score, agent.only(member)) for member in range(agent.members)]
+        return side_by_side(works[::-1])[::-1]  # the slowest is listed last
+
+    @cached_property
+    def _own_rollouts(self) -> ModelRollouts | None:
+        if self.simulator is None or self.held_out.rollouts is None:
+            return None
+        return replace(self.held_out.rollouts, worlds=self.simulator.to(self.held_out.device))
 
     @cached_property
     def _evaluator(self) -> Evaluator:

@@ -16,7 +16,7 @@ from reverie.dataset.split import Part
 from reverie.envs.adapter import EnvAdapter
 from reverie.evaluation import explanation, records
 from reverie.evaluation.assessment import Assessment, Baseline, Rival, Simulated, assess
-from reverie.evaluation.distilling import Distilled, can_distil, describe, distil
+from reverie.evaluation.distilling import can_distil, describe, distil
 from reverie.evaluation.newest import NewestEpisodes
 from reverie.evaluation.params import EvaluateParams
 from reverie.nets.cores import side_by_side
@@ -73,7 +73,7 @@ def appraise(
     tree, shipped, forms = None, network, {}
     if _wants_tree(params, network, view):
         tree = _distilled(network, ensembles, held_out, limits)
-        forms = {Rival("tree"): tree.agent, Rival("network"): network}
+        forms = {Rival("tree"): tree, Rival("network"): network}
         shipped = forms.pop(Rival(params.ship))
 
     played = seeds if shipped is network else Seeds(shipped, None, 0)
@@ -100,7 +100,7 @@ def appraise_alone(
     rivals = {Rival("rule", name): rule for name, rule in rules.items()}
     if isinstance(shipped, Agent) and can_distil(shipped.spec) and not shipped.learner.plans:
         tree = distil(shipped, held_out.training, None, np.zeros(0))
-        rivals[Rival("tree")] = tree.agent
+        rivals[Rival("tree")] = tree
     return _explained(assess(shipped, evaluator, None, None, rivals, limits), tree)
 
 
@@ -132,7 +132,7 @@ def _wants_tree(params: EvaluateParams, network: Agent, view: EnvAdapter | None)
 
 def _distilled(
     network: Agent, ensembles: Ensembles, held_out: HeldOut, limits: Mapping[str, float]
-) -> Distilled:
+) -> Agent:
     """On the training episodes alone, and in the worlds that were fitted to them."""
     worlds, training, rollouts = ensembles.simulator, held_out.training, None
     if worlds is not None:
@@ -150,7 +150,7 @@ def _simulated(seeds: Seeds, view: EnvAdapter, episodes: int, seed: int) -> Simu
     return Simulated(kept, last, seeds.best)
 
 
-def _explained(found: Assessment, tree: Distilled | None) -> Assessment:
+def _explained(found: Assessment, tree: Agent | None) -> Assessment:
     shipped = found.shipped
     logs, verdict, rng = found.held_out.logs, found.verdict, generator("reasons")
     width = found.held_out.memory.width + logs.spec.actions.size
@@ -168,15 +168,13 @@ def _explained(found: Assessment, tree: Distilled | None) -> Assessment:
         "ranking": records.ranking(found),
         "switches": explanation.switches(shown, decisions),
         "segments": segments,
-        "importance": [row | {"words": spoken[row["feature"]]} for row in _rows(importance)],
-        "tree": [*describe(tree.agent, shown)] if tree else [],
+        "importance": [
+            {"feature": name, "share": share, "words": spoken[name]}
+            for name, share in importance.items()
+        ],
+        "tree": [*describe(tree, shown)] if tree else [],
         "exploration": [explanation.exploration(shipped, shown, decisions)],
         "capacity": [[str(name), [*map(list, x.curve)]] for name, x in found.agent.scarce.items()],
-        "tree_importance": _rows(tree.reliance if tree else {}),
     }
     examples = explanation.examples(sample, decisions, [*importance])
     return replace(found, reasons=reasons, examples=examples)
-
-
-def _rows(shares: Mapping[str, float]) -> explanation.Rows:
-    return [{"feature": name, "share": share} for name, share in shares.items()]

@@ -5,11 +5,11 @@ and in those that an earlier tree plays. The worlds then choose among them. They
 training episodes, so the tree can be judged like any rule.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice, product
+from itertools import islice
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -37,12 +37,6 @@ LEAF_COST = 0.01
 """The share of the policy's gain that one more leaf must earn."""
 
 
-class Distilled(NamedTuple):
-    agent: Agent
-    reliance: dict[str, float]
-    """Each column's share of what the splits explain, largest first."""
-
-
 class Lessons(NamedTuple):
     states: np.ndarray
     wanted: np.ndarray
@@ -59,31 +53,34 @@ def can_distil(spec: Spec) -> bool:
 
 def distil(
     policy: Agent, training: Episodes, rollouts: ModelRollouts | None, ceilings: np.ndarray
-) -> Distilled:
+) -> Agent:
     """`ceilings` is the most that each outcome may rise over the logs'."""
     student = _Student.of(policy, training)
     logged = student.lessons(training, np.ones(len(training.reward)))
     if rollouts is None:
-        return student.fit([logged], LEAVES[0], weighted=True)
-    leaf_cost = LEAF_COST * abs(rollouts(policy).gains[0].mean())
+        return student.fit([logged], weighted=True)[0]
 
-    def merit(tree: Distilled) -> tuple[bool, float]:
-        played = rollouts(tree.agent)
-        gain, *outcomes = played.gains.mean(1)
+    def play(player: Agent) -> Lessons:
+        return student.lessons(*_play(player, rollouts))
+
+    own, played = side_by_side([partial(rollouts, policy), partial(play, policy)])
+    leaf_cost = LEAF_COST * abs(own.gains[0].mean())
+
+    def merit(tree: Agent) -> tuple[bool, float]:
+        found = rollouts(tree)
+        gain, *outcomes = found.gains.mean(1)
         within = all(each <= most for each, most in zip(outcomes, ceilings, strict=True))
-        return within, gain - played.charges[0] - leaf_cost * len(_leaves(tree.agent))
+        return within, gain - found.charges[0] - leaf_cost * len(_leaves(tree))
 
-    def attempt(leaves: int, weighted: bool) -> tuple[tuple[bool, float], Distilled]:
-        tree = student.fit(lessons, leaves, weighted)
-        return merit(tree), tree
+    def attempt(lessons: list[Lessons], weighted: bool) -> list[tuple[tuple[bool, float], Agent]]:
+        return [(merit(tree), tree) for tree in student.fit(lessons, weighted)]
 
-    lessons, player, tried = [logged], policy, []
-    for _ in range(2):
-        lessons.append(student.lessons(*_play(player, rollouts)))
-        tried += side_by_side([partial(attempt, *each) for each in product(LEAVES, (True, False))])
-        _, best = max(tried, key=lambda each: each[0])
-        player = best.agent
-    return best
+    def attempts(*lessons: Lessons) -> list[tuple[tuple[bool, float], Agent]]:
+        weighted, even = side_by_side([partial(attempt, [*lessons], x) for x in (True, False)])
+        return weighted + even
+
+    first = max(attempts(logged, played), key=itemgetter(0))
+    return max(first, *attempts(logged, played, play(first[1])), key=itemgetter(0))[1]
 
 
 @dataclass(frozen=True)
@@ -117,7 +114,8 @@ class _Student:
         states = self.memory.embed(episodes)[steps].numpy()
         return Lessons(states, wanted, weight[steps] / weight[steps].sum(), margins)
 
-    def fit(self, lessons: list[Lessons], leaves: int, weighted: bool) -> Distilled:
+    def fit(self, lessons: list[Lessons], weighted: bool) -> list[Agent]:
+        """A tree of each size, the largest first."""
         states, wanted, weight, margins = map(np.concatenate, zip(*lessons, strict=True))
         entries, weight = self.entries, weight * margins**weighted
         if len(states) > (most := MOST_CELLS // states.shape[1] // wanted.shape[1] + FEWEST_ROWS):
@@ -125,28 +123,25 @@ class _Student:
             states, wanted, weight = states[drawn], wanted[drawn], np.ones(most)
         states[:, [*echoes(states, entries), *self.memory.redundant]] = 0
         states = states.clip(*self.bounds)
-        root = Grower(states, wanted, weight, entries, SMALLEST_LEAF).grow(leaves)
-        actions, explained = self.policy.spec.actions, defaultdict[str, float](float)
-        continuous = isinstance(actions, ContinuousActions)
+        root = Grower(states, wanted, weight, entries, SMALLEST_LEAF).grow(max(LEAVES))
+        distinct = {str(x): x for x in (self._pruned(root.cut_to(size)) for size in LEAVES)}
+        return [*map(self._agent, distinct.values())]
 
-        def pruned(node: Node) -> list[Leaf]:
-            if not node.children or (
-                not continuous and len({x.value.argmax() for x in node.leaves()}) == 1
-            ):
-                return [Leaf(conditions=node.path, outputs=node.value.tolist())]
-            source = entries[node.children[0].path[-1].entry].source
-            explained[source] += node.error - sum(child.error for child in node.children)
-            return [leaf for child in node.children for leaf in pruned(child)]
+    def _pruned(self, node: Node) -> list[Leaf]:
+        """Without the splits that change no choice."""
+        continuous = isinstance(self.policy.spec.actions, ContinuousActions)
+        if node.children and (continuous or len({x.value.argmax() for x in node.leaves()}) > 1):
+            return [leaf for child in node.children for leaf in self._pruned(child)]
+        return [Leaf(conditions=node.path, outputs=node.value.tolist())]
 
-        member = Member(0, TreeSettings(leaves=tuple(pruned(root))))
-        own = self.policy.learner.setup.problem
+    def _agent(self, leaves: list[Leaf]) -> Agent:
+        actions, own = self.policy.spec.actions, self.policy.learner.setup.problem
         problem = Problem(
             self.memory.width, actions.size, masked=own.masked, guardrails=own.guardrails
         )
-        learner = (Tree if continuous else DiscreteTree)(Setup(problem, [member]))
-        largest = sorted(explained.items(), key=lambda each: -each[1])
-        reliance = {name: part / sum(explained.values()) for name, part in largest}
-        return Distilled(Agent(self.memory, None, learner), reliance)
+        kind = Tree if isinstance(actions, ContinuousActions) else DiscreteTree
+        member = Member(0, TreeSettings(leaves=tuple(leaves)))
+        return Agent(self.memory, None, kind(Setup(problem, [member])))
 
 
 def echoes(states: np.ndarray, entries: list[Entry]) -> Iterator[int]:

@@ -6,7 +6,8 @@ again at once, that reads as a single question with ranges for answers.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,12 +26,19 @@ class Node:
     value: np.ndarray
     error: float
     children: list["Node"] = field(default_factory=list)
+    split_as: int = 0
+    """How many leaves the tree had once this node was split."""
 
     def leaves(self) -> Iterator["Node"]:
         if not self.children:
             yield self
         for child in self.children:
             yield from child.leaves()
+
+    def cut_to(self, leaves: int) -> "Node":
+        """The tree as it was with so many."""
+        kept = self.children if self.split_as <= leaves else []
+        return replace(self, children=[child.cut_to(leaves) for child in kept])
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,16 +53,15 @@ class Grower:
     def grow(self, leaves: int, least_gain: float = 0.0) -> Node:
         """The best split first. `least_gain` is a share of the root's error."""
         root = self._node((), np.arange(len(self.states)))
-        splits = {root: self._split(root)}
+        splits = cache(self._split)
 
         def gain(node: Node) -> float:
-            return node.error - sum(x.error for x in splits[node]) if splits[node] else 0.0
+            return node.error - sum(x.error for x in splits(node)) if splits(node) else 0.0
 
-        while len(splits) < leaves and gain(best := max(splits, key=gain)) > root.error * (
-            least_gain + 1e-9
-        ):
-            best.children = splits.pop(best)
-            splits |= {child: self._split(child) for child in best.children}
+        for count in range(2, leaves + 1):
+            if gain(best := max(root.leaves(), key=gain)) <= root.error * (least_gain + 1e-9):
+                break
+            best.children, best.split_as = splits(best), count
         return root
 
     def _node(self, path: tuple[Condition, ...], rows: np.ndarray) -> Node:

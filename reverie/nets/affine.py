@@ -7,7 +7,7 @@ from torch import Tensor
 
 from reverie.nets.device import emulates_bfloat16
 
-NARROW = 8
+NARROW = 23
 """BLAS is up to ten times slower on a result with this few columns than on its transpose."""
 
 

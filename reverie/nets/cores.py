@@ -5,7 +5,9 @@ Small networks gain nothing from a second thread, so cores are used through proc
 
 import io
 import logging
+import math
 import pickle
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
@@ -19,7 +21,7 @@ from reverie.dataset.disk import reopening
 from reverie.nets.device import one_thread, prepare_device
 from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.cluster import Cluster
-from reverie.runtime.deadline import share_of_time
+from reverie.runtime.deadline import seconds_left, share_of_time, within
 from reverie.runtime.errors import ReverieError
 from reverie.runtime.processes import begin, can_start_processes, result, stop_processes
 
@@ -31,10 +33,10 @@ MOST_PROCESSES, MOST_BYTES = 4, 2**28
 
 
 def side_by_side(works: Sequence[Work], cluster: Cluster | None = None) -> list[Any]:
-    """Their results, which are the same wherever they were worked out.
+    """Their results, which are the same wherever they were worked out. List the longest first.
 
-    The first is done in this process. The others may be done on a copy, so only what they return
-    counts.
+    The first is done in this process, and the others by whichever is free. That may be on a copy,
+    so only what they return counts.
     """
     if len(works) < 2:
         return [work() for work in works]
@@ -42,17 +44,27 @@ def side_by_side(works: Sequence[Work], cluster: Cluster | None = None) -> list[
     if cluster is not None:
         promises = [*map(cluster.begin, others)]
         return [first(), *(promise() for promise in promises)]
-    if (cores := torch.get_num_threads()) == 1 or not can_start_processes():
+    helpers = min(torch.get_num_threads() - 1, MOST_PROCESSES)
+    if not helpers or not can_start_processes():
         return in_turn(works)
+    now, share = time.monotonic(), seconds_left() / math.ceil(len(others) / helpers)
+    ends = [now + share * (1 + index // helpers) for index in range(len(others))]
     try:
-        # With this one, more processes than cores: the system evens out pieces of unknown sizes.
-        futures = begin([*map(_Parcel.of, others)], min(cores, MOST_PROCESSES))
+        futures = begin([*zip(map(_Parcel.of, others), ends, strict=True)], helpers)
     except Exception:  # a rule that holds a connection, large arrays, a system with no semaphores
         log.debug("This work is done in turn.", exc_info=True)
         stop_processes()
         return in_turn(works)
     try:
-        return [first(), *map(_there_or_here, futures, others)]
+        own, taken_back = first(), {}
+        for index in range(helpers, len(others)):
+            if futures[index].cancel():
+                with within(ends[index] - time.monotonic()):
+                    taken_back[index] = others[index]()
+        return [own] + [
+            taken_back[index] if index in taken_back else _there_or_here(futures[index], work)
+            for index, work in enumerate(others)
+        ]
     except BaseException:
         stop_processes()
         raise

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import torch
 
 from reverie.runtime.errors import ReverieError
@@ -13,12 +14,16 @@ from reverie.runtime.errors import ReverieError
 DeviceName = Literal["cpu", "cuda", "auto"]
 
 CPU = torch.device("cpu")
+LARGEST_REUSED = 2**25 - 2**16
 
 
 def prepare_device(name: DeviceName) -> torch.device:
     """The named device, with this process set up to train on it."""
     # The moments of a dead unit decay into denormal numbers, on which a CPU is very slow.
     torch.set_flush_denormal(True)
+    # Once it has freed a block this large, glibc reuses smaller ones: see mallopt(3). Until then
+    # it maps each temporary afresh, and page faults take a third of an imagined episode's time.
+    np.empty(LARGEST_REUSED, np.uint8)
     if name != "cpu" and torch.cuda.is_available():
         return torch.device("cuda")
     if name == "cuda":

@@ -7,7 +7,6 @@ script, so it needs no `__main__` guard.
 import atexit
 import gc
 import logging
-import math
 import multiprocessing
 import os
 import pickle
@@ -16,7 +15,7 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from logging.handlers import QueueHandler
 from pathlib import Path
 from queue import SimpleQueue
@@ -24,11 +23,11 @@ from typing import Any
 
 from joblib.externals.loky import ProcessPoolExecutor
 
-from reverie.runtime.deadline import seconds_left, within
+from reverie.runtime.deadline import within
 
 log = logging.getLogger("reverie")
 
-_pools: dict[int, ProcessPoolExecutor] = {}
+_pools: dict[int, tuple[ProcessPoolExecutor, ThreadPoolExecutor]] = {}
 """By their sizes. They are kept, since a process takes a second or two to import torch."""
 
 
@@ -38,16 +37,18 @@ def can_start_processes() -> bool:
     return is_python and not multiprocessing.current_process().daemon
 
 
-def begin(parcels: Sequence[bytes], processes: int) -> list[Future]:
-    """Each is a pickled function. Those that wait for a process still get their share of time."""
+def begin(parcels: Sequence[tuple[bytes, float]], processes: int) -> list[Future]:
+    """Each is a pickled function and its deadline. Until a process is free to take one up, its
+    future can be cancelled: the pool would queue it out of reach, so threads hand them over."""
     if processes not in _pools:
-        _pools[processes] = ProcessPoolExecutor(
-            processes, initializer=_settle_in, initargs=(os.getpid(),)
-        )
-    now, share = time.monotonic(), seconds_left() / math.ceil(len(parcels) / processes)
-    ends = [now + share * (1 + index // processes) for index in range(len(parcels))]
-    submit, level = _pools[processes].submit, log.getEffectiveLevel()
-    return [submit(_perform, *each, level) for each in zip(parcels, ends, strict=True)]
+        pool = ProcessPoolExecutor(processes, initializer=_settle_in, initargs=(os.getpid(),))
+        _pools[processes] = pool, ThreadPoolExecutor(processes)
+    (pool, couriers), level = _pools[processes], log.getEffectiveLevel()
+
+    def deliver(parcel: bytes, end: float) -> bytes:
+        return pool.submit(_perform, parcel, end, level).result()
+
+    return [couriers.submit(deliver, *each) for each in parcels]
 
 
 def result(future: Future) -> Any:
@@ -60,7 +61,10 @@ def result(future: Future) -> Any:
 
 def stop_processes() -> None:
     while _pools:
-        _pools.popitem()[1].shutdown(kill_workers=True)
+        _, (pool, couriers) = _pools.popitem()
+        couriers.shutdown(wait=False, cancel_futures=True)
+        pool.shutdown(kill_workers=True)
+        couriers.shutdown()
 
 
 def _settle_in(parent: int) -> None:

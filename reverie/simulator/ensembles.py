@@ -70,15 +70,10 @@ class Ensembles:
         return min(1.0, self.params.updates / FEWEST_UPDATES)
 
     def fit_beside(self, work: Callable[[], T], *names: str, cluster: Cluster | None = None) -> T:
-        """Do some other work while the named ensembles are fitted. Name the largest last."""
+        """Do some other work while the named ensembles are fitted. Name the largest first."""
         wanted = [*filter(self._applies, names)]
         works = [work, *map(self._fitting, wanted)]
-        # With too few cores, the largest gets one to itself and the rest take turns on another.
-        cores = max(2, torch.get_num_threads())
-        here = 1 if cluster else max(1, len(works) + 1 - cores)
-        here = here if self.device == CPU else len(works)
-        found = side_by_side([partial(in_turn, works[:here]), *works[here:]], cluster)
-        result, *fitted = found[0] + found[1:]
+        result, *fitted = side_by_side(works, cluster) if self.device == CPU else in_turn(works)
         self._found.update(zip(wanted, fitted, strict=True))
         return result
 

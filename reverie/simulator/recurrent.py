@@ -136,20 +136,18 @@ class Recurrent:
 
     def head(self, memory: Tensor, inputs: Tensor) -> Tensor:
         """[members, rows, outputs]."""
-        sizes, read = self.sizes, torch.cat([inputs, memory], -1)
+        sizes, parts = self.sizes, self._parts
         activate = nn.functional.silu if sizes.smooth else torch.relu_
-        hidden = activate(self._layer("second", activate(self._layer("first", read))))
-        matrix = self._parts["last"]
+        # Apart, so that no gradient is worked out for the inputs.
+        of_inputs, of_memory = parts["first"].split_with_sizes([sizes.inputs, sizes.memory], 1)
+        hidden = affine(inputs, of_inputs, parts["first bias"]).baddbmm_(memory, of_memory)
+        hidden, matrix = activate(self._layer("second", activate(hidden))), parts["last"]
         if sizes.linear:
-            hidden, matrix = (
-                torch.cat([hidden, read], -1),
-                torch.cat([matrix, self._parts["linear"]], 1),
-            )
+            hidden = torch.cat([hidden, inputs, memory], -1)
+            matrix = torch.cat([matrix, parts["linear"]], 1)
         if sizes.action[1]:
-            hidden = hidden.addcmul(
-                hidden, inputs[..., slice(*sizes.action)] @ self._parts["rescale"]
-            )
-        return affine(hidden, matrix, self._parts["last bias"])
+            hidden = hidden * (inputs[..., slice(*sizes.action)] @ parts["rescale"]).add_(1)
+        return affine(hidden, matrix, parts["last bias"])
 
     def _layer(self, name: str, x: Tensor) -> Tensor:
         return affine(x, self._parts[name], self._parts[f"{name} bias"])

@@ -48,6 +48,20 @@ def test_the_first_piece_is_done_here_and_the_others_elsewhere_unless_there_is_o
     assert side_by_side([os.getpid] * 2) == [here, here]
 
 
+def test_this_process_takes_up_what_the_other_is_too_busy_for(threads, tmp_path):
+    def wait_for_the_last():
+        while not (tmp_path / "done").exists():
+            time.sleep(0.01)
+        return os.getpid()
+
+    def last():
+        (tmp_path / "done").touch()
+        return os.getpid()
+
+    here, elsewhere, taken_back = side_by_side([os.getpid, wait_for_the_last, last])
+    assert taken_back == here != elsewhere
+
+
 def test_a_whole_race_gives_the_same_bytes_on_one_core_and_on_two(threads):
     def race(count):
         threads(count)
@@ -83,11 +97,11 @@ def test_work_elsewhere_keeps_its_checkpoints_its_warnings_and_its_share_of_time
         checkpoints.save("far", {"process": os.getpid()})
         logging.getLogger("reverie.far").warning("Mind the %s.", "gap")
 
-    with within(1000):
+    with within(900):
         _, _, *seconds = side_by_side([int, work, seconds_left, seconds_left])
     assert checkpoints.load("far")["process"] != os.getpid()
     assert "Mind the gap." in caplog.messages
-    assert seconds[0] <= 500 < seconds[1] <= 1000
+    assert 300 < seconds[0] <= 600 < seconds[1] <= 900
 
 
 def test_a_rule_from_a_workspaces_file_travels(threads, tmp_path):

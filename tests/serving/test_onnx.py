@@ -133,7 +133,7 @@ def test_the_export_takes_the_policys_actions(task, memory, window, algo, tmp_pa
 @pytest.mark.parametrize("task", [SHOP, ARM])
 def test_a_tree_is_exported_too(task, tmp_path):
     place = lab(task, "stack", 2)
-    tree = distil(place.agent({"name": "bc"}, 15), place.logs, None, np.zeros(0)).agent
+    tree = distil(place.agent({"name": "bc"}, 15), place.logs, None, np.zeros(0))
     export_policy(Policy(tree), tmp_path / "policy.onnx")
     session, logs = onnxruntime.InferenceSession(tmp_path / "policy.onnx"), place.logs
     wanted = [each.name for each in session.get_inputs()]

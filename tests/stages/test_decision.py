@@ -106,7 +106,7 @@ def test_a_mistake_in_a_rule_is_named(code, message, workspace):
 def test_the_reasons_are_the_policys_own(finished):
     found = reasons(finished)
     first, *others = found["importance"]
-    assert first["feature"] == found["tree_importance"][0]["feature"] == "ticket"
+    assert first["feature"] == "ticket"
     assert first["share"] == pytest.approx(0.5, abs=0.06)
     assert [each["share"] < 0.02 for each in others] == [True, True]
     assert {(leaf["when"], leaf["do"]) for leaf in found["tree"]} == {

@@ -35,7 +35,7 @@ class Scripted:
     def preparations(self):
         return []
 
-    def __call__(self, agent):
+    def __call__(self, *agents):
         return [Score(Scores(np.full(3, value))) for value in next(self.epochs)]
 
 
