@@ -52,7 +52,7 @@ class RowReader:
         ):
             values = [self._number(index, plain(value)) for index, value in enumerate(values)]
         row = np.array(values if self._offsets is None else values - self._offsets, np.float32)
-        if np.isinf(row).any():
+        if np.count_nonzero(np.isinf(row)):
             name = self._spec.features[np.isinf(row).argmax()].name
             raise ReverieError(f"The feature {name} is infinite. Pass NaN for a missing value.")
         return row

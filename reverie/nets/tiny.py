@@ -77,13 +77,17 @@ def _sigmoid(out: np.ndarray, a: np.ndarray) -> Kernel:
 
 def _lstm_cell(*arrays: Any) -> Kernel:
     new_hidden, new_cell, token, (hidden, cell), of_token, of_hidden, *biases = arrays
-    bias, half = sum(biases), _number(0.5)
+    # A sigmoid is a tanh with its input and output halved, so one tanh serves all four gates.
+    halved = np.array([0.5, 0.5, 1, 0.5], np.float32).repeat(cell.shape[1])
+    of_token, of_hidden, bias = of_token.T * halved, of_hidden.T * halved, sum(biases) * halved
+    gates, lifted = np.empty((len(token), len(halved)), np.float32), 1 - halved
+    entering, staying, candidate, leaving = np.split(gates, 4, 1)
 
     def kernel() -> None:
-        gates = (token @ of_token.T + hidden @ of_hidden.T + bias).reshape(len(token), 4, -1)
-        opened = np.tanh(gates * half) * half + half  # the sigmoid
-        np.add(opened[:, 1] * cell, opened[:, 0] * np.tanh(gates[:, 2]), new_cell)
-        np.multiply(opened[:, 3], np.tanh(new_cell), new_hidden)
+        np.tanh(token @ of_token + hidden @ of_hidden + bias, gates)
+        np.add(gates * halved, lifted, gates)
+        np.add(staying * cell, entering * candidate, new_cell)
+        np.multiply(leaving, np.tanh(new_cell), new_hidden)
 
     return kernel
 

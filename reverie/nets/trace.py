@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
@@ -20,8 +19,9 @@ class Trace(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self._kernels: list[Kernel] = []
+        self.calls_torch = False
+        """Whether NumPy lacks any of them."""
 
-    @np.errstate(all="ignore")
     def __call__(self) -> None:
         for kernel in self._kernels:
             kernel()
@@ -36,6 +36,7 @@ class Trace(TorchFunctionMode):
         in_place = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
         if made or in_place:  # anything else is a view, which follows what it looks at
             quick = None if kwargs else in_numpy(name, args, made, exact=False)
+            self.calls_torch |= quick is None
             self._kernels.append(quick or (partial(_again, call, result) if made else call))
         return result
 

@@ -1,8 +1,8 @@
 """What callers pass to a policy beside the observation, checked and put in arrays."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence, Set
+from contextlib import ContextDecorator
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from reverie.runtime.errors import ReverieError
 
 ALL = "all"
 """In place of a mask: the caller's word that every action is legal."""
+MISTAKES = (ValueError, TypeError, OverflowError, LookupError, RecursionError)
 
 
 class WrongArgument(ReverieError):
@@ -20,16 +21,21 @@ class WrongArgument(ReverieError):
     argument = ""
 
 
-@contextmanager
-def checking(argument: str) -> Iterator[None]:
+class checking(ContextDecorator):
     """Callers may pass anything at all, so what Python or NumPy raises here is their mistake."""
-    try:
-        yield
-    except (ValueError, TypeError, OverflowError, LookupError, RecursionError) as error:
-        explained = isinstance(error, ReverieError)
-        wrong = WrongArgument(str(error) if explained else f"{argument} cannot be used: {error}.")
-        wrong.argument = argument
-        raise wrong from None
+
+    def __init__(self, argument: str) -> None:
+        self._argument = argument
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, MISTAKES):
+            said = f"{self._argument} cannot be used: {error}."
+            wrong = WrongArgument(str(error) if isinstance(error, ReverieError) else said)
+            wrong.argument = self._argument
+            raise wrong from None
 
 
 def options(

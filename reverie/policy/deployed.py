@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -21,6 +20,7 @@ from reverie.policy.advantages import Advantages
 from reverie.policy.advice import Advice, Setting, advise
 from reverie.policy.agent import Agent
 from reverie.policy.arguments import checking, options, says_all
+from reverie.policy.episode_memory import EpisodeMemory, MemoryFormat
 from reverie.policy.history import steps
 from reverie.policy.live_guard import LiveGuard
 from reverie.policy.manifest import policy_files, verify, write_manifest
@@ -30,24 +30,6 @@ from reverie.runtime.errors import ReverieError
 from reverie.runtime.writing import last_whole, writing_folder
 
 FINGERPRINT_BYTES = 16
-
-
-@dataclass(frozen=True)
-class EpisodeMemory:
-    """What a policy remembers of one episode. Only the policy that made it will take it back."""
-
-    packed: bytes
-    """The policy's fingerprint, then the carry, the last action and what its guardrails
-    remember, as little-endian float32."""
-
-    def to_bytes(self) -> bytes:
-        return self.packed
-
-    @classmethod
-    def from_bytes(cls, packed: bytes) -> Self:
-        return cls(bytes(packed))
-
-    __bytes__ = to_bytes
 
 
 class Decisions(NamedTuple):
@@ -69,9 +51,7 @@ class Policy:
         self.agent, self.provenance = agent, provenance
         self._read = RowReader(agent.spec)
         self._seeded = None if seed is None else np.random.default_rng(seed)
-        self._widths = [agent.memory.carry_width, agent.memory.encoder.action_width]
         self._tracking = LiveGuard(agent.guard, provenance.reading if provenance else {})
-        self._widths.append(self._tracking.width)
         self.needs_reward = agent.memory.needs_reward
 
     def __getstate__(self) -> dict[str, Any]:
@@ -132,7 +112,6 @@ class Policy:
         """Without a seed no generator is kept, so copies and forks of a policy share none."""
         return self._seeded or np.random.default_rng()
 
-    @as_guest()
     def act(
         self,
         observation: Any,
@@ -252,8 +231,10 @@ class Policy:
         memories = [None] * count if memories is None else list(memories)
         features, masks = options(self.spec.actions, count, legal, candidates, self.needs_legal)
         with torch.inference_mode():
-            recalled = torch.from_numpy(np.stack([self._unpack(memory) for memory in memories]))
-            carry, previous, tracked = recalled.split_with_sizes(self._widths, 1)
+            recalled = torch.from_numpy(
+                np.stack([self._format.unpack(memory) for memory in memories])
+            )
+            carry, previous, tracked = recalled.split_with_sizes(self._format.widths, 1)
             for row, action in enumerate(() if taken is None else taken):
                 if action is not None:
                     previous[row] = self._encode(action)
@@ -266,7 +247,7 @@ class Policy:
             tracked = self._tracking.having_taken(tracked, action)
             remembered = torch.cat([carry, self.agent.encode(action, features), tracked], 1).numpy()
         decisions = Decisions(
-            [*map(self._label, action)], propensity, [*map(self._pack, remembered)]
+            [*map(self._label, action)], propensity, [*map(self._format.pack, remembered)]
         )
         return decisions, Setting(state, seen, features, masks, allowed)
 
@@ -288,8 +269,8 @@ class Policy:
                 if self.spec.actions.kind == "parametric":
                     offered = cell(row, reading.get("columns", {}).get("candidates", "candidates"))
                     action = (unpack(offered) if isinstance(offered, str) else offered)[action]
-                recalled = torch.tensor(self._unpack(memory))[None]
-                carry, previous, tracked = recalled.split(self._widths, 1)
+                recalled = torch.tensor(self._format.unpack(memory))[None]
+                carry, previous, tracked = recalled.split(self._format.widths, 1)
                 news = self._read(row)[None], self._rewards([memory], [reward])
                 observation, earned = map(torch.from_numpy, news)
                 _, carry = self.agent.memory.step(carry, observation, previous, earned)
@@ -300,7 +281,7 @@ class Policy:
     @as_guest()
     def having_taken(self, memory: EpisodeMemory, action: Any) -> EpisodeMemory:
         """The same step's memory, with this action for the one that was drawn."""
-        carry, _, tracked = torch.tensor(self._unpack(memory)).split(self._widths)
+        carry, _, tracked = torch.tensor(self._format.unpack(memory)).split(self._format.widths)
         return self._having_taken(carry, tracked, action)
 
     def _having_taken(
@@ -308,17 +289,19 @@ class Policy:
     ) -> EpisodeMemory:
         encoded = self._encode(action)
         tracked = self._tracking.having_taken(tracked, self._place(action))
-        return self._pack(torch.cat([carry, encoded, tracked]).numpy())
+        return self._format.pack(torch.cat([carry, encoded, tracked]).numpy())
 
     def _place(self, action: Any) -> int:
         actions = self.spec.actions
         return actions.index(action) if isinstance(actions, DiscreteActions) else 0
 
     @cached_property
+    @as_guest()
     def _single_steps(self) -> list[SingleStep] | None:
         """Those that no thread is using."""
         return [] if SingleStep.suits(self.agent) else None
 
+    @np.errstate(all="ignore")
     def _act_quickly(
         self, idle: list[SingleStep], observation: Any, memory: Any, reward: Any, legal: Any
     ) -> tuple[Any, EpisodeMemory]:
@@ -327,20 +310,24 @@ class Policy:
         )
         with checking("observation"):
             row = self._read(observation)
-        recalled, reward = self._unpack(memory), self._rewards([memory], [reward])[0]
+        recalled = self._format.unpack(memory)
+        reward = self._rewards([memory], [reward])[0] if self.needs_reward else 0.0
         try:
             single_step = idle.pop()
         except IndexError:  # none yet, or other threads hold them all
             single_step = SingleStep(self.agent)
         action, remembered = single_step(recalled, row, reward, None if masks is None else masks[0])
         idle.append(single_step)
-        return self._label(action), self._pack(remembered)
+        return self._label(action), self._format.pack(remembered)
 
     def _label(self, action: Any) -> Any:
         return self.spec.actions.label(action)
 
-    def _pack(self, remembered: np.ndarray) -> EpisodeMemory:
-        return EpisodeMemory(self.fingerprint + remembered.astype("<f4", copy=False).tobytes())
+    @cached_property
+    def _format(self) -> MemoryFormat:
+        memory = self.agent.memory
+        widths = [memory.carry_width, memory.encoder.action_width, self._tracking.width]
+        return MemoryFormat(self.fingerprint, widths, memory.may_be_missing)
 
     @cached_property
     def fingerprint(self) -> bytes:
@@ -353,25 +340,6 @@ class Policy:
         if self.guardrails or self.prices:
             digest.update(repr([self.guardrails, self.prices]).encode())
         return digest.digest()
-
-    @checking("memory")
-    def _unpack(self, memory: EpisodeMemory | bytes | None) -> np.ndarray:
-        if memory is None:
-            return np.zeros(sum(self._widths), np.float32)
-        if not isinstance(memory, EpisodeMemory | bytes | bytearray | memoryview):
-            raise ReverieError("memory must be what the last call returned, or None to start anew.")
-        packed = bytes(memory)
-        if not packed.startswith(self.fingerprint):
-            raise ReverieError("This memory came from another policy. Use recall, or pass None.")
-        if len(packed) != FINGERPRINT_BYTES + 4 * sum(self._widths):
-            raise ReverieError("This memory is damaged. Pass None to start anew.")
-        recalled = np.frombuffer(packed, "<f4", offset=FINGERPRINT_BYTES)
-        if not np.isfinite(recalled).all():
-            faulty, missing = ~np.isfinite(recalled), self.agent.memory.may_be_missing
-            faulty[missing] = np.isinf(recalled[missing])
-            if faulty.any():
-                raise ReverieError("This memory holds NaN or infinity. Rebuild it with recall.")
-        return recalled
 
     @checking("reward")
     def _rewards(self, memories: Sequence[Any], rewards: Sequence[Any] | None) -> np.ndarray:

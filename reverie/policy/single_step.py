@@ -1,6 +1,7 @@
 """A greedy agent's step for one observation, in a fraction of the general path's time."""
 
 import math
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 
 from reverie.dataset.spec import ContinuousActions
 from reverie.imitator.forest import tree_inputs
+from reverie.nets.guest import as_guest
 from reverie.nets.trace import Trace
 from reverie.policy import acting
 from reverie.policy.agent import Agent
@@ -16,6 +18,8 @@ from reverie.policy.agent import Agent
 class SingleStep:
     """Computes on fixed memory, so it serves one thread at a time."""
 
+    @as_guest()
+    @np.errstate(all="ignore")
     @torch.inference_mode(False)  # whose tensors could not be written to outside it
     def __init__(self, agent: Agent) -> None:
         memory, encoder = agent.memory, agent.memory.encoder
@@ -64,10 +68,12 @@ class SingleStep:
     ) -> tuple[np.ndarray | np.intp, np.ndarray]:
         """The action, and what to recall next: the carry, then that action encoded."""
         self._recalled[0], self._observation[0], self._reward[0] = recalled, observation, reward
-        self._trace()
+        with as_guest() if self._trace.calls_torch else nullcontext():
+            self._trace()
         if isinstance(self._actions, ContinuousActions):
             actions = self._actions.from_unit(self._scores)
-            action, encoded = actions[0], self._agent.encode(actions, None).numpy()[0]
+            with as_guest():
+                action, encoded = actions[0], self._agent.encode(actions, None).numpy()[0]
         else:
             action = self._best(legal)
             encoded = self._encoded[action]
@@ -77,5 +83,8 @@ class SingleStep:
         imitator, options = self._agent.imitator, self._everything if legal is None else legal
         if imitator is not None and self._threshold:
             imitated = imitator.row_scores(tree_inputs(self._state[0], None))
-            options = acting.options(np, options, imitated, math.log(self._threshold))
+            least, best = math.log(self._threshold), self._scores.argmax()
+            if legal is None and imitated[best] >= imitated[imitated.argmax()] + least:
+                return best  # the usual case, which spares several calls
+            options = acting.options(np, options, imitated, least)
         return acting.best(np, self._scores[0], options)
