@@ -15,7 +15,8 @@ def change_auto(patch, changes):
             section = section[parent]
         assert name in section, key
         section[name] = value
-    patch.setattr(api, "AUTO", auto)
+    for key, section in auto.items():
+        patch.setitem(api.AUTO, key, section)
 
 
 def small(world_updates, updates, judges=4):

@@ -76,7 +76,7 @@ def test_auto_and_its_report_run_on_the_device_and_the_policy_comes_home(problem
 
     change_auto(monkeypatch, small(4, 3) | {"world_model.updates": 3, "train.epochs": 2})
     monkeypatch.setattr("reverie.simulator.worlds.Worlds.forecast", watched)
-    monkeypatch.setattr("reverie.api.prepare_device", lambda name: DEVICE)
+    monkeypatch.setattr("reverie.api.settings.prepare_device", lambda name: DEVICE)
     monkeypatch.setattr("reverie.nets.recording.can_record", lambda device: False)
     monkeypatch.setattr("reverie.nets.cores.can_start_processes", lambda: False)
     with FakeDevice():

@@ -247,7 +247,7 @@ def test_refresh_replaces_the_code_and_keeps_what_is_the_users(here):
     text = (here / "params.yaml").read_text()
     (here / "params.yaml").write_text(text.replace("  scouts: 2\n", ""))
     (here / "reverie/obsolete.py").touch()
-    (here / "reverie/api.py").write_text("old")
+    (here / "reverie/api/reading.py").write_text("old")
     (here / "stages/train.py").unlink()
     (here / ".dvcignore").write_text("mine/\n")
     wanted[here / ".dvcignore"] = wanted[here / ".dvcignore"] + b"mine/\n"
@@ -264,7 +264,7 @@ def test_refresh_replaces_the_code_and_keeps_what_is_the_users(here):
 def test_refresh_changes_nothing_if_it_cannot_keep_a_param(here):
     reverie("init", ".", "--vendor")
     (here / "params.yaml").write_text("algo:\n  gama: 1\n")
-    (here / "reverie/api.py").write_text("old")
+    (here / "reverie/api/reading.py").write_text("old")
     git("commit -qam old")
     assert "Did you mean algo.gamma?" in reverie("refresh", status=1)
     assert git("status --porcelain") == ""
