@@ -12,6 +12,7 @@ from reverie.policy.agent import Agent
 
 MOST_NAMED, NOTABLE = 2, 0.4
 """A second feature is named if it counts for this share of the first."""
+SCARCE = "is kept for others who gain more"
 EXPLORED, ONLY, CLOSE = "drawn at random, to learn from", "nothing else is allowed", "a close call"
 
 
@@ -62,7 +63,7 @@ def advise(agent: Agent, now: Setting, action: np.ndarray) -> Advice:
     for mask, narrower in ((legal, allowed), (allowed, available)):
         wanted = liked.instead(mask, ~mask)
         for place in np.unique(wanted[barred := ~narrower[rows, wanted]]):
-            said = _forbidden(agent, place) if narrower is allowed else "gains more elsewhere"
+            said = _forbidden(agent, place) if narrower is allowed else SCARCE
             reasons[barred & (wanted == place)] = f"{actions.label(place)} {said}"
     reasons[explored] = EXPLORED
     labels = {place: actions.label(place) for place in np.unique(other)}

@@ -163,7 +163,7 @@ def test_the_work_list_fills_the_capacity_with_those_who_gain_most(policy, table
     called, cut = work.action == "call", (free.action == "call") & (work.action != "call")
     assert called.sum() == 30 and free.advantage[called].min() >= free.advantage[cut].max()
     assert (work.action[cut] == free.runner_up[cut]).all()
-    assert (work.reason[cut] == "call gains more elsewhere").all()
+    assert (work.reason[cut] == "call is kept for others who gain more").all()
     recent = tables["contacts"].query("action == 'call'")
     recent = recent[recent.sent_at > monday(tables) - 3 * WEEK]
     barred = [
