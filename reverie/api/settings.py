@@ -1,6 +1,5 @@
 """The recipe that the three calls follow, and the settings that they share."""
 
-
 import torch
 
 from reverie.dataset.aim import AimParams

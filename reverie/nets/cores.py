@@ -61,13 +61,16 @@ def side_by_side(works: Sequence[Work], cluster: Cluster | None = None) -> list[
             if futures[index].cancel():
                 with within(ends[index] - time.monotonic()):
                     taken_back[index] = others[index]()
-        return [own] + [
+        results = [
             taken_back[index] if index in taken_back else _there_or_here(futures[index], work)
             for index, work in enumerate(others)
         ]
     except BaseException:
         stop_processes()
         raise
+    if any(not each.cancelled() and each.exception() for each in futures):
+        stop_processes()  # a pool that has lost a process takes no more work
+    return [own, *results]
 
 
 def in_turn(works: Sequence[Work]) -> list[Any]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
@@ -22,6 +23,7 @@ class Trace(TorchFunctionMode):
         self.calls_torch = False
         """Whether NumPy lacks any of them."""
 
+    @np.errstate(all="ignore")
     def __call__(self) -> None:
         for kernel in self._kernels:
             kernel()

@@ -19,7 +19,6 @@ class SingleStep:
     """Computes on fixed memory, so it serves one thread at a time."""
 
     @as_guest()
-    @np.errstate(all="ignore")
     @torch.inference_mode(False)  # whose tensors could not be written to outside it
     def __init__(self, agent: Agent) -> None:
         memory, encoder = agent.memory, agent.memory.encoder

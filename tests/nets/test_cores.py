@@ -120,6 +120,7 @@ def test_the_work_of_a_process_that_is_killed_is_done_here(threads):
         return here if os.getpid() == here else os.kill(os.getpid(), signal.SIGKILL)
 
     assert side_by_side([int, work]) == [0, here]
+    assert side_by_side([int, os.getpid])[1] != here
 
 
 @pytest.mark.parametrize(
