@@ -11,7 +11,7 @@ from reverie.nets.device import one_thread
 from reverie.ope.held_out import HeldOut
 from reverie.policy.advantages import Scarcity
 from reverie.runtime.seeding import derive
-from reverie.simulator.fitting import can_simulate
+from reverie.simulator.fitting import can_simulate, thrift
 from reverie.training.branching import Branching
 
 MOST_ACTIONS = 32
@@ -31,7 +31,8 @@ def advised(trained: Trained, held_out: HeldOut, scarce: Mapping[int, Scarcity])
     agent, logs, rollouts = trained.agent, held_out.logs, held_out.rollouts
     assert rollouts is not None
     branching = Branching(rollouts.worlds, agent.memory, logs, held_out.aim, agent.guard)
-    steps = round((RANKING_STEPS if scarce else STEPS) * held_out.diligence**2) + 1
+    usual = RANKING_STEPS if scarce else STEPS * thrift(logs.transitions)
+    steps = round(usual * held_out.diligence**2) + 1
     seed = derive(held_out.seed, "advantages")
     with one_thread():
         agent = replace(agent, advantages=learn_advantages(agent, branching, scarce, steps, seed))

@@ -35,6 +35,8 @@ from reverie.runtime.seeding import generator
 from reverie.simulator.ensembles import Ensembles
 
 EXPLAINED_STEPS, EXPLAINED_NUMBERS = 5000, 2_000_000
+TREES_EFFORT = 0.6
+"""Of the rollouts that choose among trees. The one that is chosen then gets a whole verdict."""
 
 
 class Seeds(NamedTuple):
@@ -137,7 +139,8 @@ def _distilled(
     worlds, training, rollouts = ensembles.simulator, held_out.training, None
     if worlds is not None:
         worlds = worlds.to(ensembles.device)
-        rollouts = ModelRollouts(worlds, held_out.horizon.steps, held_out.aim, ensembles.seed)
+        steps, effort = held_out.horizon.steps, TREES_EFFORT * ensembles.diligence**0.5
+        rollouts = ModelRollouts(worlds, steps, held_out.aim, ensembles.seed, effort)
     logged = zip(training.outcomes, held_out.earned(training)[1:], strict=True)
     room = [limits.get(name, np.inf) - spent.value for name, spent in logged]
     with one_thread():

@@ -19,7 +19,7 @@ from reverie.ope.scores import Scores
 from reverie.ope.trees import Habits
 from reverie.runtime.seeding import generator
 from reverie.simulator.ensembles import is_one_step
-from reverie.simulator.fitting import effort
+from reverie.simulator.fitting import effort, thrift
 from reverie.simulator.rows import signals
 from reverie.simulator.worlds import Worlds
 
@@ -107,7 +107,7 @@ class HeldOut:
         size = 1.0
         if self.part == Part.TEST:
             size = 2**0.5 * effort(int(self.logs.lengths[self.logs.members(self.part)].sum()))
-        size *= (self.sample_share * self.diligence) ** 0.5
+        size *= (self.sample_share * self.diligence * thrift(self.logs.transitions)) ** 0.5
         worlds = self.worlds.to(self.device)
         return ModelRollouts(worlds, self.horizon.steps, self.aim, self.seed, size)
 

@@ -15,7 +15,7 @@ from reverie.nets.cores import in_turn, side_by_side
 from reverie.nets.device import CPU, one_thread
 from reverie.runtime.cluster import Cluster
 from reverie.runtime.seeding import derive, generator
-from reverie.simulator.fitting import can_simulate, fit_worlds, most_steps
+from reverie.simulator.fitting import can_simulate, fit_worlds, most_steps, thrift
 from reverie.simulator.params import SimulatorParams
 from reverie.simulator.storage import JUDGES, SIMULATOR, load_worlds, save_worlds, worlds_format
 from reverie.simulator.worlds import Worlds
@@ -28,7 +28,7 @@ PARTS = {
     CHOOSERS: [Part.TRAINING, Part.VALIDATION],
     JUDGES: [Part.TEST],
 }
-VALIDATION_EMPHASIS = 3
+VALIDATION_EMPHASIS, USUAL_UPDATES = 3, 1000
 FEWEST_UPDATES = 100
 """Worlds with fewer have not learnt what actions do, and all of them agree on a wrong gain."""
 
@@ -89,6 +89,11 @@ class Ensembles:
         )
         return self.logs.draw(part, steps, generator(self._seed(part), "worlds", part))
 
+    @property
+    def _updates(self) -> int:
+        share, asked = thrift(self.logs.transitions), self.params.updates
+        return asked if share == 1 else min(asked, round(share * USUAL_UPDATES))
+
     def _seed(self, part: Part) -> int:
         return self.judges_seed if part == Part.TEST else self.seed
 
@@ -112,7 +117,7 @@ class Ensembles:
             fit_worlds,
             episodes,
             count=self.params.judges if name == JUDGES else self.params.worlds,
-            updates=self.params.updates,
+            updates=self._updates,
             seed=derive(self._seed(PARTS[name][0]), name),
             label=name,
             emphasis=emphasis,

@@ -6,7 +6,9 @@ from typing import Literal
 from reverie.dataset.spec import MANY_ACTIONS
 from reverie.runtime.settings import Count, Real, Settings
 
-FEWEST_UPDATES, MOST_UPDATES, PASSES = 1000, 3000, 3
+USUAL_UPDATES, MOST_UPDATES, PASSES = 1000, 3000, 3
+FEWEST_UPDATES, ROWS_PER_UPDATE = 350, 9
+"""Small logs get fewer than the usual updates, down to so many."""
 VALIDATION_STEPS = 6000
 SCORES_PER_ROW, USUAL_ROWS = 12_000, 100_000
 """An update scores every action for each of its rows. This bounds that work, over all epochs."""
@@ -16,7 +18,7 @@ class TrainParams(Settings):
     epochs: Count = 4
     """rounds of updates, each followed by validation"""
     updates_per_epoch: Count | Literal["auto"] | None = 800
-    """null is one pass over the data; auto is three, kept within 1000 to 3000"""
+    """null is one pass over the data; auto is 350 to 3000, by the size of the logs"""
     thrifty: bool = True
     """make fewer updates where there are thousands of actions, and say so"""
     seeds: Count = 5
@@ -40,7 +42,8 @@ class TrainParams(Settings):
         """In one epoch."""
         one_pass = rows // batch_size
         if self.updates_per_epoch == "auto":
-            wanted = min(max(PASSES * one_pass, FEWEST_UPDATES), MOST_UPDATES)
+            least = min(max(rows // ROWS_PER_UPDATE, FEWEST_UPDATES), USUAL_UPDATES)
+            wanted = min(max(PASSES * one_pass, least), MOST_UPDATES)
         else:
             wanted = self.updates_per_epoch or one_pass
         if not self.thrifty or actions <= MANY_ACTIONS:
