@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+from importlib import import_module
 from importlib.util import find_spec
 
 if missing := [
@@ -17,6 +18,7 @@ if missing := [
 # Idle threads spin by default, which makes small operations many times slower whenever the cores
 # are shared, as in a queued sweep. These are read when numpy and torch are first imported.
 os.environ.setdefault("GOMP_SPINCOUNT", "5000")
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+if os.environ.setdefault("OPENBLAS_NUM_THREADS", "1") == "1":
+    import_module("threadpoolctl").threadpool_limits(1, "blas")  # if numpy is loaded already
 # Or each stage spends most of a second collecting torch's modules as it exits.
 atexit.register(gc.freeze)

@@ -58,6 +58,8 @@ def as_guest() -> Iterator[None]:
 @contextmanager
 def training_as_guest() -> Iterator[None]:
     """For what also trains. Threads take turns, since torch keeps one count of its own threads."""
+    from threadpoolctl import threadpool_limits
+
     from reverie.runtime.processes import stop_processes
 
     with _turn, as_guest(), torch.enable_grad(), ExitStack() as stack:
@@ -65,6 +67,8 @@ def training_as_guest() -> Iterator[None]:
         stack.callback(stop_processes)
         # scikit-learn's threads rebuild the filters, and race each other to put them back.
         stack.enter_context(warnings.catch_warnings())
+        # NumPy's threads spin as they wait, which is many times slower once every core has work.
+        stack.enter_context(threadpool_limits(1, "blas"))
         _flush_denormals(True)
         yield
 

@@ -27,6 +27,8 @@ from reverie.runtime.deadline import within
 
 log = logging.getLogger("reverie")
 
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
+
 _pools: dict[int, tuple[ProcessPoolExecutor, ThreadPoolExecutor]] = {}
 """By their sizes. They are kept, since a process takes a second or two to import torch."""
 
@@ -41,7 +43,9 @@ def begin(parcels: Sequence[tuple[bytes, float]], processes: int) -> list[Future
     """Each is a pickled function and its deadline. Until a process is free to take one up, its
     future can be cancelled: the pool would queue it out of reach, so threads hand them over."""
     if processes not in _pools:
-        pool = ProcessPoolExecutor(processes, initializer=_settle_in, initargs=(os.getpid(),))
+        pool = ProcessPoolExecutor(
+            processes, initializer=_settle_in, initargs=(os.getpid(),), env=ONE_THREAD
+        )
         _pools[processes] = pool, ThreadPoolExecutor(processes)
     (pool, couriers), level = _pools[processes], log.getEffectiveLevel()
 
