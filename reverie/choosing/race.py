@@ -188,7 +188,9 @@ class _Race:
             results = side_by_side(works, self.cluster) if apart else in_turn(works)
         for population, trained in zip(running, results[len(chores) :], strict=True):
             for candidate, epoch in population.take_in(trained).items():
-                log.warning("Warning: %s diverged in epoch %d.", candidate.label, epoch)
+                log.warning(
+                    "Warning: %s diverged in epoch %d, and is left out.", candidate.label, epoch
+                )
                 self.diverged[candidate] = epoch
         return epochs
 
