@@ -31,7 +31,7 @@ def advised(trained: Trained, held_out: HeldOut, scarce: Mapping[int, Scarcity])
     agent, logs, rollouts = trained.agent, held_out.logs, held_out.rollouts
     assert rollouts is not None
     branching = Branching(rollouts.worlds, agent.memory, logs, held_out.aim, agent.guard)
-    usual = RANKING_STEPS if scarce else STEPS * thrift(logs.transitions)
+    usual = RANKING_STEPS if scarce else STEPS * thrift(logs)
     steps = round(usual * held_out.diligence**2) + 1
     seed = derive(held_out.seed, "advantages")
     with one_thread():

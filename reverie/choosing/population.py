@@ -21,6 +21,7 @@ from reverie.runtime.checkpoints import Checkpoints
 from reverie.runtime.deadline import share_of_time
 from reverie.runtime.progress import progress
 from reverie.runtime.seeding import derive
+from reverie.simulator.fitting import thrift
 from reverie.training.epochs import imagine_epoch, train_epoch
 from reverie.training.experience import Embedded, Experience
 from reverie.training.params import TrainParams
@@ -145,8 +146,9 @@ class Population:
     def _update(self, epoch: int, checkpoints: Checkpoints, advance: Advance) -> Epoch:
         learner, experience = self.learner, self.experience
         sizes = len(experience.rows), learner.settings.batch_size
-        updates = self.params.updates(*sizes, learner.setup.problem.actions)
-        if updates < self.params.updates(*sizes) and epoch == 1:
+        share = thrift(experience.data.episodes)
+        updates = self.params.updates(*sizes, learner.setup.problem.actions, share)
+        if updates < self.params.updates(*sizes, thrift=share) and epoch == 1:
             log.info("So many actions get %d updates an epoch. See train.thrifty.", updates)
         if isinstance(learner, Imaginer):
             assert experience.data.imagination is not None

@@ -107,7 +107,7 @@ class HeldOut:
         size = 1.0
         if self.part == Part.TEST:
             size = 2**0.5 * effort(int(self.logs.lengths[self.logs.members(self.part)].sum()))
-        size *= (self.sample_share * self.diligence * thrift(self.logs.transitions)) ** 0.5
+        size *= (self.sample_share * self.diligence * thrift(self.logs)) ** 0.5
         worlds = self.worlds.to(self.device)
         return ModelRollouts(worlds, self.horizon.steps, self.aim, self.seed, size)
 

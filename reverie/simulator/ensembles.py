@@ -91,7 +91,7 @@ class Ensembles:
 
     @property
     def _updates(self) -> int:
-        share, asked = thrift(self.logs.transitions), self.params.updates
+        share, asked = thrift(self.logs), self.params.updates
         return asked if share == 1 else min(asked, round(share * USUAL_UPDATES))
 
     def _seed(self, part: Part) -> int:

@@ -35,7 +35,7 @@ MOST_FEATURES = 500
 """Past this, a shard holds too few steps to describe the columns by."""
 USUAL_STEPS = 100_000
 """Past this, the updates grow as the root of the number of steps."""
-SMALL_STEPS, LEAST_THRIFT = 15_000, 1 / 3
+SMALL_STEPS, SHORT_EPISODE, LEAST_THRIFT = 15_000, 100, 1 / 3
 MOST_PASSES, MOST_CAUTION = 200, 4.0
 SPARE = 0.12
 """The share of the episodes that a network stops early on, unless it has a bootstrap."""
@@ -53,13 +53,13 @@ def effort(steps: int) -> float:
     return max(1.0, steps / USUAL_STEPS) ** 0.5
 
 
-def thrift(steps: int) -> float:
-    """The share of the usual work that logs of so many steps in all get.
+def thrift(logs: Episodes) -> float:
+    """The share of the usual work that small logs get, since their data limit the answer.
 
-    On small logs the answer is limited by the data: more work gave no more gain, and no narrower
-    interval, on 200 episodes of the example shop.
+    Long episodes take long to learn, however few they are.
     """
-    return min(1.0, max(LEAST_THRIFT, steps / SMALL_STEPS))
+    size = max(logs.transitions / SMALL_STEPS, logs.transitions / len(logs) / SHORT_EPISODE)
+    return min(1.0, max(LEAST_THRIFT, size))
 
 
 def caution(steps: int) -> float:

@@ -7,8 +7,6 @@ from reverie.dataset.spec import MANY_ACTIONS
 from reverie.runtime.settings import Count, Real, Settings
 
 USUAL_UPDATES, MOST_UPDATES, PASSES = 1000, 3000, 3
-FEWEST_UPDATES, ROWS_PER_UPDATE = 350, 9
-"""Small logs get fewer than the usual updates, down to so many."""
 VALIDATION_STEPS = 6000
 SCORES_PER_ROW, USUAL_ROWS = 12_000, 100_000
 """An update scores every action for each of its rows. This bounds that work, over all epochs."""
@@ -18,7 +16,7 @@ class TrainParams(Settings):
     epochs: Count = 4
     """rounds of updates, each followed by validation"""
     updates_per_epoch: Count | Literal["auto"] | None = 800
-    """null is one pass over the data; auto is 350 to 3000, by the size of the logs"""
+    """null is one pass over the data; auto is three, within 1000 to 3000, or less on small logs"""
     thrifty: bool = True
     """make fewer updates where there are thousands of actions, and say so"""
     seeds: Count = 5
@@ -38,12 +36,11 @@ class TrainParams(Settings):
         """For each learner's validation, given how long they may last."""
         return self.validation_episodes or min(max(VALIDATION_STEPS // horizon, 20), 200)
 
-    def updates(self, rows: int, batch_size: int, actions: int = 1) -> int:
-        """In one epoch."""
+    def updates(self, rows: int, batch_size: int, actions: int = 1, thrift: float = 1) -> int:
+        """In one epoch. `thrift` is the share of the usual work that the logs get."""
         one_pass = rows // batch_size
         if self.updates_per_epoch == "auto":
-            least = min(max(rows // ROWS_PER_UPDATE, FEWEST_UPDATES), USUAL_UPDATES)
-            wanted = min(max(PASSES * one_pass, least), MOST_UPDATES)
+            wanted = min(max(PASSES * one_pass, round(thrift * USUAL_UPDATES)), MOST_UPDATES)
         else:
             wanted = self.updates_per_epoch or one_pass
         if not self.thrifty or actions <= MANY_ACTIONS:

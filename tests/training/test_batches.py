@@ -5,6 +5,7 @@ from torch.testing import assert_close
 from reverie.algos.learner import Member, Setup
 from reverie.algos.settings import QSettings
 from reverie.nets.device import CPU
+from reverie.simulator.fitting import thrift
 from reverie.training import batches
 from reverie.training.experience import Experience
 from reverie.training.params import TrainParams
@@ -31,3 +32,13 @@ def test_thousands_of_actions_get_fewer_updates_unless_that_is_switched_off():
     assert thrifty.updates(80_000, 512, 300) == lavish.updates(80_000, 512, 5000) == 800
     assert thrifty.updates(80_000, 512, 5000) == 118
     assert thrifty.updates(400_000, 512, 5000) == 469
+
+
+@pytest.mark.parametrize(
+    ("episodes", "steps", "updates"),
+    [(10, 5, 333), (300, 25, 500), (600, 25, 1000), (5, 400, 1000)],
+)
+def test_only_small_logs_of_short_episodes_get_fewer_updates(episodes, steps, updates):
+    share = thrift(make_episodes(np.zeros((episodes, steps))))
+    assert TrainParams(updates_per_epoch="auto").updates(3000, 256, thrift=share) == updates
+    assert TrainParams(updates_per_epoch=800).updates(3000, 256, thrift=share) == 800
