@@ -9,7 +9,7 @@ from reverie.simulator.fitting import thrift
 from reverie.training import batches
 from reverie.training.experience import Experience
 from reverie.training.params import TrainParams
-from tests.pipeline import Lab
+from tests.pipeline import Lab, make_episodes
 
 
 @pytest.mark.parametrize("task", ["CartPole-v1", "reverie/JoinOrder-v0"])
