@@ -6,7 +6,6 @@ trained seeds → the form that ships → its verdict and its rivals' → its re
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,6 @@ from reverie.evaluation.assessment import Assessment, Baseline, Rival, Simulated
 from reverie.evaluation.distilling import can_distil, describe, distil
 from reverie.evaluation.newest import NewestEpisodes
 from reverie.evaluation.params import EvaluateParams
-from reverie.nets.cores import side_by_side
 from reverie.nets.device import one_thread, prepare_device
 from reverie.ope.evaluator import Evaluator
 from reverie.ope.held_out import HeldOut
@@ -83,7 +81,7 @@ def appraise(
     found = assess(shipped, Evaluator(held_out), simulated, live, {**named, **forms}, limits)
     if named:
         everywhere = _on_all_episodes(held_out, ensembles)
-        verdicts = side_by_side([partial(everywhere, rule) for rule in named.values()])
+        verdicts = map(everywhere.verdict, everywhere.evidence_on([*named.values()]))
         found = replace(found, rivals={**found.rivals, **dict(zip(named, verdicts, strict=True))})
     if live and live.known is not None:
         newest = NewestEpisodes.of(shipped, live.actor, live.known, held_out, ensembles)
@@ -110,9 +108,7 @@ def _on_all_episodes(held_out: HeldOut, ensembles: Ensembles) -> Evaluator:
     """A rule has learnt from none, so every episode counts."""
     logs = replace(held_out.logs, part=np.full(len(held_out.logs), Part.TEST, np.int8))
     worlds = replace(ensembles, logs=logs, folder=None).judges
-    evaluator = Evaluator(replace(held_out, logs=logs, worlds=worlds, sample_share=1))
-    evaluator.held_out.prepare()
-    return evaluator
+    return Evaluator(replace(held_out, logs=logs, worlds=worlds, sample_share=1))
 
 
 def _wants_tree(params: EvaluateParams, network: Agent, view: EnvAdapter | None) -> bool:

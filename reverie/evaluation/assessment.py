@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,6 @@ from reverie.dataset.privacy import shareable_spec
 from reverie.dataset.split import Part
 from reverie.evaluation.actions import action_shares
 from reverie.evaluation.newest import NewestEpisodes
-from reverie.nets.cores import side_by_side
 from reverie.ope.adjusting import adjusted, covariates
 from reverie.ope.estimate import Answer, Bounded, Estimate
 from reverie.ope.evaluator import Evaluator
@@ -164,9 +162,7 @@ def assess(
 ) -> Assessment:
     held_out, actors = evaluator.held_out, dict(others or {})
     actors |= {BASELINE: baseline.actor} if baseline else {}
-    held_out.prepare()
-    works = [partial(evaluator.evidence, actor) for actor in (shipped, *actors.values())]
-    ours, *theirs = side_by_side(works)
+    ours, *theirs = evaluator.evidence_on([shipped, *actors.values()])
     found = dict(zip(actors, theirs, strict=True))
     rivals = {rival: evaluator.verdict(evidence) for rival, evidence in found.items()}
     leads = {rival: evaluator.verdict(ours, x, f"the {rival.kind}") for rival, x in found.items()}

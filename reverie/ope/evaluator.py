@@ -1,13 +1,14 @@
 """From an actor to its verdict."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from reverie.dataset.split import Part
+from reverie.nets.cores import in_turn, side_by_side
 from reverie.nets.device import one_thread
 from reverie.ope import checks
 from reverie.ope.estimate import Bounded, Estimate
@@ -22,7 +23,7 @@ from reverie.policy.stand_in import StandIn
 from reverie.simulator.fitting import imitating
 
 NO_FIGURE = Bounded(math.nan, math.nan, math.nan)
-CLONING_UPDATES = 1000
+CLONING_UPDATES, MOST_COPIED = 1000, 4_000_000
 UNSEEN_EVENTS = -math.log(0.025)
 """The upper end of the 95% interval for a Poisson count, when none is seen."""
 
@@ -39,6 +40,13 @@ class Evaluator:
     def evidence(self, actor: Actor) -> Evidence:
         with one_thread(self.held_out.memory.image is None):
             return replace(self._estimator(actor), shifts=shifts(actor, self.held_out))
+
+    def evidence_on(self, actors: Sequence[Actor]) -> list[Evidence]:
+        """On a core each, unless the regressions are too large to hold in several processes."""
+        self.held_out.prepare()
+        works = [partial(self.evidence, actor) for actor in actors]
+        is_large = self.held_out.episodes.observation.size > MOST_COPIED
+        return in_turn(works) if is_large else side_by_side(works)
 
     def verdict(
         self, evidence: Evidence, rival: Evidence | None = None, over: str = "the logs"

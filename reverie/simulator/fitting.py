@@ -29,8 +29,8 @@ from reverie.simulator.support import Support
 from reverie.simulator.tasks import Drawing, Inputs, Paying, emphasis_on_rare
 from reverie.simulator.worlds import Facts, Worlds, point
 
-SHARD_STEPS, SHARD_NUMBERS = 400_000, 40_000_000
-"""Larger logs are read a shard at a time."""
+SHARD_STEPS, SHARD_NUMBERS = 200_000, 40_000_000
+"""Larger logs are read a shard at a time. With 32 features, a process then needs under 2 GB."""
 MOST_FEATURES = 500
 """Past this, a shard holds too few steps to describe the columns by."""
 USUAL_STEPS = 100_000
