@@ -117,6 +117,7 @@ def descend(
         if stale >= PATIENCE or (taken and pace.is_behind((share[-1] + 1) / total)):
             continue
         if (due := number * len(lessons) // len(shares)) != current:
+            del lesson, slope  # or three shards would be in memory at once
             lesson, current = lessons[due](), due
             slope = _slope(lesson, weights)
         memory = lesson.blank(weights)

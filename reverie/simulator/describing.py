@@ -9,6 +9,7 @@ from torch import Tensor
 
 from reverie.dataset.episodes import Episodes
 from reverie.simulator.auditing import Audited, audit
+from reverie.simulator.books import Step
 from reverie.simulator.columns import Columns, Targets
 from reverie.simulator.encoding import Encoding
 from reverie.simulator.evidence import Evidence, logged_steps
@@ -27,6 +28,8 @@ OFTEN, MOSTLY = 0.2, 0.5
 """A change or a signal that is exactly 0 at the first share of the steps is first drawn to be 0 or
 not. So is any other column from the second share on. Below it, 0 is taken for a bound."""
 EXACT = 1e-3
+BLOCK = 2**14
+"""Rows. A base's sources are many times as wide as a row."""
 
 
 class Description(NamedTuple):
@@ -69,7 +72,9 @@ def remainders(audited: Audited, episodes: Episodes, rows: Rows, action: np.ndar
     """Each row less its base, where that is known."""
     books, part = audited.books, rows.layout.part()
     step = logged_steps(books, episodes, rows, action)
-    base = books.base(step, step.row.roll(-1, 0)).roll(1, 0).numpy(force=True)
+    blocks = zip(*(each.split(BLOCK) for each in (*step, step.row.roll(-1, 0))), strict=True)
+    bases = [books.base(Step(*now), following) for *now, following in blocks]
+    base = torch.cat(bases).roll(1, 0).numpy(force=True)
     arrived = rows.known[:, np.isin(part, [FEATURE, GAP])].all(1, keepdims=True)
     known = rows.known & ~rows.first[:, None] & (arrived | ~audited.ahead)
     left = rows.values - base
