@@ -20,7 +20,7 @@ from benchmarks.suite_tasks import Truth, problems
 from reverie import Policy
 from reverie.serving.trial import episodes_per_arm, measure
 
-SEEDS, EPISODES, TRIALS = range(120, 121), 30_000, 2000
+SEED, EPISODES, TRIALS = 120, 30_000, 2000
 OPEN, WEEKS, CLIENTS, REQUESTS = 100_000, 26, 32, 300
 RULES = {"tickets": {"function": "rules:tickets"}, "30% off": {"always": 3}}
 NAMES = {f"x{i}": x for i, x in enumerate(["price", "thrift", "age", "week", "sessions", "ticket"])}
@@ -79,24 +79,19 @@ def judge(seed: int, truth: Truth) -> dict[str, str]:
     )
 
     deviations = metrics["estimate"]["deviation"], metrics["estimate"]["logged_deviation"]
-    arms, rng, found = (
-        (truth.returns(truth.acting(policy)), truth.returns(None)),
-        np.random.default_rng(0),
-        [],
-    )
-    for planned in (metrics["gain"]["value"], gain):
+    arms, rng = (truth.returns(truth.acting(policy)), truth.returns(None)), np.random.default_rng(0)
+    for name, planned in (("estimated", metrics["gain"]["value"]), ("true", gain)):
         size = episodes_per_arm(planned, deviations, 0.8)
         results = [measure(*(rng.choice(arm, size) for arm in arms)).answer for _ in range(TRIALS)]
-        found.append(f"{results.count('yes') / TRIALS:.0%} with {size:,} episodes an arm")
-    cells["trials that find the gain, planned from its estimate and from the truth"] = "; ".join(
-        found
-    )
+        cells[f"trials that find the gain, if planned from the {name} gain"] = (
+            f"{results.count('yes') / TRIALS:.0%} with {size:,} episodes an arm"
+        )
     return cells
 
 
 def time_decide(policy: Path) -> list[str]:
     """Real histories, each cut at its last week. They are repeated to make up the number."""
-    logs = pd.read_parquet(SCRATCH / f"retention-{SEEDS[0]}.parquet").query(f"step < {WEEKS}")
+    logs = pd.read_parquet(SCRATCH / f"retention-{SEED}.parquet").query(f"step < {WEEKS}")
     logs = logs[logs.groupby("episode").step.transform("size") == WEEKS]
     rows = logs.iloc[np.arange(OPEN * WEEKS) % len(logs)].assign(
         episode=np.arange(OPEN * WEEKS) // WEEKS, terminated=False
@@ -154,12 +149,10 @@ def time_service(policy: Path) -> list[str]:
 def main() -> None:
     tables = arguments(__doc__).only or ["decisions", "speed"]
     if "decisions" in tables:
-        truth = Truth("Retention", 50_000)
-        columns = [judge(seed, truth) for seed in SEEDS]
-        rows = [[name, *(each[name] for each in columns)] for name in columns[0]]
-        publish("decisions.md", "decisions", ["", *(f"seed {seed}" for seed in SEEDS)], rows)
+        rows = [[*row] for row in judge(SEED, Truth("Retention", 50_000)).items()]
+        publish("decisions.md", "decisions", ["", "on one set of logs"], rows)
     if "speed" in tables:
-        policy = run(SEEDS[0], **{"evaluate.rules": RULES}).folder / "data/policy"
+        policy = run(SEED, **{"evaluate.rules": RULES}).folder / "data/policy"
         publish(
             "service.md", "speed", ["", "on two cores"], [time_decide(policy), time_service(policy)]
         )

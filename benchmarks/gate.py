@@ -14,7 +14,7 @@ from benchmarks.trials import results, table
 from reverie.reporting.change import Bar, compare
 from reverie.reporting.results import Results
 
-SEEDS = range(100, 110)
+SEEDS = range(120, 130)
 ON_BOTH: dict[str, dict[str, Any]] = {
     "nothing that trains": {"evaluate.tree": None},
     "a myopic DQN": {"algo.name": "dqn", "algo.gamma": 0.1},

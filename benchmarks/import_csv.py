@@ -1,11 +1,8 @@
 """Time and memory to import a CSV, beside `pyarrow.csv.read_csv` on the same file.
 
-    python -m benchmarks.import_csv --rows 1000000 10000000
-
-Each run is a fresh process. Start-up, which is timed apart, is importing the libraries.
+Each run is a fresh process, and its imports are not timed. Run it on an idle machine.
 """
 
-import argparse
 import json
 import statistics
 import subprocess
@@ -17,6 +14,8 @@ from pathlib import Path
 
 EPISODE_STEPS = 100
 BLOCK_ROWS = 100_000
+SHAPES = ((1_000_000, 4, 3), (1_000_000, 32, 3), (10_000_000, 32, 1))
+"""Rows, features, and how many runs the median is of."""
 BASELINE_ROWS = 2_000_000
 """`read_csv` holds the whole table, so it is not run on more."""
 
@@ -50,7 +49,6 @@ def anonymous_megabytes() -> float:
 
 
 def measure(reader: str, path: str) -> dict[str, float]:
-    began = time.perf_counter()
     import pandas  # noqa: F401 (Arrow imports it on first use, which is start-up too)
     import pyarrow.csv
 
@@ -70,48 +68,43 @@ def measure(reader: str, path: str) -> dict[str, float]:
         pyarrow.csv.read_csv(path)
     else:
         import_logs(params)
-    return {"start_up": ready - began, "seconds": time.perf_counter() - ready, "peak": peak[0]}
+    return {"seconds": time.perf_counter() - ready, "peak": peak[0]}
 
 
-def compare(path: Path, rows: int, repeats: int) -> str:
+def compare(path: Path, rows: int, repeats: int) -> list[str]:
     runs: dict[str, list[dict[str, float]]] = {"reverie": []}
     if rows <= BASELINE_ROWS:
         runs["pyarrow"] = []
     for _ in range(repeats):
         for reader, results in runs.items():
-            command = [sys.executable, "-m", "benchmarks.import_csv", "--one", reader, str(path)]
+            command = [sys.executable, "-m", "benchmarks.import_csv", reader, str(path)]
             results.append(json.loads(subprocess.check_output(command)))
 
     def median(reader: str, key: str) -> float:
         return statistics.median(result[key] for result in runs[reader])
 
-    seconds = median("reverie", "seconds")
-    line = (
-        f"{rows:,} rows, {path.stat().st_size / 1e6:,.0f} MB: import {seconds:.2f} s, start-up "
-        f"{median('reverie', 'start_up'):.2f} s, peak {median('reverie', 'peak'):,.0f} MB"
-    )
-    if "pyarrow" in runs:
-        baseline = median("pyarrow", "seconds")
-        line += f"; read_csv {baseline:.2f} s, ratio {seconds / baseline:.2f}"
-    return line
+    return [
+        f"{path.stat().st_size / 1e6:,.0f} MB",
+        f"{median('reverie', 'seconds'):.1f} s",
+        f"{median('pyarrow', 'seconds'):.1f} s" if "pyarrow" in runs else "not run",
+        f"{median('reverie', 'peak'):,.0f} MB",
+    ]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
-    parser.add_argument("--features", type=int, default=32)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    if arguments.one:
-        print(json.dumps(measure(*arguments.one)))
-        return
-    for rows in arguments.rows:
+    from benchmarks.runs import publish
+
+    table = []
+    for rows, features, repeats in SHAPES:
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "logs.csv")
-            write_csv(path, rows, arguments.features)
-            print(compare(path, rows, arguments.repeats), flush=True)
+            write_csv(path := Path(folder, "logs.csv"), rows, features)
+            table.append([f"{rows:,}", str(features), *compare(path, rows, repeats)])
+    header = ["rows", "features", "file", "import", "`pyarrow.csv.read_csv`", "peak memory"]
+    publish("logs.md", "import_csv", header, table)
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:]:
+        print(json.dumps(measure(*sys.argv[1:])))
+    else:
+        main()

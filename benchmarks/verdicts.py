@@ -98,7 +98,7 @@ def summed_up(cases: Sequence[Case]) -> list[str]:
 
 def policies(seeds: Sequence[int]) -> None:
     rows = [
-        [task, *(f"{number(x['true'])}; {_interval(x)}: {x['answer']}" for x in found)]
+        [task, *(f"{_interval(x)}: {x['answer']}" for x in found)]
         for task, found in results(policy_verdict, ALL_TASKS, seeds).items()
     ]
     publish("results.md", "policies", ["task", *(f"seed {seed}" for seed in seeds)], rows)
@@ -162,7 +162,8 @@ def placebos(seeds: Sequence[int]) -> None:
 def _interval(found: Case) -> str:
     if math.isnan(found["gain"]):
         return "no figure"
-    return "{} ({} to {})".format(*(number(found[key]) for key in ("gain", "low", "high")))
+    shown = "{} ({} to {})".format(*(number(found[key]) for key in ("gain", "low", "high")))
+    return shown if found["low"] <= found["true"] <= found["high"] else rf"{shown}\*"
 
 
 def main() -> None:
