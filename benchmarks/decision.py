@@ -98,8 +98,9 @@ def time_decide(policy: Path) -> list[str]:
     )
     rows[["action", "reward"]] = rows[["action", "reward"]].mask(rows.step == WEEKS - 1)
     rows.to_csv(file := SCRATCH / "open.csv", index=False)
+    (work_list := SCRATCH / "next.csv").unlink(missing_ok=True)
     started = time.perf_counter()
-    command = ["decide", file, "--policy", policy, "-o", SCRATCH / "next.csv"]
+    command = ["decide", file, "--policy", policy, "-o", work_list]
     measured = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))"
     status = subprocess.check_output(
         [sys.executable, "-c", f"{measured}; import reverie.__main__", *command], text=True

@@ -18,6 +18,7 @@ from reverie.policy.arguments import WrongArgument
 from reverie.serving.decision_log import Conflict, DecisionLog
 from reverie.serving.journal import LogFault, Row
 from reverie.serving.messages import Answer, Ending, Question, Token
+from reverie.serving.pooling import Pooling
 
 MOST_BYTES = 2**20
 NO_TELEMETRY = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
@@ -26,7 +27,7 @@ NO_TELEMETRY = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), F
 def create_app(
     policy: Policy, explore: float = 0.0, log: Path | None = None, most_bytes: int = MOST_BYTES
 ) -> FastAPI:
-    """The handlers never await, so one thread serves them all, one request at a time."""
+    """The handlers are coroutines, so one thread serves them all and the policy needs no lock."""
     app = FastAPIOffline(
         title="Reverie",
         redoc_url=None,
@@ -36,6 +37,7 @@ def create_app(
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=most_bytes)
     decisions = DecisionLog(log, policy) if log else None
     service = _Service(policy, explore, decisions)
+    pooling = Pooling(service.answer)
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -47,7 +49,7 @@ def create_app(
     @app.post("/decide")
     async def decide(question: Question) -> Answer:
         """The action for one step of one episode."""
-        return service.answer([question])[0]
+        return await pooling.answer(question)
 
     @app.post("/decide/batch", response_model=list[Answer])
     async def decide_batch(questions: list[Question]) -> Any:

@@ -1,0 +1,57 @@
+"""Requests that arrive together."""
+
+import asyncio
+import json
+from unittest.mock import patch
+
+import httpx
+import pytest
+from fastapi.testclient import TestClient
+
+from reverie.serving.pooling import MOST_POOLED
+from reverie.serving.service import create_app
+
+
+def question(number):
+    row = {"ticket": number % 2, "plan": "plus", "usage": number / 50}
+    return {"observation": row, "episode": f"e{number}"}
+
+
+def together(app, bodies):
+    async def ask():
+        transport = httpx.ASGITransport(app)
+        async with httpx.AsyncClient(transport=transport, base_url="http://test") as client:
+            return await asyncio.gather(*(client.post("/decide", json=each) for each in bodies))
+
+    return asyncio.run(ask())
+
+
+def test_each_gets_the_answer_that_it_would_get_alone_from_a_shared_call(policy):
+    app = create_app(policy)
+    bodies = [question(n) | {"legal": None if n % 3 else ["mail"]} for n in range(MOST_POOLED + 6)]
+    with patch.object(policy, "deliberate", wraps=policy.deliberate) as calls:
+        pooled = [each.json() for each in together(app, bodies)]
+    assert [len(call.args[0]) for call in calls.call_args_list] == [MOST_POOLED, 6]
+    with TestClient(app) as client:
+        for body, answer in zip(bodies, pooled, strict=True):
+            alone = client.post("/decide", json=body).json()
+            assert answer | {"memory": None} == pytest.approx(alone | {"memory": None}, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("odd", "status"),
+    [
+        (question(9) | {"legal": ["fax"]}, 422),
+        (question(9) | {"episode": "e0"}, 409),
+        (question(0), 200),
+    ],
+)
+def test_a_fault_or_a_retry_among_them_leaves_one_row_for_each_other(odd, status, policy, tmp_path):
+    app = create_app(policy, explore=1.0, log=tmp_path / "log.jsonl")
+    responses = together(app, [question(0), question(1), odd, question(2)])
+    assert [each.status_code for each in responses] == [200, 200, status, 200]
+    rows = [*map(json.loads, (tmp_path / "log.jsonl").read_text().splitlines())]
+    given = [(f"e{n}", responses[place].json()["action"]) for n, place in enumerate((0, 1, 3))]
+    assert [(row["episode"], row["action"]) for row in rows] == given
+    if status == 200:
+        assert responses[2].json()["action"] == rows[0]["action"]
