@@ -11,6 +11,7 @@ from benchmarks import peer
 from benchmarks.controllers import swing_up
 from benchmarks.runs import SCRATCH, SHARED_LOGS, Run, arguments, number, publish, run
 from reverie import Policy
+from reverie.choosing.race import Diverged
 from reverie.dataset.parquet import read_episodes, write_episodes
 from reverie.envs.adapter import EnvAdapter
 from reverie.envs.collection import collect
@@ -43,6 +44,13 @@ def score(result: Run) -> list[str]:
     return [played["mean"], played["worst_seed"]]
 
 
+def score_unless_diverged(changes: dict[str, Any]) -> list[str]:
+    try:
+        return score(run("default", changes))
+    except Diverged:
+        return ["diverges", ""]
+
+
 def logged(result: Run) -> str:
     return number(result.metrics("collect")["return"]["mean"])
 
@@ -64,7 +72,7 @@ def ablation() -> Rows:
         {"algo.cql_weight": 0},
     ):
         name = ", ".join(f"`{key}: {value}`" for key, value in changes.items()) or "none"
-        yield [name, *score(run("default", changes))]
+        yield [name, *score_unless_diverged(changes)]
 
 
 def precision() -> Rows:
@@ -85,9 +93,9 @@ def own_logs() -> Rows:
         ("shop", SHOP, free | {"history.previous_reward": True}),
         ("shop", SHOP, free | {"memory": "none"}),
     ):
-        result = run("default", data | changes)
+        collected = run("default", data, "collect")
         settings = ", ".join(f"`{key}: {str(value).lower()}`" for key, value in changes.items())
-        yield [name, logged(result), settings, *score(result)]
+        yield [name, logged(collected), settings, *score_unless_diverged(data | changes)]
 
 
 def tasks() -> Rows:

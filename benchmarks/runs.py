@@ -111,7 +111,11 @@ def _run_stage(name: str, params: dict[str, Any], before: Path | None, folder: P
     draft = folder.with_suffix(f".{os.getpid()}")
     if before is not None:
         shutil.copytree(
-            before, draft, copy_function=os.link, ignore=shutil.ignore_patterns("params.yaml")
+            before,
+            draft,
+            symlinks=True,
+            copy_function=os.link,
+            ignore=shutil.ignore_patterns("params.yaml"),
         )
     for needed in (f"data/{name}", "data/baseline", "data/behaviour_policy"):
         (draft / needed).mkdir(parents=True, exist_ok=True)

@@ -156,8 +156,17 @@ def _evaluator(
         ensembles = logs._ensembles.setdefault(
             judged, Ensembles(episodes, simulator, seed, None, seed, where)
         )
-        models, effort = (memory, ensembles.judges), (share, ensembles.diligence)
-        held_out = HeldOut(episodes, Part.TEST, *models, aim, seed, *effort, where)
+        held_out = HeldOut(
+            episodes,
+            Part.TEST,
+            memory,
+            ensembles.judges,
+            aim,
+            seed,
+            sample_share=share,
+            diligence=ensembles.diligence,
+            device=where,
+        )
         logs._latest.clear()
         logs._latest[key] = Evaluator(held_out)
     return logs._latest[key]

@@ -26,7 +26,7 @@ def can_advise(logs: Episodes) -> bool:
 
 
 def advised(trained: Trained, held_out: HeldOut, scarce: Mapping[int, Scarcity]) -> Trained:
-    """In the worlds of `held_out`. Those are the choosers, whose errors the winner has not learnt,
+    """In the worlds of `held_out`. Those are the choosers, which the winner did not train in,
     unless an environment chose it."""
     agent, logs, rollouts = trained.agent, held_out.logs, held_out.rollouts
     assert rollouts is not None

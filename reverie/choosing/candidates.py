@@ -14,6 +14,7 @@ from reverie.runtime.errors import ReverieError
 MOST_CANDIDATES = 64
 
 # What `auto` tries: the logs' own behaviour, then each family from cautious to bold.
+IMITATION: dict[str, Any] = {"name": "bc", "fallback": True}
 FITTED_Q: dict[str, Any] = {
     # Linear, with a ridge, and a target that moves only a few times. It has little noise to fit.
     **{"name": "dqn", "hidden": (), "weight_decay": 0.1, "n_step": 3, "target_period": 1400},
@@ -21,9 +22,9 @@ FITTED_Q: dict[str, Any] = {
     "label": "a few steps of linear fitted Q (dqn)",
 }
 AUTO_DISCRETE: list[dict[str, Any]] = [
-    {"name": "bc", "acting": "softmax", "temperature": 1, "label": "imitation (bc)"},
+    IMITATION | {"acting": "softmax", "temperature": 1, "label": "imitation (bc)"},
     # A clone that mixes good and poor logging policies at every step does worse than they did.
-    {"name": "bc", "acting": "softmax", "temperature": 0.5, "label": "imitation (bc), sharpened"},
+    IMITATION | {"acting": "softmax", "temperature": 0.5, "label": "imitation (bc), sharpened"},
     # Where a rule made the logs, and people or noise now and then overrode it, this is that rule.
     {"name": "bc", "remember": False, "label": "the logged habit without its noise (bc)"},
     {"name": "dqn", "bcq_threshold": 0.3, "support_penalty": 1, "cql_weight": 0.02},
@@ -33,8 +34,8 @@ AUTO_DISCRETE: list[dict[str, Any]] = [
     {"name": "imagine", "kl_weight": 0.03, "support_penalty": 0.3},
 ]
 AUTO_CONTINUOUS: list[dict[str, Any]] = [
-    {"name": "bc", "remember": False, "label": "imitation (bc) of the observation alone"},
-    {"name": "bc", "remember": True, "label": "imitation (bc)"},
+    IMITATION | {"remember": False, "label": "imitation (bc) of the observation alone"},
+    IMITATION | {"remember": True, "label": "imitation (bc)"},
     {"name": "td3_bc", "bc_weight": [0.4, 0.04, 0], "support_penalty": 0, "layer_norm": True},
     {"name": "imagine", "kl_weight": [0.03, 0.004], "support_penalty": 0.3},
 ]
@@ -109,13 +110,13 @@ def _auto(given: Mapping[str, Any], actions: Actions, imagines: bool) -> list[Ca
         if recipe["name"] == "imagine" and not imagines:
             continue
         own = dict(recipe)
-        name, label = own.pop("name"), own.pop("label", None)
+        name, label, fallback = own.pop("name"), own.pop("label", None), own.pop("fallback", False)
         usable = applicable(find_algorithm(name, continuous), actions)
         own = {key: value for key, value in own.items() if key in usable}
         unused = {key: value for key, value in unused.items() if key not in usable}
         grid = _grid(name, own | {k: v for k, v in given.items() if k in usable}, actions, set(own))
         if label:
-            grid = [replace(grid[0], label=label, fallback=label.startswith("imitation"))]
+            grid = [replace(grid[0], label=label, fallback=fallback)]
         candidates += grid
     if unused:
         _grid("td3_bc" if continuous else "dqn", unused, actions, set())  # explains the mistake

@@ -63,7 +63,7 @@ def fit_learners(
     capacity: Any = None,
     cluster: Cluster | None = None,
 ) -> tuple[Trained, Validator]:
-    """The winner is chosen in the simulator `view` if there is one, else by estimates.
+    """The winner is chosen in the real environment `view` if there is one, else by estimates.
 
     The learners aim at what the verdict is `asked` for, unless `algo` has a discount of its own.
     """
@@ -92,8 +92,17 @@ def fit_learners(
         sample_share = PLANNERS_SHARE if any(each.algorithm.plans for each in candidates) else 1
         worlds = simulator if unexplored or (view and not limits) else None
         worlds = worlds or ensembles.choosers
-        effort = sample_share, ensembles.diligence, ensembles.device
-        return HeldOut(logs, Part.VALIDATION, data.memory, worlds, aim, seed, *effort)
+        return HeldOut(
+            logs,
+            Part.VALIDATION,
+            data.memory,
+            worlds,
+            aim,
+            seed,
+            sample_share=sample_share,
+            diligence=ensembles.diligence,
+            device=ensembles.device,
+        )
 
     validator: Validator = EstimatedValidator(held_out, simulator, math.isfinite(granted))
     if view is not None:
@@ -118,8 +127,8 @@ def fit_learners(
         with share_of_time(TRY_SHARE):
             return train([candidate], prices, params, seed)
 
-    def longer(candidate: Candidate, effort: int, number: int) -> Trained:
-        updates = effort * params.updates(rows, candidate.settings.batch_size)
+    def longer(candidate: Candidate, times: int, number: int) -> Trained:
+        updates = times * params.updates(rows, candidate.settings.batch_size)
         more = params.model_copy(update={"updates_per_epoch": updates})
         return train([candidate], {}, more, derive(seed, "try", number))
 
@@ -129,7 +138,7 @@ def fit_learners(
         trained = train_within(limits, trained, charging, Evaluator(held_out()))
     elif math.isfinite(granted):
         trained = improve(trained, longer, SPARE_SHARE * granted)
-    # Where a real simulator chooses, no worlds need be fitted only to put a figure on each action.
+    # Where an environment chooses, no worlds need be fitted only to put a figure on each action.
     if can_advise(logs) and not trained.kept.plans and (scarce or simulator or view is None):
         own = validator.held_out if isinstance(validator, EstimatedValidator) else held_out()
         trained = advised(trained, own, scarce)

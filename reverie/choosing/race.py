@@ -43,7 +43,7 @@ class Diverged(ReverieError):
             f"Training diverged in epoch {epoch}: {candidate.algorithm.name} at a learning rate of "
             f"{candidate.settings.learning_rate} has values far beyond what the rewards allow. "
             "Lower algo.learning_rate or algo.gamma, or hold it closer to the logs with "
-            "algo.bcq_threshold, algo.cql_weight or algo.bc_weight."
+            "algo.support_penalty, algo.bcq_threshold, algo.cql_weight or algo.bc_weight."
         )
 
 

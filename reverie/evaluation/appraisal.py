@@ -57,16 +57,16 @@ def appraise(
     prepare_device("cpu")
     logs, seed, network = ensembles.logs, ensembles.seed, seeds.kept.only(seeds.best)
     limits, live = check_limits(limits, logs), Baseline.of(baseline, logs) if baseline else None
-    models, effort = (network.memory.shared, ensembles.judges), network.sample_share
     held_out = HeldOut(
         logs,
         Part.TEST,
-        *models,
+        network.memory.shared,
+        ensembles.judges,
         params.aim(logs),
         ensembles.judges_seed,
-        effort,
-        ensembles.diligence,
-        ensembles.device,
+        sample_share=network.sample_share,
+        diligence=ensembles.diligence,
+        device=ensembles.device,
     )
 
     named = {Rival("rule", name): rule for name, rule in rules.items()}

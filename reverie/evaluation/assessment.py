@@ -1,4 +1,4 @@
-"""All that is reported of a trained agent. Its verdicts rest on test episodes alone."""
+"""All that is reported of a trained agent. Only a rule is judged on more than the test episodes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -34,9 +34,6 @@ class Evaluator:
 
     held_out: HeldOut
 
-    def __call__(self, actor: Actor) -> Verdict:
-        return self.verdict(self.evidence(actor))
-
     def evidence(self, actor: Actor) -> Evidence:
         with one_thread(self.held_out.memory.image is None):
             return replace(self._estimator(actor), shifts=shifts(actor, self.held_out))

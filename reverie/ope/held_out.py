@@ -1,6 +1,6 @@
 """The episodes that actors are evaluated on, and what the logging policy earned in them."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -40,6 +40,7 @@ class HeldOut:
     worlds: Worlds | None
     aim: Aim
     seed: int
+    _: KW_ONLY
     sample_share: float = 1.0
     """The share of the usual steps that a slow actor is asked about."""
     diligence: float = 1.0

@@ -93,11 +93,6 @@ class Verdict:
         ratio = math.exp(0.91 * self.low / max(self.spread, self.low / 5))
         return ratio + math.sqrt(ratio * (ratio - 1))
 
-    @property
-    def discount(self) -> float:
-        """At 1, the sums are plain totals."""
-        return self.aim.gamma
-
     def doubted(self, *doubts: str) -> "Verdict":
         return replace(self, doubts=self.doubts + doubts)
 

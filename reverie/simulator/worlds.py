@@ -1,6 +1,6 @@
 """An ensemble of MDN-RNNs (Ha and Schmidhuber 2018), stepped on tensors.
 
-Each *world* is fitted on its own bootstrap of the episodes, and has two recurrent networks. One
+Each *world* is fitted on its own sample of the episodes, and has two recurrent networks. One
 draws what the books leave of the next row. The other gives the mean of the reward and the outcomes,
 and the chance of an end. It reads the first one's memory, but has its own too: in shared weights
 the likelihood of a nearly certain feature would drown its gradients.

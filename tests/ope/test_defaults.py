@@ -30,7 +30,7 @@ def test_episodes_that_end_are_judged_in_totals_and_a_discount_is_named():
         reverie.evaluate(lambda rows: np.where(rows.step == 0, "sell", "keep"), logs, gamma=gamma)
         for gamma in (None, 0.5)
     )
-    assert (plain.answer, plain.discount, hasty.answer) == ("no", 1, "yes")
+    assert (plain.answer, plain.aim.gamma, hasty.answer) == ("no", 1, "yes")
     assert plain.gain == pytest.approx(-2, abs=0.3)
     assert "discount" not in str(plain) and "discounted by 0.5" in str(hasty)
 

@@ -29,7 +29,8 @@ def held_out(logs, imagined=True, gamma=GAMMA, updates=80, part=Part.TEST):
 
 
 def judge(actor, known):
-    return Evaluator(known)(actor)
+    evaluator = Evaluator(known)
+    return evaluator.verdict(evaluator.evidence(actor))
 
 
 def by_state(spec, actions):
@@ -75,9 +76,10 @@ def test_the_interval_covers_true_gains_where_the_logs_follow_a_hidden_state():
     covered, answered = [], []
     for seed in range(3):
         logs = moods(1500, np.random.default_rng(seed))
-        evaluate = Evaluator(held_out(logs, gamma=1, updates=120))
+        evaluator = Evaluator(held_out(logs, gamma=1, updates=120))
         for rule, true in zip(rules, np.subtract(values, logged), strict=True):
-            verdict = evaluate(Rule(logs.spec, lambda rows, rule=rule: 1 * rule(rows.x0)))
+            actor = Rule(logs.spec, lambda rows, rule=rule: 1 * rule(rows.x0))
+            verdict = evaluator.verdict(evaluator.evidence(actor))
             covered.append(verdict.low <= true <= verdict.high)
             answered.append(verdict.answer == ("yes" if true > 0 else "no"))
     assert np.mean(covered) >= 0.9 and np.mean(answered) >= 0.7
