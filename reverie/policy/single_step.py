@@ -1,7 +1,6 @@
 """A greedy agent's step for one observation, in a fraction of the general path's time."""
 
 import math
-from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -67,7 +66,10 @@ class SingleStep:
     ) -> tuple[np.ndarray | np.intp, np.ndarray]:
         """The action, and what to recall next: the carry, then that action encoded."""
         self._recalled[0], self._observation[0], self._reward[0] = recalled, observation, reward
-        with as_guest() if self._trace.calls_torch else nullcontext():
+        if self._trace.calls_torch:
+            with as_guest(), torch.no_grad():
+                self._trace()
+        else:
             self._trace()
         if isinstance(self._actions, ContinuousActions):
             actions = self._actions.from_unit(self._scores)

@@ -31,3 +31,13 @@ def test_a_trace_that_misses_a_call_is_not_used(policy, monkeypatch):
     assert not SingleStep.suits(policy.agent)
     row = SHOP_STEPS[0][0]
     assert [policy.act(row)[0]] == policy.decide([row]).actions
+
+
+def test_layers_too_wide_for_numpy_are_repeated_in_torch_without_gradients(policy, monkeypatch):
+    monkeypatch.setattr("reverie.nets.tiny.TINY", 0)
+    row, memory = SHOP_STEPS[0][0], None
+    assert SingleStep.suits(policy.agent)
+    for _ in range(4):
+        expected = policy.decide([row], [memory], [1]).actions
+        action, memory = policy.act(row, memory, 1)
+        assert [action] == expected
