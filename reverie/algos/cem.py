@@ -28,6 +28,8 @@ from reverie.simulator.worlds import Belief
 ELITE_SHARE, FIRST_DEVIATION = 0.25, 0.5
 LANES = 2048
 """Played at once, in each world."""
+BLUR = 0.3
+"""The deviation of the noise on each unit of memory, which lies within [-1, 1], as V is trained."""
 
 
 class CEMSettings(CriticSettings):
@@ -69,7 +71,7 @@ class Planner(Learner[CEMSettings]):
     def update(self, batch: Batch) -> Tensor:
         with torch.no_grad():
             next_value = self.state_value(self._belief(batch.next_state)).mean(0)
-        value = self.state_value(self._belief(batch.state))
+        value = self.state_value(self._blurred(self._belief(batch.state)))
         loss = td_loss(value, reward=batch.reward, discount=batch.discount, next_value=next_value)
         self.critic.minimise(loss.mean(0))
         return loss.detach()
@@ -110,6 +112,15 @@ class Planner(Learner[CEMSettings]):
 
     def _belief(self, state: Tensor) -> Belief:
         return self._packing.unpack(state.flatten(0, 1)[:, -self._packing.width :])
+
+    def _blurred(self, belief: Belief) -> Belief:
+        """Slow units hardly move in short logged episodes, but drift far in a long one. Noise keeps
+        V from leaning on them, which could make a healthy state look worse than the end."""
+        worlds, lanes, *units = belief.memories.shape
+        noise = self.noise(lanes // len(self.setup.members), worlds, *units)
+        return belief._replace(
+            memories=belief.memories + BLUR * noise.flatten(0, 1).transpose(0, 1)
+        )
 
     def _features(self, belief: Belief) -> Tensor:
         which = torch.eye(len(self._worlds))[:, None].expand(*belief.age.shape, -1)

@@ -76,6 +76,18 @@ def test_a_plan_scores_its_discounted_rewards_less_the_charge_plus_the_final_val
     assert_close(packing.unpack(packing.pack(start)), start, equal_nan=True)
 
 
+def test_a_planners_value_hardly_follows_a_drift_of_its_memory(monkeypatch):
+    def moved(planner):
+        start = planner.setup.worlds.start(torch.tensor([1.0, 0, 9]).expand(2, 64, 3), NoLuck())
+        drift = torch.randn(start.memories.shape, generator=torch.Generator().manual_seed(0))
+        drifted = start._replace(memories=start.memories + 0.2 * drift)
+        return (planner.state_value(drifted) - planner.state_value(start)).abs().mean()
+
+    blurred = moved(agent("cem", False).learner)
+    monkeypatch.setattr("reverie.algos.cem.BLUR", 0)
+    assert blurred < moved(agent.__wrapped__("cem", False).learner) / 2
+
+
 def test_a_planner_does_not_load_without_its_worlds_and_has_no_export(tmp_path):
     policy = Policy(agent("cem", False))
     policy.save(tmp_path)
