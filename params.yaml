@@ -26,7 +26,7 @@ evaluate:
   gamma:  # the discount of the gain; null is none, or 0.99 for a task that never ends
   per: step
   horizon:
-  episodes: 100
+  episodes:
   baseline: data/baseline
   rules: {}  # your own, by name: {always: ACTION}, or {function: "rules:NAME"} from rules.py
   tree:

@@ -76,7 +76,8 @@ def fit_learners(
     aim, follows = asked.aim(logs), algo.get("gamma") is None
     if follows:
         candidates = [_aimed(each, aim, logs) for each in candidates]
-    if scarce and any(each.algorithm.plans for each in candidates):
+    plans = any(each.algorithm.plans for each in candidates)
+    if scarce and plans:
         raise ReverieError("A planner cannot be trained to a capacity. Change algo.name.")
     imitations = [each for each in candidates if each.fallback]
     if not logs.reward.any():  # Only the plain imitation has anything to go by.
@@ -89,7 +90,6 @@ def fit_learners(
 
     @cache
     def held_out() -> HeldOut:
-        sample_share = PLANNERS_SHARE if any(each.algorithm.plans for each in candidates) else 1
         worlds = simulator if unexplored or (view and not limits) else None
         worlds = worlds or ensembles.choosers
         return HeldOut(
@@ -99,7 +99,7 @@ def fit_learners(
             worlds,
             aim,
             seed,
-            sample_share=sample_share,
+            sample_share=PLANNERS_SHARE if plans else 1,
             diligence=ensembles.diligence,
             device=ensembles.device,
         )
@@ -107,7 +107,9 @@ def fit_learners(
     validator: Validator = EstimatedValidator(held_out, simulator, math.isfinite(granted))
     if view is not None:
         horizon = view.simulator.limit or int(logs.lengths.max())
-        validator = PlayedValidator(view, params.episodes(horizon), seed)
+        if (played := params.episodes(horizon, plans)) < params.episodes(horizon):
+            log.info("A planner is validated on only %d episodes. See train.thrifty.", played)
+        validator = PlayedValidator(view, played, seed)
 
     def train(
         candidates: list[Candidate], prices: Mapping[str, float], params: TrainParams, seed: int

@@ -32,6 +32,7 @@ from reverie.runtime.errors import ReverieError
 from reverie.runtime.seeding import generator
 from reverie.simulator.ensembles import Ensembles
 
+PLAYED_EPISODES = 100
 EXPLAINED_STEPS, EXPLAINED_NUMBERS = 5000, 2_000_000
 TREES_EFFORT = 0.6
 """Of the rollouts that choose among trees. The one that is chosen then gets a whole verdict."""
@@ -77,7 +78,8 @@ def appraise(
         shipped = forms.pop(Rival(params.ship))
 
     played = seeds if shipped is network else Seeds(shipped, None, 0)
-    simulated = _simulated(played, view, params.episodes, seed) if view else None
+    episodes = params.episodes or round(PLAYED_EPISODES * network.sample_share)
+    simulated = _simulated(played, view, episodes, seed) if view else None
     found = assess(shipped, Evaluator(held_out), simulated, live, {**named, **forms}, limits)
     if named:
         everywhere = _on_all_episodes(held_out, ensembles)

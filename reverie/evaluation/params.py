@@ -20,8 +20,8 @@ class RuleParams(Settings):
 
 
 class EvaluateParams(AimParams):
-    episodes: Count = 100
-    """test episodes for each seed, when there is a simulator"""
+    episodes: Count | None = None
+    """test episodes for each seed, if there is a simulator; null is 100, or 10 for a planner"""
     baseline: str = "data/baseline"
     """a policy to compare with: its folder, or a git tag or commit; an empty folder is none"""
     rules: dict[str, RuleParams] | None = {}  # noqa: RUF012 (pydantic copies it)

@@ -9,9 +9,13 @@ import torch
 from torch.testing import assert_close
 
 from reverie import Policy, ReverieError
+from reverie.choosing.fitting import fit_learners
+from reverie.dataset.aim import AimParams
+from reverie.nets.network import Placement
 from reverie.serving.export import export_policy
 from reverie.simulator.following import Packing
 from reverie.simulator.noise import NoLuck
+from reverie.training.params import TrainParams
 from tests.pipeline import Lab, make_episodes, prepare, with_split
 from tests.training.test_choosing import Scripted
 
@@ -86,6 +90,18 @@ def test_a_planners_value_hardly_follows_a_drift_of_its_memory(monkeypatch):
     blurred = moved(agent("cem", False).learner)
     monkeypatch.setattr("reverie.algos.cem.BLUR", 0)
     assert blurred < moved(agent.__wrapped__("cem", False).learner) / 2
+
+
+@pytest.mark.parametrize(
+    ("name", "thrifty", "cut"), [("cem", True, True), ("cem", False, False), ("dqn", True, False)]
+)
+def test_only_a_thrifty_planner_is_validated_on_fewer_episodes(name, thrifty, cut, monkeypatch):
+    monkeypatch.setattr("reverie.training.params.PLANNERS_STEPS", 1)
+    place = lab(False)
+    params = TrainParams(seeds=1, epochs=1, updates_per_epoch=2, thrifty=thrifty)
+    given = {"asked": AimParams(), "placement": Placement(), "view": place.view}
+    _, validator = fit_learners(place.data, place.ensembles, {"name": name}, params, **given)
+    assert validator.episodes == (2 if cut else 20)
 
 
 def test_a_planner_does_not_load_without_its_worlds_and_has_no_export(tmp_path):
