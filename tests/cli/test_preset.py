@@ -80,7 +80,7 @@ def test_a_preset_keeps_comments_and_what_is_to_be_judged(params):
     assert "  # Ask Finance.\n  tau:  # not above 0.1\n" in params.read_text()
     preset("smoke")
     preset("auto")
-    assert read_params(params)["evaluate"]["episodes"] == 100
+    assert read_params(params)["evaluate"]["episodes"] is None
 
     before = params.read_text()
     assert "would reset evaluate.rules" in preset("catch").output

@@ -5,9 +5,12 @@ import json
 from unittest.mock import patch
 
 import httpx
+import numpy as np
 import pytest
 from fastapi.testclient import TestClient
+from numpy.testing import assert_allclose
 
+from reverie.serving.messages import Token
 from reverie.serving.pooling import MOST_POOLED
 from reverie.serving.service import create_app
 
@@ -26,6 +29,16 @@ def together(app, bodies):
     return asyncio.run(ask())
 
 
+def assert_same_but_for_rounding(answer, other):
+    """The last digits of a matrix product depend on how many rows it has."""
+    rounded = {"memory": None, "advantage": None}
+    assert answer | rounded == other | rounded
+    assert answer["advantage"] == pytest.approx(other["advantage"], abs=1e-4)
+    tokens = [Token.read(each["memory"], "unlogged") for each in (answer, other)]
+    assert tokens[0]._replace(memory=None) == tokens[1]._replace(memory=None)
+    assert_allclose(*(np.frombuffer(each.memory, "<f4") for each in tokens), atol=1e-4)
+
+
 def test_each_gets_the_answer_that_it_would_get_alone_from_a_shared_call(policy):
     app = create_app(policy)
     bodies = [question(n) | {"legal": None if n % 3 else ["mail"]} for n in range(MOST_POOLED + 6)]
@@ -34,8 +47,7 @@ def test_each_gets_the_answer_that_it_would_get_alone_from_a_shared_call(policy)
     assert [len(call.args[0]) for call in calls.call_args_list] == [MOST_POOLED, 6]
     with TestClient(app) as client:
         for body, answer in zip(bodies, pooled, strict=True):
-            alone = client.post("/decide", json=body).json()
-            assert answer | {"memory": None} == pytest.approx(alone | {"memory": None}, abs=1e-4)
+            assert_same_but_for_rounding(answer, client.post("/decide", json=body).json())
 
 
 @pytest.mark.parametrize(

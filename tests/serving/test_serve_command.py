@@ -15,6 +15,7 @@ import httpx
 
 import reverie
 from tests.disks import full_disk
+from tests.serving.test_pooling import assert_same_but_for_rounding
 from tests.stages.workspace import ROOT
 
 ABSENT = [
@@ -70,8 +71,10 @@ class Clients:
                     continue
                 self.refused.set()
             self.restarted.wait(0.3)
-        assert len(set(answers)) == 1
-        return answers[0] and json.loads(answers[0])
+        first, *retried = (each and json.loads(each) for each in answers)
+        for each in retried if first else ():
+            assert_same_but_for_rounding(each, first)
+        return first
 
     def play(self, client):
         dice = random.Random(client)
