@@ -113,7 +113,7 @@ class Journal:
 
     def _append(self, file: IO[bytes], content: bytes, after: int = 0) -> None:
         """Past the file's buffer, which would keep what failed and write it later."""
-        rest, self._wanted = memoryview(content), len(content)
+        rest, self._wanted = memoryview(content), max(self._wanted, len(content))
         try:
             while rest:
                 rest = rest[os.write(file.fileno(), rest) :]
@@ -121,7 +121,7 @@ class Journal:
             with suppress(OSError):
                 file.truncate(self._end + after)
             raise
-        self._wanted = 0
+        self._wanted -= len(content)  # A short write does not show that a long one would fit.
 
     def _step(self, row: Row) -> int:
         return derive(*(row[name] for name in self._key))

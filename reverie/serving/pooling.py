@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from reverie.policy.arguments import WrongArgument
+from reverie.serving.journal import LogFault
 from reverie.serving.messages import Answer, Question
 
 MOST_POOLED = 64
@@ -36,8 +37,8 @@ class _Pool:
 
     @cached_property
     def answers(self) -> list[Answer] | None:
-        """None if any question is at fault. Nothing was logged then, so each can be asked alone."""
+        """None if the pool was refused. Nothing was logged then, so each can be asked alone."""
         try:
             return self._answering(self.questions)
-        except WrongArgument:
+        except (WrongArgument, LogFault):
             return None

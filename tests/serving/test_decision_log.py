@@ -179,6 +179,16 @@ def test_a_decision_that_cannot_be_logged_is_not_given_and_health_says_so(caller
     assert [row["episode"] for row in caller.rows()] == ["a", "b"]
 
 
+def test_health_fails_until_what_was_refused_would_fit(caller, log):
+    caller.post(episode="a")
+    with full_disk(log.stat().st_size + 2000):
+        batch = [{"observation": ROW, "episode": f"e{number}"} for number in range(20)]
+        assert caller.client.post("/decide/batch", json=batch).status_code == 503
+        caller.post(episode="b")
+        assert caller.client.get("/health").status_code == 503
+    assert caller.client.get("/health").status_code == 200
+
+
 @pytest.mark.parametrize("lost", [1, 2, 60])
 def test_a_row_that_a_kill_cut_short_harms_no_import_and_no_restart(lost, caller, policy, log):
     caller.play()

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 from reverie.serving.messages import Token
 from reverie.serving.pooling import MOST_POOLED
 from reverie.serving.service import create_app
+from tests.disks import full_disk
 
 
 def question(number):
@@ -67,3 +68,16 @@ def test_a_fault_or_a_retry_among_them_leaves_one_row_for_each_other(odd, status
     assert [(row["episode"], row["action"]) for row in rows] == given
     if status == 200:
         assert responses[2].json()["action"] == rows[0]["action"]
+
+
+def test_on_a_nearly_full_disk_those_that_fit_are_answered_and_health_fails(policy, tmp_path):
+    log = tmp_path / "log.jsonl"
+    app = create_app(policy, log=log)
+    client = TestClient(app)
+    client.post("/decide", json=question(0)).raise_for_status()
+    with full_disk(log.stat().st_size + 1000):
+        statuses = [each.status_code for each in together(app, map(question, range(1, 20)))]
+        assert client.get("/health").status_code == 503
+    assert {*statuses} == {200, 503}
+    answered = [f"e{n}" for n, status in enumerate(statuses, 1) if status == 200]
+    assert [json.loads(row)["episode"] for row in log.read_text().splitlines()[1:]] == answered
