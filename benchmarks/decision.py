@@ -73,7 +73,7 @@ def judge(seed: int, truth: Truth) -> dict[str, str]:
     held = run(seed, limits={"cost": round(float(spend) / 2, 2)})
     thrifty, limit = Policy.load(held.folder / "data/policy"), held.metrics()["limits"]["cost"]
     spent = truth.returns(truth.acting(thrifty), cost).mean()
-    cells["with a limit of half its spending"] = (
+    cells["retrained with a limit of half the policy's spending"] = (
         f"limit {limit['limit']:.1f}, true spending {spent:.1f}, true gain "
         f"{truth.of_policy(thrifty)[0]:.1f}; {'not ' * (not limit['met'])}proved within the limit"
     )
