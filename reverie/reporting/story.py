@@ -143,7 +143,7 @@ class Story:
 
     @property
     def leads(self) -> Iterator[str]:
-        """What is proved between the new policy and each other choice, on the same episodes."""
+        """How the new policy compares with each other choice, on the same episodes."""
         for who, row in self.choices:
             if (answer := row.get("lead", {}).get("answer")) and row["kind"] in (
                 "rule",
@@ -153,6 +153,8 @@ class Story:
                     answer, "cannot be told from"
                 )
                 yield f"{who} {said} the new policy."
+        if self.capacities and any(row["kind"] in ("rule", "tree") for _, row in self.choices):
+            yield "Trees and rules are judged with no capacity, and may need more than there is."
 
     @property
     def mix(self) -> list[tuple[str, float, float]]:

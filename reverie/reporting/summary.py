@@ -69,7 +69,7 @@ def summary(metrics: Mapping[str, Any], training: Mapping[str, Any]) -> list[str
     lines += [
         f"Capacity for {name}, {x['most']:,} a day: "
         + (
-            f"one more would earn about {x['one_more']:.3g} on each day of decisions."
+            f"one more would earn about {x['one_more']:.3g} a day."
             if x["price"]
             else "enough on nearly every day."
         )

@@ -237,6 +237,7 @@ def test_the_price_holds_demand_to_the_capacity_and_the_page_says_what_more_woul
     report = reverie.report(policy, logs, rules={"<b>": "email"})
     assert re.search(r"Room for one more would earn about 1\d\d a day", report.html)
     assert re.search(r"guardrail on call: at most 2 per 21d.* broke that \d+ times", report.html)
+    assert "Trees and rules are judged with no capacity" in report.html
     assert "Rule: &lt;b&gt;" in report.html and report._repr_html_().startswith("<iframe")
 
 
