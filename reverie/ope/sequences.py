@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from reverie.dataset.spec import ContinuousActions
+from reverie.ope.correction import LINEAR_ERROR
 from reverie.ope.estimate import Estimate, Simulation
 from reverie.ope.evidence import REGRESSED, SIMULATED, Breakdown, Evidence
 from reverie.ope.held_out import HeldOut
@@ -23,9 +24,6 @@ rule that gains nothing, and takes untried actions at one step in eight, got a "
 IMAGINED, FEWEST_IMAGINED, MOST_IMAGINED = 2, 5000, 400_000
 """Imagined steps for each real one, and in all. Their noise is then about half that of the real."""
 EFFECTS = 100
-LINEAR_ERROR = 0.2
-"""With no simulator, the deviation of the regression's own error, as a share of the gain. On
-rules with known gains, intervals then covered 14 of 17."""
 
 
 @dataclass(frozen=True, eq=False)

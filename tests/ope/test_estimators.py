@@ -80,6 +80,11 @@ def test_real_returns_overrule_worlds_that_agree_on_a_wrong_gain():
     assert 1.5 < low < 3 < high
 
 
+@pytest.mark.parametrize(("real", "deviation"), [(3, 0.4), (0.25, 0.05)])
+def test_a_gain_that_the_worlds_lack_is_no_surer_than_with_no_worlds_and_no_vaguer(real, deviation):
+    assert corrected(noise(real, 0.001)).error == pytest.approx(deviation, rel=0.05)
+
+
 def test_an_arm_with_no_events_has_wilsons_bound():
     skews = np.full(120, 1 / 120)
     bound = Estimate(Scores(np.zeros(120)), skews=skews).bounded
