@@ -4,7 +4,6 @@ The times are set beside d3rlpy's on the suite, so run `benchmarks.suite peer` f
 with --resume.
 """
 
-import json
 import sys
 
 import numpy as np
@@ -19,14 +18,13 @@ from reverie.policy.playing import play_episodes
 
 SEEDS, EPISODES, TRUE_EPISODES = range(120, 125), 200, 5000
 PROGRAM = """
-import json, pathlib, reverie
+import reverie
 
 logs = reverie.read_logs("shop.csv", max_steps=28, outcomes="waste")
 policy = reverie.fit(logs)
 verdict = reverie.evaluate(policy, logs)
 
 policy.save("policy")
-pathlib.Path("verdict.json").write_text(json.dumps([verdict.low, verdict.high, verdict.answer]))
 """
 
 
@@ -49,13 +47,9 @@ def main() -> None:
         write_logs(folder / "shop.csv", EPISODES, seed)
         (folder / "program.py").write_text(PROGRAM)
         seconds, _ = timed(f"{sys.executable} program.py", folder)
-        low, high, answer = json.loads((folder / "verdict.json").read_bytes())
         gain = true_return(reverie.Policy.load(folder / "policy")) - logged
-        verdict = f"{number(low)} to {number(high)}: {answer}"
-        rows.append(
-            [str(seed), f"{seconds:.0f} s", f"{seconds / theirs:.2f}", number(gain), verdict]
-        )
-    header = ["seed of the logs", "time", "ratio", "true gain", "interval and answer"]
+        rows.append([str(seed), f"{seconds:.0f} s", f"{seconds / theirs:.2f}", number(gain)])
+    header = ["seed of the logs", "time", "ratio", "true gain"]
     publish("performance.md", "three_lines", header, rows)
 
 

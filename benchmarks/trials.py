@@ -23,7 +23,7 @@ from reverie.nets.device import prepare_device
 outside = import_module("outside")
 
 ALL_TASKS = [*businesses.BUSINESSES, *outside.TASKS, *problems.TASKS]
-PLACEBOS = ("Placebo", "placebo_costs")
+PLACEBOS, POLICY_SEEDS = ("Placebo", "placebo_costs"), range(140, 143)
 ALL_RULES = {name: businesses.legal_rules(name) for name in businesses.BUSINESSES} | RULES
 ALL_RULES["Retention"] = RULES["Retention"] | {"always none": 0}
 

@@ -15,12 +15,14 @@ from unittest.mock import patch
 import numpy as np
 
 import reverie
-from benchmarks.runs import arguments, number, publish
+from benchmarks import three_lines
+from benchmarks.runs import SCRATCH, arguments, number, publish
 from benchmarks.suite_tasks import problems
 from benchmarks.trials import (
     ALL_RULES,
     ALL_TASKS,
     PLACEBOS,
+    POLICY_SEEDS,
     Trial,
     fitted,
     read,
@@ -29,9 +31,11 @@ from benchmarks.trials import (
     true_rule_gains,
 )
 from reverie.api import AUTO
+from reverie.envs.tasks.shop import write_logs
 from reverie.simulator.params import SimulatorParams
 
-SEEDS, FIVE_SEEDS, PLACEBO_SEEDS = range(120, 123), range(120, 125), range(120, 140)
+FIVE_SEEDS, PLACEBO_SEEDS, SMALL_SEEDS = range(120, 125), range(120, 140), range(140, 200)
+SMALL_POLICIES, SMALL_HELD_OUT = 4, 60
 TICKETS = "call about tickets"
 
 Case = dict[str, Any]
@@ -86,6 +90,27 @@ def site_verdict(_: str, seed: int) -> Case:
         return case(reverie.evaluate(trap.rule, reverie.read_logs(trap.path, **trap.settings)), 0)
 
 
+def shop_logs(episodes: int, seed: int) -> reverie.Logs:
+    with TemporaryDirectory() as folder:
+        write_logs(file := Path(folder, "shop.csv"), episodes, seed)
+        return reverie.read_logs(file, max_steps=28, outcomes="waste")
+
+
+def small_policy(_: str, seed: int) -> float:
+    """Fits and saves it, and gives its true return."""
+    policy = reverie.fit(shop_logs(three_lines.EPISODES, seed))
+    policy.save(SCRATCH / f"policies/shop-{seed}")
+    return three_lines.true_return(policy)
+
+
+def small_verdict(task: str, seed: int) -> Case:
+    """With the policy's true return in place of its true gain."""
+    own = three_lines.SEEDS[seed % SMALL_POLICIES]
+    earned = Trial(small_policy, task, own).result()
+    policy = reverie.Policy.load(SCRATCH / f"policies/shop-{own}")
+    return case(reverie.evaluate(policy, shop_logs(SMALL_HELD_OUT, seed), unseen=True), earned)
+
+
 def summed_up(cases: Sequence[Case]) -> list[str]:
     given = [each for each in cases if not each["doubts"]]
     errors = [abs(each["gain"] - each["true"]) for each in given]
@@ -105,7 +130,7 @@ def policies(seeds: Sequence[int]) -> None:
 
 
 def coverage(seeds: Sequence[int]) -> None:
-    ruled, small = (
+    ruled, tenths = (
         results(each, [*ALL_RULES], seeds[:1]) for each in (rule_verdicts, default_verdicts)
     )
     cases = results(policy_verdict, ALL_TASKS, seeds)
@@ -114,7 +139,7 @@ def coverage(seeds: Sequence[int]) -> None:
     rows = [[task, *summed_up(found)] for task, found in cases.items() if task in ruled]
     totals = {
         "these, with Supply, Insulin and Lander": [x for found in cases.values() for x in found],
-        "all rules, default preset": [x for f in small.values() for y in f for x in y.values()],
+        "all rules, default preset": [x for f in tenths.values() for y in f for x in y.values()],
     }
     for label, found in totals.items():
         doubted, held, _, _, wrong = summed_up(found)
@@ -159,6 +184,17 @@ def placebos(seeds: Sequence[int]) -> None:
     publish("results.md", "placebos", ["logs", '"yes"', "interval holds 0"], rows)
 
 
+def small(seeds: Sequence[int]) -> None:
+    results(small_policy, ["shop"], three_lines.SEEDS[:SMALL_POLICIES])
+    found, logged = results(small_verdict, ["shop"], seeds)["shop"], three_lines.logged_return()
+    cases = [each | {"true": each["true"] - logged} for each in found]
+    true, gain = (number(np.mean([each[key] for each in cases])) for key in ("true", "gain"))
+    yes = sum(each["answer"] == "yes" for each in cases)
+    row = [true, gain, *summed_up(cases)[:4], f"{yes} of {len(cases)}"]
+    header = ["true gain", "estimate", "doubted", "interval holds", "error", "half-width", '"yes"']
+    publish("results.md", "small", header, [row])
+
+
 def _interval(found: Case) -> str:
     if math.isnan(found["gain"]):
         return "no figure"
@@ -168,7 +204,13 @@ def _interval(found: Case) -> str:
 
 def main() -> None:
     given = arguments(__doc__, seeded=True)
-    usual = {policies: SEEDS, coverage: SEEDS, widths: FIVE_SEEDS, placebos: PLACEBO_SEEDS}
+    usual = {
+        policies: POLICY_SEEDS,
+        coverage: POLICY_SEEDS,
+        widths: FIVE_SEEDS,
+        placebos: PLACEBO_SEEDS,
+        small: SMALL_SEEDS,
+    }
     tables = {each.__name__: partial(each, given.seeds or seeds) for each, seeds in usual.items()}
     for name in given.only or tables:
         tables[name]()

@@ -16,6 +16,7 @@ from benchmarks.states import agents
 from benchmarks.trials import (
     ALL_RULES,
     ALL_TASKS,
+    POLICY_SEEDS,
     read,
     results,
     shipped,
@@ -113,10 +114,8 @@ def states(seeds: Sequence[int]) -> None:
 
 def main() -> None:
     given = arguments(__doc__, seeded=True)
-    tables = {
-        each.__name__: partial(each, given.seeds or SEEDS)
-        for each in (policies, rules, memory, states)
-    }
+    usual = {policies: POLICY_SEEDS, rules: SEEDS, memory: SEEDS, states: SEEDS}
+    tables = {each.__name__: partial(each, given.seeds or seeds) for each, seeds in usual.items()}
     for name in given.only or tables:
         tables[name]()
 
