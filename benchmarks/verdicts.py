@@ -30,11 +30,11 @@ from benchmarks.trials import (
     shipped,
     true_rule_gains,
 )
-from reverie.api import AUTO
+from reverie import api
 from reverie.envs.tasks.shop import write_logs
 from reverie.simulator.params import SimulatorParams
 
-FIVE_SEEDS, PLACEBO_SEEDS, SMALL_SEEDS = range(120, 125), range(120, 140), range(140, 200)
+FIVE_SEEDS, PLACEBO_SEEDS, SMALL_SEEDS = range(140, 145), range(120, 140), range(140, 200)
 SMALL_POLICIES, SMALL_HELD_OUT = 4, 60
 TICKETS = "call about tickets"
 
@@ -55,7 +55,10 @@ def policy_verdict(task: str, seed: int) -> Case:
 
 
 def rule_verdicts(task: str, seed: int) -> dict[str, Case]:
-    logs, gamma = read(task, seed)
+    return _judged_rules(task, seed, *read(task, seed))
+
+
+def _judged_rules(task: str, seed: int, logs: reverie.Logs, gamma: float) -> dict[str, Case]:
     return {
         name: case(
             reverie.evaluate(rule, logs, gamma=gamma, seed=seed), true_rule_gains(task)[name]
@@ -64,15 +67,17 @@ def rule_verdicts(task: str, seed: int) -> dict[str, Case]:
     }
 
 
-def default_verdicts(task: str, seed: int) -> dict[str, Case]:
-    """As the default preset has them: smaller worlds, on a tenth of the episodes."""
+def tenth_verdicts(task: str, seed: int) -> dict[str, Case]:
     logs, gamma = read(task, seed)
     tenth = reverie.Logs(logs.episodes.take(np.arange(0, len(logs), 10)), (), ())
-    with (
-        patch.dict(AUTO["world_model"], simulator=SimulatorParams().model_dump()),
-        patch(f"{__name__}.read", lambda *_: (tenth, gamma)),
-    ):
-        return rule_verdicts(task, seed)
+    return _judged_rules(task, seed, tenth, gamma)
+
+
+def default_verdicts(task: str, seed: int) -> dict[str, Case]:
+    """As the default preset has them: smaller worlds, on a tenth of the episodes."""
+    # Through its module, since another process gets copies of this script's own globals.
+    with patch.dict(api.AUTO["world_model"], simulator=SimulatorParams().model_dump()):
+        return tenth_verdicts(task, seed)
 
 
 def larger_verdict(task: str, seed: int) -> Case:
@@ -130,17 +135,18 @@ def policies(seeds: Sequence[int]) -> None:
 
 
 def coverage(seeds: Sequence[int]) -> None:
-    ruled, tenths = (
-        results(each, [*ALL_RULES], seeds[:1]) for each in (rule_verdicts, default_verdicts)
+    ruled, *tenths = (
+        results(each, [*ALL_RULES], seeds[:1])
+        for each in (rule_verdicts, tenth_verdicts, default_verdicts)
     )
     cases = results(policy_verdict, ALL_TASKS, seeds)
     for task, found in ruled.items():
         cases[task] = cases.get(task, []) + [x for each in found for x in each.values()]
     rows = [[task, *summed_up(found)] for task, found in cases.items() if task in ruled]
-    totals = {
-        "these, with Supply, Insulin and Lander": [x for found in cases.values() for x in found],
-        "all rules, default preset": [x for f in tenths.values() for y in f for x in y.values()],
-    }
+    totals = {"these, with Supply, Insulin and Lander": [x for y in cases.values() for x in y]}
+    for preset, found in zip(("auto", "default"), tenths, strict=True):
+        verdicts = [x for (own,) in found.values() for x in own.values()]
+        totals[f"rules on a tenth of the logs, `{preset}`"] = verdicts
     for label, found in totals.items():
         doubted, held, _, _, wrong = summed_up(found)
         rows.append([label, doubted, held, "", "", wrong])
@@ -188,7 +194,7 @@ def small(seeds: Sequence[int]) -> None:
     results(small_policy, ["shop"], three_lines.SEEDS[:SMALL_POLICIES])
     found, logged = results(small_verdict, ["shop"], seeds)["shop"], three_lines.logged_return()
     cases = [each | {"true": each["true"] - logged} for each in found]
-    true, gain = (number(np.mean([each[key] for each in cases])) for key in ("true", "gain"))
+    true, gain = (number(np.nanmean([each[key] for each in cases])) for key in ("true", "gain"))
     yes = sum(each["answer"] == "yes" for each in cases)
     row = [true, gain, *summed_up(cases)[:4], f"{yes} of {len(cases)}"]
     header = ["true gain", "estimate", "doubted", "interval holds", "error", "half-width", '"yes"']
